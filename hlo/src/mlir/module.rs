@@ -1,0 +1,122 @@
+use super::{
+    emitter::{Emitted, Emitter},
+    functions::{self, Functions},
+};
+use crate::{Builder, Error, Tensor, TensorType, builder};
+use melior::{
+    Context,
+    ir::{
+        Block, BlockLike, BlockRef, Location, Module, OperationRef, Value, ValueLike,
+        operation::OperationBuilder,
+    },
+};
+
+/// Whether a function can be called from outside its module.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Visibility {
+    /// An entry point.
+    Public,
+    /// A helper.
+    Private,
+}
+
+/// Builds StableHLO into an MLIR module.
+///
+/// Keep one for the whole module: it shares equal private functions among all that it builds. It
+/// reads the module's symbols once, when it is made. A build that fails changes nothing.
+pub struct ModuleBuilder<'c, 'm> {
+    context: &'c Context,
+    body: BlockRef<'c, 'm>,
+    functions: Functions<'c>,
+}
+
+impl<'c, 'm> ModuleBuilder<'c, 'm> {
+    /// Unless `context` has StableHLO and `func` loaded, this allows unregistered dialects in it.
+    pub fn new(context: &'c Context, module: &'m Module<'c>) -> Self {
+        if !["stablehlo.add", "func.call"].iter().all(|op| context.is_registered_operation(op)) {
+            context.set_allow_unregistered_dialects(true);
+        }
+        let body = module.body();
+        Self { context, body, functions: Functions::of_module(&body) }
+    }
+
+    /// The module's context.
+    pub fn context(&self) -> &'c Context {
+        self.context
+    }
+
+    /// Adds the ops of `body` at the end of `block`, before its terminator if it has one, and
+    /// returns the values that `body` returns. Each op gets `location`.
+    pub fn append<'a, E: From<Error>>(
+        &mut self,
+        block: &'a Block<'c>,
+        operands: &[Value<'c, 'a>],
+        location: Location<'c>,
+        body: impl for<'b> FnOnce(Builder<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>, E>,
+    ) -> Result<Vec<Value<'c, 'a>>, E> {
+        let (results, callees) = self.fill(block, operands, location, body)?;
+        self.functions.commit(callees, &self.body);
+        Ok(results)
+    }
+
+    /// Adds a function to the module and returns it. Its symbol is `name`, with a number after it
+    /// if the module already has that.
+    pub fn function<E: From<Error>>(
+        &mut self,
+        name: &str,
+        visibility: Visibility,
+        arguments: &[TensorType],
+        location: Location<'c>,
+        body: impl for<'b> FnOnce(Builder<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>, E>,
+    ) -> Result<OperationRef<'c, 'm>, E> {
+        let context = self.context;
+        let block = Block::new(&[]);
+        let mut argument_types = vec![];
+        for ty in arguments {
+            argument_types.push(ty.clone().checked()?.to_mlir(context));
+        }
+        let operands: Vec<_> =
+            argument_types.iter().map(|&ty| block.add_argument(ty, location)).collect();
+        let (results, callees) = self.fill(&block, &operands, location, body)?;
+        let result_types: Vec<_> = results.iter().map(ValueLike::r#type).collect();
+        let terminator = OperationBuilder::new("func.return", location).add_operands(&results);
+        block.append_operation(
+            terminator.build().expect("building fails only when it infers types"),
+        );
+
+        let symbol = self.functions.reserve(name);
+        let visibility = match visibility {
+            Visibility::Public => "public",
+            Visibility::Private => "private",
+        };
+        let signature = (&argument_types[..], &result_types[..]);
+        let function =
+            functions::function(context, &symbol, visibility, block, signature, location);
+        let function = self.body.append_operation(function);
+        self.functions.commit(callees, &self.body);
+        Ok(function)
+    }
+
+    fn fill<'a, E: From<Error>>(
+        &mut self,
+        block: &'a Block<'c>,
+        operands: &[Value<'c, 'a>],
+        location: Location<'c>,
+        body: impl for<'b> FnOnce(Builder<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>, E>,
+    ) -> Result<(Vec<Value<'c, 'a>>, Vec<String>), E> {
+        let types =
+            operands.iter().map(|value| value.r#type().try_into()).collect::<Result<_, Error>>()?;
+        let emitter = Emitter::new(self.context, location, &mut self.functions, operands);
+        let builder = Builder(&emitter);
+        let returned = body(builder, &builder.tensors((0..operands.len()).collect(), types))?;
+        let Emitted { ops, results, callees } = emitter.finish(builder::ids(&returned))?;
+        let terminator = block.terminator();
+        for op in ops {
+            match terminator {
+                Some(terminator) => block.insert_operation_before(terminator, op),
+                None => block.append_operation(op),
+            };
+        }
+        Ok((results, callees))
+    }
+}

@@ -1,0 +1,44 @@
+//! [`TensorType`] to and from MLIR's types.
+
+use crate::{DType, Error, Result, TensorType, quoted};
+use melior::{
+    Context,
+    ir::{
+        Type, TypeLike,
+        r#type::{IntegerType, RankedTensorType},
+    },
+};
+
+impl TensorType {
+    /// This type in `context`.
+    pub fn to_mlir<'c>(&self, context: &'c Context) -> Type<'c> {
+        let element = match self.dtype() {
+            DType::F16 => Type::float16(context),
+            DType::BF16 => Type::bfloat16(context),
+            DType::F32 => Type::float32(context),
+            DType::F64 => Type::float64(context),
+            dtype if DType::UNSIGNED.contains(&dtype) => {
+                IntegerType::unsigned(context, dtype.bits()).into()
+            }
+            dtype => IntegerType::new(context, dtype.bits()).into(),
+        };
+        let sizes: Vec<_> = self.shape().iter().map(|&size| size as u64).collect();
+        RankedTensorType::new(&sizes, element, None).into()
+    }
+}
+
+impl TryFrom<Type<'_>> for TensorType {
+    type Error = Error;
+
+    fn try_from(ty: Type) -> Result<Self> {
+        let text = ty.to_string();
+        // `si32` parses as a spelling of `i32`, but in MLIR it is another type.
+        if !ty.is_tensor() || text.contains("si") {
+            return Err(Error::InvalidType(format!(
+                "{} is not a StableHLO tensor type",
+                quoted(text)
+            )));
+        }
+        text.parse()
+    }
+}

@@ -1,0 +1,116 @@
+//! Loops, branches and calls. Each region is a closure from its arguments to its results.
+
+use crate::{
+    Builder, DType, Tensor, TensorType,
+    builder::{Captures, Op, comma_separated, ids, types},
+};
+
+/// Whether XLA may merge a function into its caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Inlining {
+    /// XLA inlines the call.
+    Allowed,
+    /// The results are computed once and stored. Without this, XLA copies a chain of cheap ops
+    /// into every consumer, even through an `optimization_barrier`.
+    Never,
+}
+
+impl<'b> Builder<'b> {
+    /// Repeats `body` on the state while `condition` holds. Both may use values from outside.
+    pub fn while_loop<const N: usize>(
+        self,
+        initial: [Tensor<'b>; N],
+        condition: impl FnOnce([Tensor<'b>; N]) -> Tensor<'b>,
+        body: impl FnOnce([Tensor<'b>; N]) -> [Tensor<'b>; N],
+    ) -> [Tensor<'b>; N] {
+        let state = types(&initial);
+        let tested = self.region(&state, Captures::Allowed, |state| vec![condition(array(state))]);
+        self.require_results(
+            "while",
+            "the condition (C1)",
+            &tested,
+            &[TensorType::new(&[], DType::Bool)],
+        );
+        let next = self.region(&state, Captures::Allowed, |state| body(array(state)).into());
+        self.require_results("while", "the body (C2)", &next, &state);
+        array(&self.emit_many(Op::new("while", &initial).regions(2), state))
+    }
+
+    /// Runs only `branch(index)`, of `count` branches; an `I32` scalar `index` out of range picks
+    /// the last. A branch may use values from outside.
+    pub fn case<const N: usize>(
+        self,
+        index: Tensor<'b>,
+        count: usize,
+        mut branch: impl FnMut(usize) -> [Tensor<'b>; N],
+    ) -> [Tensor<'b>; N] {
+        let is_valid = count > 0 && *index.ty() == TensorType::new(&[], DType::I32);
+        self.require(is_valid, "case", || {
+            format!("{} cannot pick among {count} branches (I1, C1)", index.ty())
+        });
+        let mut build = |number| self.region(&[], Captures::Allowed, |_| branch(number).into());
+        let results = build(0);
+        for number in 1..count {
+            self.require_results("case", "each branch (C3)", &build(number), &results);
+        }
+        array(&self.emit_many(Op::new("case", &[index]).regions(count.max(1)), results))
+    }
+
+    /// Calls `body` as a private function, which equal calls share. It may use only its arguments.
+    /// Its symbol starts with `name`, which must be an identifier.
+    pub fn call(
+        self,
+        name: &str,
+        inlining: Inlining,
+        arguments: &[Tensor<'b>],
+        body: impl FnOnce(&[Tensor<'b>]) -> Vec<Tensor<'b>>,
+    ) -> Vec<Tensor<'b>> {
+        let is_identifier = name.starts_with(|first: char| first.is_ascii_alphabetic())
+            && name.chars().all(|next| next.is_ascii_alphanumeric() || next == '_');
+        self.require(is_identifier, "call", || format!("{name:?} is not an identifier"));
+        let results = body(&self.open(&types(arguments), Captures::Forbidden));
+        let symbol = self.0.close_function(name, ids(&results));
+        let mut op = Op::new("call", arguments).attribute("callee", format!("@{symbol}"));
+        if inlining == Inlining::Never {
+            op = op.attribute("mhlo.frontend_attributes", r#"{inlineable = "false"}"#);
+        }
+        self.emit_many(op, types(&results))
+    }
+
+    /// Builds a region for the next op, and returns the types of its results.
+    pub(crate) fn region(
+        self,
+        arguments: &[TensorType],
+        captures: Captures,
+        body: impl FnOnce(&[Tensor<'b>]) -> Vec<Tensor<'b>>,
+    ) -> Vec<TensorType> {
+        let results = body(&self.open(arguments, captures));
+        self.0.close_region(ids(&results));
+        types(&results)
+    }
+
+    pub(crate) fn require_results(
+        self,
+        op: &'static str,
+        region: &str,
+        found: &[TensorType],
+        expected: &[TensorType],
+    ) {
+        self.require(found == expected, op, || {
+            format!(
+                "{region} must return ({}), got ({})",
+                comma_separated(expected),
+                comma_separated(found)
+            )
+        });
+    }
+
+    fn open(self, arguments: &[TensorType], captures: Captures) -> Vec<Tensor<'b>> {
+        self.tensors(self.0.open(arguments, captures), arguments.to_vec())
+    }
+}
+
+/// `tensors` was made from an array of the same length.
+pub(super) fn array<'b, const N: usize>(tensors: &[Tensor<'b>]) -> [Tensor<'b>; N] {
+    std::array::from_fn(|index| tensors[index])
+}

@@ -1,0 +1,254 @@
+//! Ops that work element by element, and Rust's operators for them.
+
+use crate::{DType, Operand, Tensor, TensorType, builder::Op};
+use std::ops;
+
+/// The element types that an op accepts.
+#[derive(Clone, Copy, Debug)]
+enum Domain {
+    Any,
+    Numeric,
+    Signed,
+    Float,
+    Integer,
+    Bits,
+}
+
+impl Domain {
+    fn contains(self, dtype: DType) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Numeric => dtype != DType::Bool,
+            Self::Signed => dtype.is_signed() || dtype.is_float(),
+            Self::Float => dtype.is_float(),
+            Self::Integer => dtype.is_integer(),
+            Self::Bits => !dtype.is_float(),
+        }
+    }
+}
+
+macro_rules! unary {
+    ($($(#[$doc:meta])* $method:ident => $op:literal for $domain:ident,)*) => {$(
+        $(#[$doc])*
+        pub fn $method(self) -> Self {
+            self.unary($op, Domain::$domain, self.dtype())
+        }
+    )*};
+}
+
+macro_rules! comparisons {
+    ($($method:ident => $direction:literal $operator:literal,)*) => {$(
+        #[doc = concat!("`self ", $operator, " other`, as `Bool`.")]
+        pub fn $method(self, other: impl Operand<'b>) -> Self {
+            let direction = concat!("#stablehlo<comparison_direction ", $direction, ">");
+            let (left, right) = self.paired("compare", other);
+            let op = Op::new("compare", &[left, right]).attribute("comparison_direction", direction);
+            self.builder().emit(op, TensorType::new(left.shape(), DType::Bool))
+        }
+    )*};
+}
+
+impl<'b> Tensor<'b> {
+    unary! {
+        /// The absolute value.
+        abs => "abs" for Signed,
+        /// -1, 0 or 1.
+        sign => "sign" for Signed,
+        /// Rounds down.
+        floor => "floor" for Float,
+        /// Rounds up.
+        ceil => "ceil" for Float,
+        /// Rounds to the nearest integer, ties to even.
+        round_ties_even => "round_nearest_even" for Float,
+        /// `e^x`.
+        exp => "exponential" for Float,
+        /// `e^x - 1`, accurate near 0.
+        exp_m1 => "exponential_minus_one" for Float,
+        /// The natural logarithm.
+        ln => "log" for Float,
+        /// `ln(1 + x)`, accurate near 0.
+        ln_1p => "log_plus_one" for Float,
+        /// The square root.
+        sqrt => "sqrt" for Float,
+        /// `1 / sqrt(x)`.
+        rsqrt => "rsqrt" for Float,
+        /// The sine.
+        sin => "sine" for Float,
+        /// The cosine.
+        cos => "cosine" for Float,
+        /// The hyperbolic tangent.
+        tanh => "tanh" for Float,
+        /// The number of zero bits above the highest one.
+        leading_zeros => "count_leading_zeros" for Integer,
+    }
+
+    comparisons! {
+        eq => "EQ" "==",
+        ne => "NE" "!=",
+        lt => "LT" "<",
+        le => "LE" "<=",
+        gt => "GT" ">",
+        ge => "GE" ">=",
+    }
+
+    /// Whether an element is neither infinite nor NaN.
+    pub fn is_finite(self) -> Self {
+        self.unary("is_finite", Domain::Float, DType::Bool)
+    }
+
+    /// The smaller of the two; NaN if either is.
+    pub fn min(self, other: impl Operand<'b>) -> Self {
+        self.binary("minimum", Domain::Any, other)
+    }
+
+    /// The larger of the two; NaN if either is.
+    pub fn max(self, other: impl Operand<'b>) -> Self {
+        self.binary("maximum", Domain::Any, other)
+    }
+
+    /// `self` to the power of `exponent`.
+    pub fn pow(self, exponent: impl Operand<'b>) -> Self {
+        self.binary("power", Domain::Numeric, exponent)
+    }
+
+    /// Rotates the bits of an unsigned integer by `0 < distance < width`.
+    pub fn rotate_left(self, distance: u32) -> Self {
+        let width = self.dtype().bits();
+        let is_valid = DType::UNSIGNED.contains(&self.dtype()) && (1..width).contains(&distance);
+        self.builder().require(is_valid, "shift_left", || {
+            format!("cannot rotate {} by {distance}", self.ty())
+        });
+        self << distance | self >> width.saturating_sub(distance)
+    }
+
+    /// `on_true` where `self` is true, `on_false` elsewhere. One of the two must be a tensor.
+    pub fn select(self, on_true: impl Operand<'b>, on_false: impl Operand<'b>) -> Self {
+        let builder = self.builder();
+        let dtype = on_true.own_dtype().or(on_false.own_dtype());
+        builder.require(dtype.is_some(), "select", || "neither choice has an element type".into());
+        let on_true = on_true.into_tensor(builder, dtype.unwrap_or(DType::F64));
+        let (on_true, on_false) = on_true.paired("select", on_false);
+        let (on_true, on_false) = (on_true.spread_over(self), on_false.spread_over(self));
+        let fits =
+            self.dtype() == DType::Bool && (self.rank() == 0 || self.shape() == on_true.shape());
+        builder.require(fits, "select", || {
+            format!("{} cannot choose among {} (C1)", self.ty(), on_true.ty())
+        });
+        builder.emit(Op::new("select", &[self, on_true, on_false]), on_true.ty().clone())
+    }
+
+    /// Converts each value. StableHLO leaves the result open for a value that `dtype` cannot hold.
+    pub fn cast(self, dtype: DType) -> Self {
+        match dtype == self.dtype() {
+            true => self,
+            false => self.unary("convert", Domain::Any, dtype),
+        }
+    }
+
+    /// Reads the same bits as `dtype`. A narrower type adds a last axis, low bits first; a wider
+    /// one takes the last axis away.
+    pub fn bitcast(self, dtype: DType) -> Self {
+        if dtype == self.dtype() {
+            return self;
+        }
+        let (from, to) = (self.dtype().bits() as usize, dtype.bits() as usize);
+        let mut shape = self.shape().to_vec();
+        if from > to {
+            shape.push(from / to);
+        }
+        let fits = from.min(to) > 1 && (from >= to || shape.pop() == Some(to / from));
+        self.builder().require(fits, "bitcast_convert", || {
+            format!("cannot read {} as {dtype} (C1)", self.ty())
+        });
+        self.builder().emit(Op::new("bitcast_convert", &[self]), TensorType::new(&shape, dtype))
+    }
+
+    fn require_domain(self, op: &'static str, domain: Domain) {
+        let accepted = domain.contains(self.dtype());
+        self.builder().require(accepted, op, || format!("it is not defined on {} (I1)", self.ty()));
+    }
+
+    fn unary(self, op: &'static str, domain: Domain, result: DType) -> Self {
+        self.require_domain(op, domain);
+        self.builder().emit(Op::new(op, &[self]), TensorType::new(self.shape(), result))
+    }
+
+    fn binary(self, op: &'static str, domain: Domain, other: impl Operand<'b>) -> Self {
+        self.require_domain(op, domain);
+        let (left, right) = self.paired(op, other);
+        self.builder().emit(Op::new(op, &[left, right]), left.ty().clone())
+    }
+
+    /// Both operands as tensors of one type.
+    fn paired(self, op: &'static str, other: impl Operand<'b>) -> (Self, Self) {
+        let other = other.into_tensor(self.builder(), self.dtype());
+        let (left, right) = (self.spread_over(other), other.spread_over(self));
+        self.builder().require(left.ty() == right.ty(), op, || {
+            format!("the operands must have one type, got {} and {} (C1)", self.ty(), other.ty())
+        });
+        (left, right)
+    }
+
+    fn spread_over(self, other: Self) -> Self {
+        if self.rank() == 0 { self.broadcast_to(other.shape()) } else { self }
+    }
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident => $op:literal for $domain:ident, after $($number:ty)*;)*) => {$(
+        impl<'b, T: Operand<'b>> ops::$trait<T> for Tensor<'b> {
+            type Output = Self;
+
+            fn $method(self, other: T) -> Self {
+                self.binary($op, Domain::$domain, other)
+            }
+        }
+
+        $(impl<'b> ops::$trait<Tensor<'b>> for $number {
+            type Output = Tensor<'b>;
+
+            fn $method(self, other: Tensor<'b>) -> Tensor<'b> {
+                other.full_like(self).binary($op, Domain::$domain, other)
+            }
+        })*
+    )*};
+}
+
+operators! {
+    Add add => "add" for Numeric, after f64 i64;
+    Sub sub => "subtract" for Numeric, after f64 i64;
+    Mul mul => "multiply" for Numeric, after f64 i64;
+    Div div => "divide" for Numeric, after f64 i64;
+    Rem rem => "remainder" for Numeric, after;
+    BitAnd bitand => "and" for Bits, after;
+    BitOr bitor => "or" for Bits, after;
+    BitXor bitxor => "xor" for Bits, after;
+    Shl shl => "shift_left" for Integer, after i64;
+}
+
+/// Arithmetic for signed types and logical for unsigned ones, as in Rust.
+impl<'b, T: Operand<'b>> ops::Shr<T> for Tensor<'b> {
+    type Output = Self;
+
+    fn shr(self, distance: T) -> Self {
+        let op =
+            if self.dtype().is_signed() { "shift_right_arithmetic" } else { "shift_right_logical" };
+        self.binary(op, Domain::Integer, distance)
+    }
+}
+
+impl ops::Neg for Tensor<'_> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        self.unary("negate", Domain::Numeric, self.dtype())
+    }
+}
+
+impl ops::Not for Tensor<'_> {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        self.unary("not", Domain::Bits, self.dtype())
+    }
+}

@@ -1,0 +1,113 @@
+//! Ops that move elements by indices known only at run time.
+
+use super::{are_distinct_axes, sizes_without};
+use crate::{
+    Tensor,
+    builder::{Captures, Op, comma_separated, types},
+};
+
+impl<'b> Tensor<'b> {
+    /// The block of shape `sizes` at `starts`, one integer scalar per axis. A start that would
+    /// overrun is clamped.
+    pub fn dynamic_slice(self, starts: &[Self], sizes: &[usize]) -> Self {
+        self.require_block("dynamic_slice", starts, sizes);
+        let op = Op::new("dynamic_slice", &[&[self], starts].concat()).sizes("slice_sizes", sizes);
+        self.builder().emit(op, self.with_shape(sizes))
+    }
+
+    /// `self` with `update` written at `starts`. A start that would overrun is clamped, so the
+    /// write then lands on earlier elements.
+    pub fn dynamic_update_slice(self, update: Self, starts: &[Self]) -> Self {
+        let name = "dynamic_update_slice";
+        self.require_block(name, starts, update.shape());
+        let agree = update.dtype() == self.dtype();
+        self.builder().require(agree, name, || {
+            format!("cannot write {} into {} (C2)", update.ty(), self.ty())
+        });
+        self.builder().emit(Op::new(name, &[&[self, update], starts].concat()), self.ty().clone())
+    }
+
+    /// Reads one slice per index vector. The last axis of `indices` holds a position along each of
+    /// the ascending `axes`. The result has the other axes of `indices`, then the other axes of
+    /// `self`. A position out of bounds is clamped.
+    pub fn gather(self, axes: &[usize], indices: Self) -> Self {
+        let (shape, window_axes) = self.selection("gather", axes, indices);
+        let axes_text = comma_separated(axes);
+        let numbers = format!(
+            "#stablehlo.gather<offset_dims = [{window_axes}], collapsed_slice_dims = [{axes_text}], \
+             start_index_map = [{axes_text}], index_vector_dim = {}>",
+            indices.rank().saturating_sub(1)
+        );
+        let window_size = |axis| if axes.contains(&axis) { 1 } else { self.shape()[axis] };
+        let window: Vec<_> = (0..self.rank()).map(window_size).collect();
+        let fits = window.iter().zip(self.shape()).all(|(size, whole)| size <= whole);
+        self.builder().require(fits, "gather", || format!("{} has nothing to read", self.ty()));
+        let op = Op::new("gather", &[self, indices]).attribute("dimension_numbers", numbers);
+        self.builder().emit(op.sizes("slice_sizes", &window), self.with_shape(&shape))
+    }
+
+    /// The reverse of [`Self::gather`]: replaces each element that `indices` select with
+    /// `combine(old, update)`, in no fixed order. A position out of bounds is skipped.
+    pub fn scatter(
+        self,
+        axes: &[usize],
+        indices: Self,
+        updates: Self,
+        combine: impl FnOnce(Self, Self) -> Self,
+    ) -> Self {
+        let builder = self.builder();
+        let (shape, window_axes) = self.selection("scatter", axes, indices);
+        let expected = self.with_shape(&shape);
+        let fits = *updates.ty() == expected;
+        builder.require(fits, "scatter", || {
+            format!("the updates must be {expected}, got {}", updates.ty())
+        });
+        let scalar = self.with_shape(&[]);
+        let arguments = [scalar.clone(), scalar.clone()];
+        let combined =
+            builder.region(&arguments, Captures::Forbidden, |pair| vec![combine(pair[0], pair[1])]);
+        builder.require_results("scatter", "the update", &combined, &[scalar]);
+        let axes = comma_separated(axes);
+        let numbers = format!(
+            "#stablehlo.scatter<update_window_dims = [{window_axes}], inserted_window_dims = [{axes}], \
+             scatter_dims_to_operand_dims = [{axes}], index_vector_dim = {}>",
+            indices.rank().saturating_sub(1)
+        );
+        let op = Op::new("scatter", &[self, indices, updates])
+            .attribute("scatter_dimension_numbers", numbers);
+        builder.emit(op.regions(1), self.ty().clone())
+    }
+
+    /// The shape of what `indices` select, and which of its axes come from `self`.
+    fn selection(self, op: &'static str, axes: &[usize], indices: Self) -> (Vec<usize>, String) {
+        let (&width, batch) = indices.shape().split_last().unwrap_or((&usize::MAX, &[]));
+        let is_valid = indices.dtype().is_integer()
+            && width == axes.len()
+            && axes.is_sorted()
+            && are_distinct_axes(axes, self.rank());
+        self.builder().require(is_valid, op, || {
+            format!("{} does not index axes {axes:?} of {}", indices.ty(), self.ty())
+        });
+        let shape = [batch, &sizes_without(self.shape(), axes)].concat();
+        let window_axes: Vec<_> = (batch.len()..shape.len()).collect();
+        (shape, comma_separated(&window_axes))
+    }
+
+    fn require_block(self, op: &'static str, starts: &[Self], sizes: &[usize]) {
+        let is_start = |start: &Self| {
+            start.rank() == 0 && start.dtype().is_integer() && start.ty() == starts[0].ty()
+        };
+        self.builder().require(
+            starts.len() == self.rank() && starts.iter().all(is_start),
+            op,
+            || {
+                let given = comma_separated(&types(starts));
+                format!("{} needs an integer scalar of one type per axis, got ({given})", self.ty())
+            },
+        );
+        let fits = sizes.len() == self.rank()
+            && sizes.iter().zip(self.shape()).all(|(size, whole)| size <= whole);
+        self.builder()
+            .require(fits, op, || format!("a block of {sizes:?} does not fit in {}", self.ty()));
+    }
+}

@@ -1,0 +1,37 @@
+use crate::{DType, Tensor, TensorType, builder::Op};
+
+/// A counter-based generator (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3", SC 2011).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RngAlgorithm {
+    /// Threefry-2x32 with 20 rounds.
+    #[default]
+    ThreeFry,
+    /// Philox-4x32 with 10 rounds.
+    Philox,
+}
+
+impl Tensor<'_> {
+    /// XLA's own generator, on the state `self`. Returns the next state and the bits.
+    pub fn rng_bit_generator(
+        self,
+        algorithm: RngAlgorithm,
+        shape: &[usize],
+        dtype: DType,
+    ) -> (Self, Self) {
+        let (name, sizes) = match algorithm {
+            RngAlgorithm::ThreeFry => ("THREE_FRY", 2..=2),
+            RngAlgorithm::Philox => ("PHILOX", 2..=3),
+        };
+        let is_valid =
+            self.dtype() == DType::U64 && self.rank() == 1 && sizes.contains(&self.size());
+        self.builder().require(is_valid && dtype.is_integer(), "rng_bit_generator", || {
+            format!("{name} cannot draw {dtype} from a state of {} (C2)", self.ty())
+        });
+        let algorithm = format!("#stablehlo<rng_algorithm {name}>");
+        let op = Op::new("rng_bit_generator", &[self]).attribute("rng_algorithm", algorithm);
+        let results =
+            self.builder().emit_many(op, vec![self.ty().clone(), TensorType::new(shape, dtype)]);
+        (results[0], results[1])
+    }
+}
