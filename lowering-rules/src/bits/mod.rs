@@ -1,0 +1,30 @@
+//! The generators: keys, the two block ciphers, and the streams of bits that XLA defines on them.
+
+pub(crate) mod counter;
+mod key;
+pub(crate) mod lanes;
+pub(crate) mod philox;
+mod stream;
+pub(crate) mod threefry;
+pub(crate) mod words;
+
+pub use key::Key;
+
+use crate::{Attribute, AttributeKind, Call, Result, Results, Rule, Signature, results};
+use randhlo_hlo::DType;
+
+pub(crate) fn rules() -> Vec<Rule> {
+    let dtype = Attribute::new("dtype", AttributeKind::DType(DType::UNSIGNED), "the element type");
+    let generator =
+        Signature::new("RngBitGenerator", "Uniform random bits, the same as XLA's own generator")
+            .attribute(Attribute::new("shape", AttributeKind::Shape, "the shape of the result"))
+            .attribute(dtype.with_default(DType::U32))
+            .result("bits", "the random bits")
+            .draws();
+    vec![Rule::new(generator, rng_bit_generator)]
+}
+
+fn rng_bit_generator<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    let (bits, key) = op.key()?.bits(&op.shape("shape")?, op.dtype("dtype")?);
+    Ok(results![bits, key])
+}

@@ -1,0 +1,47 @@
+//! The bits that `stablehlo.rng_bit_generator` gives on XLA, in both emit modes.
+
+use super::{Key, counter::flat_index, lanes::Lanes, words};
+use crate::Emit;
+use randhlo_hlo::{DType, RngAlgorithm, Tensor};
+
+impl<'b> Key<'b> {
+    /// Uniform bits of an unsigned `dtype`, and the next key. `U8` and `U16` are the low bits of
+    /// the `U32` draw.
+    pub fn bits(self, shape: &[usize], dtype: DType) -> (Tensor<'b>, Self) {
+        // IREE aborts on an empty draw.
+        if shape.contains(&0) {
+            return (self.builder().full(0, shape, dtype), self);
+        }
+        let drawn = if dtype == DType::U64 { DType::U64 } else { DType::U32 };
+        if self.emit() == Emit::Native {
+            let (state, bits) = self.state().rng_bit_generator(self.algorithm(), shape, drawn);
+            return (words::low_bits(bits, dtype), self.with_state(state));
+        }
+        let lanes = self.lanes(shape, drawn);
+        let bits = self.outlined("randhlo_bits", &[], |key, _| {
+            let planes = key.planes(flat_index(key.builder(), &lanes.cells()), drawn);
+            lanes.interleave(
+                &planes.into_iter().map(|plane| words::low_bits(plane, dtype)).collect::<Vec<_>>(),
+            )
+        });
+        (bits, self.advance(lanes.cell_count()))
+    }
+
+    /// Where a draw of `U32` or `U64` puts each block's values. A cell is a block.
+    pub(crate) fn lanes(&self, shape: &[usize], dtype: DType) -> Lanes {
+        match (self.algorithm(), dtype) {
+            (RngAlgorithm::ThreeFry, DType::U32) => Lanes::threefry(shape),
+            (RngAlgorithm::ThreeFry, _) => Lanes::consecutive(shape, 1),
+            _ => Lanes::consecutive(shape, 128 / dtype.bits() as usize),
+        }
+    }
+
+    /// The `U32` or `U64` values of the blocks `index` past the counter.
+    pub(crate) fn planes(&self, index: Tensor<'b>, dtype: DType) -> Vec<Tensor<'b>> {
+        let planes = self.block_words(index);
+        match dtype {
+            DType::U64 => planes.chunks(2).map(|pair| words::join(pair[0], pair[1])).collect(),
+            _ => planes,
+        }
+    }
+}

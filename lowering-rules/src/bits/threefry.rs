@@ -1,0 +1,21 @@
+//! Threefry-2x32 with 20 rounds (Salmon et al., SC 2011).
+
+use randhlo_hlo::Tensor;
+
+const ROTATIONS: [[u32; 4]; 2] = [[13, 15, 26, 6], [17, 29, 16, 24]];
+const KEY_PARITY: u32 = 0x1bd1_1bda;
+
+/// Encrypts `counter`. All words are `U32`; the key's are scalars or have the counter's shape.
+pub(crate) fn block<'b>(key: [Tensor<'b>; 2], counter: [Tensor<'b>; 2]) -> [Tensor<'b>; 2] {
+    let schedule = [key[0], key[1], key[0] ^ key[1] ^ KEY_PARITY];
+    let (mut a, mut b) = (counter[0] + key[0], counter[1] + key[1]);
+    for group in 1..=5 {
+        for distance in ROTATIONS[(group - 1) % 2] {
+            a = a + b;
+            b = b.rotate_left(distance) ^ a;
+        }
+        a = a + schedule[group % 3];
+        b = b + (schedule[(group + 1) % 3] + group);
+    }
+    [a, b]
+}

@@ -1,0 +1,28 @@
+//! The registry of randhlo, and every lowering rule in it.
+//!
+//! A [`Rule`] is a [`Signature`], which is plain data, and a function from a [`Call`] to its
+//! results. Most users want the `randhlo` crate, which re-exports this one.
+
+mod bits;
+mod dropout;
+mod error;
+mod registry;
+
+pub use bits::Key;
+pub use error::{Error, ErrorKind, Result};
+pub use registry::{
+    Attribute, AttributeKind, Call, Emit, IntoResult, Op, Parameter, Port, Registry, Results, Rule,
+    Signature, Value,
+};
+
+impl Registry {
+    /// Every rule that randhlo ships.
+    pub fn standard() -> Self {
+        let families = [dropout::rules(), bits::rules()];
+        let mut registry = Self::new();
+        for rule in families.into_iter().flatten() {
+            registry.register(rule).expect("the standard rules are well formed");
+        }
+        registry
+    }
+}

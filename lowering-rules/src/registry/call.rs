@@ -1,0 +1,230 @@
+//! One call of a rule: checked against the signature, then read by name.
+
+use super::{Emit, Op, Signature, Value, names};
+use crate::{Error, Key, Result};
+use randhlo_hlo::{Builder, DType, Tensor, TensorType, quoted};
+use std::{cell::Cell, collections::HashMap, fmt::Display};
+
+/// A number that came as an attribute or as an operand.
+#[derive(Clone, Copy, Debug)]
+pub enum Parameter<'b> {
+    /// Known now, so the rule can refuse a bad value.
+    Attribute(f64),
+    /// Known at run time, of any element type and shape.
+    Operand(Tensor<'b>),
+}
+
+/// The operands and attributes that a rule is called with.
+///
+/// Their count, element types and kinds already agree with the [`Signature`]. Asking for a name or
+/// a kind that the signature lacks is an error of the kind [`Bug`](crate::ErrorKind::Bug).
+pub struct Call<'b> {
+    builder: Builder<'b>,
+    emit: Emit,
+    operands: HashMap<&'static str, Tensor<'b>>,
+    attributes: HashMap<&'static str, Value>,
+    key_is_taken: Cell<bool>,
+}
+
+impl<'b> Call<'b> {
+    pub(super) fn bind(
+        signature: &Signature,
+        op: &Op,
+        builder: Builder<'b>,
+        operands: &[Tensor<'b>],
+    ) -> Result<Self> {
+        refuse_unknown_attributes(signature, op)?;
+        let names = signature.operand_names(operands.len())?;
+        let mut call = Self {
+            builder,
+            emit: op.emit,
+            operands: names.into_iter().zip(operands.iter().copied()).collect(),
+            attributes: HashMap::new(),
+            key_is_taken: Cell::new(false),
+        };
+        for port in signature.operands() {
+            let accepted = port.dtypes.contains(&call.operand(port.name)?.dtype());
+            call.require(accepted, port.name, format_args!("hold {}", port.dtypes_in_words()))?;
+        }
+        for attribute in signature.attributes() {
+            let name = attribute.name;
+            if call.operands.contains_key(name) {
+                if op.get(name).is_some() {
+                    return Err(Error::input(format!(
+                        "`{name}` is given both as an attribute and as an operand"
+                    )));
+                }
+            } else if let Some(value) = op.get(name).or(attribute.default.as_ref()) {
+                call.attributes.insert(name, attribute.check(value)?);
+            } else if attribute.is_required {
+                let or_operand = if attribute.is_parameter { " or as an operand" } else { "" };
+                let help = attribute.help;
+                return Err(Error::input(format!(
+                    "`{name}` ({help}) must be given as an attribute{or_operand}"
+                )));
+            }
+        }
+        Ok(call)
+    }
+
+    /// The builder, for ops that have no operand.
+    pub fn builder(&self) -> Builder<'b> {
+        self.builder
+    }
+
+    /// Whether an optional attribute was given.
+    pub fn has(&self, name: &str) -> bool {
+        self.attributes.contains_key(name)
+    }
+
+    /// An operand.
+    pub fn operand(&self, name: &str) -> Result<Tensor<'b>> {
+        let operand = self.operands.get(name).copied();
+        operand.ok_or_else(|| Error::bug(format!("the signature has no operand `{name}`")))
+    }
+
+    /// The key of an op that [draws](Signature::draws). It can be taken once.
+    pub fn key(&self) -> Result<Key<'b>> {
+        if self.key_is_taken.replace(true) {
+            return Err(Error::bug("it takes the key twice"));
+        }
+        Key::new(self.operand("key")?, self.word("algorithm")?, self.emit)
+    }
+
+    /// A parameter, whichever way it came.
+    pub fn parameter(&self, name: &str) -> Result<Parameter<'b>> {
+        match self.operands.get(name) {
+            Some(&tensor) => Ok(Parameter::Operand(tensor)),
+            None => self.number(name).map(Parameter::Attribute),
+        }
+    }
+
+    /// An attribute of any kind.
+    pub fn value(&self, name: &str) -> Result<&Value> {
+        self.read(name, Some)
+    }
+
+    /// A flag.
+    pub fn flag(&self, name: &str) -> Result<bool> {
+        self.read(name, |value| if let Value::Bool(flag) = value { Some(*flag) } else { None })
+    }
+
+    /// A number.
+    pub fn number(&self, name: &str) -> Result<f64> {
+        self.read(name, Value::as_number)
+    }
+
+    /// An integer.
+    pub fn integer(&self, name: &str) -> Result<i128> {
+        self.read(name, Value::as_integer)
+    }
+
+    /// An integer that counts elements, so is neither negative nor past the limit on them.
+    pub fn size(&self, name: &str) -> Result<usize> {
+        let size = self.integer(name)?;
+        self.require(size >= 0, name, "not be negative")?;
+        Ok(checked_shape(name, &[size])?[0])
+    }
+
+    /// A choice among words.
+    pub fn word(&self, name: &str) -> Result<&str> {
+        self.read(
+            name,
+            |value| if let Value::Word(word) = value { Some(word.as_str()) } else { None },
+        )
+    }
+
+    /// An element type.
+    pub fn dtype(&self, name: &str) -> Result<DType> {
+        Ok(self.word(name)?.parse()?)
+    }
+
+    /// A shape within the limits on rank and size.
+    pub fn shape(&self, name: &str) -> Result<Vec<usize>> {
+        checked_shape(name, &self.read(name, integers)?)
+    }
+
+    /// An axis of `tensor`. A negative one counts from the end.
+    pub fn axis(&self, name: &str, tensor: Tensor) -> Result<usize> {
+        let axis = resolve_axis(self.integer(name)?, tensor.rank());
+        axis.ok_or_else(|| self.invalid(name, format_args!("be an axis of {}", tensor.ty())))
+    }
+
+    /// Distinct axes of `tensor`, ascending. A negative one counts from the end.
+    pub fn axes(&self, name: &str, tensor: Tensor) -> Result<Vec<usize>> {
+        let invalid = || self.invalid(name, format_args!("be distinct axes of {}", tensor.ty()));
+        let axes =
+            self.read(name, integers)?.into_iter().map(|axis| resolve_axis(axis, tensor.rank()));
+        let mut axes: Vec<_> = axes.collect::<Option<_>>().ok_or_else(invalid)?;
+        axes.sort();
+        if axes.is_sorted_by(|a, b| a < b) { Ok(axes) } else { Err(invalid()) }
+    }
+
+    /// A list of lists of integers.
+    pub fn integer_lists(&self, name: &str) -> Result<Vec<Vec<i128>>> {
+        self.read(name, |lists| lists.as_list()?.iter().map(integers).collect())
+    }
+
+    /// [`Self::invalid`] unless `holds`.
+    pub fn require(&self, holds: bool, name: &str, expectation: impl Display) -> Result<()> {
+        if holds { Ok(()) } else { Err(self.invalid(name, expectation)) }
+    }
+
+    /// "`name` must `expectation`, got ...", with the attribute's value or the operand's type.
+    pub fn invalid(&self, name: &str, expectation: impl Display) -> Error {
+        let operand = self.operands.get(name).map(|operand| quoted(operand.ty()));
+        let given = operand.or_else(|| self.attributes.get(name).map(quoted));
+        Error::input(format!(
+            "`{name}` must {expectation}, got {}",
+            given.as_deref().unwrap_or("none")
+        ))
+    }
+
+    fn read<'s, T>(
+        &'s self,
+        name: &str,
+        convert: impl FnOnce(&'s Value) -> Option<T>,
+    ) -> Result<T> {
+        let value = self.attributes.get(name).and_then(convert);
+        value.ok_or_else(|| {
+            Error::bug(format!("the call has no attribute `{name}` of the kind that it reads"))
+        })
+    }
+}
+
+fn refuse_unknown_attributes(signature: &Signature, op: &Op) -> Result<()> {
+    let known: Vec<_> = signature.attributes().iter().map(|attribute| attribute.name).collect();
+    let Some(unknown) = op.attributes.keys().find(|name| !known.contains(&name.as_str())) else {
+        return Ok(());
+    };
+    let hint = names::suggestion(unknown, &known).unwrap_or_else(|| match known.is_empty() {
+        true => "it has none".into(),
+        false => format!("expected {}", names::alternatives(&known)),
+    });
+    Err(Error::input(format!("unknown attribute {}; {hint}", quoted(unknown))))
+}
+
+fn integers(list: &Value) -> Option<Vec<i128>> {
+    list.as_list()?.iter().map(Value::as_integer).collect()
+}
+
+fn resolve_axis(axis: i128, rank: usize) -> Option<usize> {
+    let axis = if axis < 0 { axis + rank as i128 } else { axis };
+    usize::try_from(axis).ok().filter(|&axis| axis < rank)
+}
+
+fn checked_shape(name: &str, sizes: &[i128]) -> Result<Vec<usize>> {
+    let shape: Vec<_> = sizes.iter().map(|&size| size.try_into().unwrap_or(usize::MAX)).collect();
+    if TensorType::new(&shape, DType::Bool).checked().is_ok() {
+        return Ok(shape);
+    }
+    let (rank, elements) = (TensorType::MAX_RANK, TensorType::MAX_ELEMENTS.ilog2());
+    let problem = match shape.len() > rank {
+        true => format!("has rank {}; the limit is {rank}", shape.len()),
+        false => format!("has too many elements; the limit is 2^{elements}"),
+    };
+    Err(Error::new(
+        crate::ErrorKind::Limit,
+        format!("`{name}` = {} {problem}", quoted(Value::from(sizes))),
+    ))
+}

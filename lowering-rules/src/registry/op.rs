@@ -1,0 +1,87 @@
+use super::Value;
+use crate::{Error, Result};
+use randhlo_hlo::quoted;
+use std::{collections::BTreeMap, fmt, str::FromStr};
+
+/// How random bits are spelled in the IR. The results are identical.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Emit {
+    /// Plain integer ops, tuned for speed.
+    #[default]
+    Fused,
+    /// `stablehlo.rng_bit_generator`.
+    Native,
+}
+
+impl fmt::Display for Emit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::Fused => "fused",
+            Self::Native => "native",
+        })
+    }
+}
+
+impl FromStr for Emit {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let found = [Self::Fused, Self::Native].into_iter().find(|emit| emit.to_string() == text);
+        found.ok_or_else(|| {
+            Error::input(format!("emit must be fused or native, got {}", quoted(text)))
+        })
+    }
+}
+
+/// An op to lower: a rule's name, attributes and an [`Emit`] mode.
+///
+/// ```
+/// # use randhlo_rules::{Emit, Op};
+/// let op = Op::new("Dropout").attr("drop_prob", 0.1).attr("algorithm", "philox").emit(Emit::Native);
+/// assert_eq!(op.to_string(), "Dropout algorithm=philox drop_prob=0.1");
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Op {
+    name: String,
+    pub(super) attributes: BTreeMap<String, Value>,
+    pub(super) emit: Emit,
+}
+
+impl Op {
+    /// The op `name`, with no attribute, in the default mode.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), attributes: BTreeMap::new(), emit: Emit::default() }
+    }
+
+    /// Sets an attribute. It is checked when the op is lowered.
+    #[must_use]
+    pub fn attr(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.attributes.insert(name.into(), value.into());
+        self
+    }
+
+    /// Sets the mode.
+    #[must_use]
+    pub fn emit(self, emit: Emit) -> Self {
+        Self { emit, ..self }
+    }
+
+    /// The rule's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// An attribute, if it was set.
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.attributes.get(name)
+    }
+}
+
+/// The name and the attributes.
+impl fmt::Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.name)?;
+        self.attributes.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))
+    }
+}

@@ -1,0 +1,197 @@
+use super::{Attribute, AttributeKind, Op, names::alternatives};
+use crate::{Error, Key, Result};
+use randhlo_hlo::{DType, TensorType};
+
+/// An operand or a result of a [`Signature`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Port {
+    /// Its name.
+    pub name: &'static str,
+    /// The element types that an operand may have.
+    pub dtypes: &'static [DType],
+    /// One line on what it holds.
+    pub help: &'static str,
+    /// Whether a result takes the buffer of the operand of the same name, if that is donated.
+    pub is_in_place: bool,
+}
+
+impl Port {
+    fn new(name: &'static str, dtypes: &'static [DType], help: &'static str) -> Self {
+        Self { name, dtypes, help, is_in_place: false }
+    }
+
+    /// The element types in words.
+    pub fn dtypes_in_words(&self) -> String {
+        match self.dtypes {
+            DType::ALL => "any type".into(),
+            DType::INTEGERS => "any integer type".into(),
+            dtypes => alternatives(dtypes),
+        }
+    }
+}
+
+/// What an op takes and gives, as data. It drives validation, the CLI's help and the op reference.
+///
+/// A call passes the operands, then either all the parameters or none, then the key if there is one.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Signature {
+    name: &'static str,
+    help: &'static str,
+    operands: Vec<Port>,
+    attributes: Vec<Attribute>,
+    results: Vec<Port>,
+    has_key: bool,
+}
+
+impl Signature {
+    /// An op with a name and one line of help.
+    pub fn new(name: &'static str, help: &'static str) -> Self {
+        Self { name, help, operands: vec![], attributes: vec![], results: vec![], has_key: false }
+    }
+
+    /// Adds an operand, whose element type must be one of `dtypes`.
+    pub fn operand(
+        mut self,
+        name: &'static str,
+        dtypes: &'static [DType],
+        help: &'static str,
+    ) -> Self {
+        self.operands.push(Port::new(name, dtypes, help));
+        self
+    }
+
+    /// Adds an attribute.
+    pub fn attribute(mut self, attribute: Attribute) -> Self {
+        self.attributes.push(attribute);
+        self
+    }
+
+    /// Adds a number that comes either as an attribute or as an operand.
+    pub fn parameter(self, attribute: Attribute) -> Self {
+        self.attribute(Attribute { is_parameter: true, ..attribute })
+    }
+
+    /// Adds a result.
+    pub fn result(mut self, name: &'static str, help: &'static str) -> Self {
+        self.results.push(Port::new(name, DType::ALL, help));
+        self
+    }
+
+    /// Adds a result that updates the operand of the same name, in place if that is donated.
+    pub fn result_in_place(mut self, name: &'static str, help: &'static str) -> Self {
+        self.results.push(Port { is_in_place: true, ..Port::new(name, DType::ALL, help) });
+        self
+    }
+
+    /// Makes it a random op: adds the key as the last operand and result, and the attribute
+    /// `algorithm`. Call it after adding the other results.
+    pub fn draws(self) -> Self {
+        let algorithm =
+            Attribute::new("algorithm", AttributeKind::Choice(Key::ALGORITHMS), "the generator");
+        let keyed = Self { has_key: true, ..self };
+        keyed
+            .attribute(algorithm.with_default(Key::ALGORITHMS[0]))
+            .result("key", "the key for the next draw")
+    }
+
+    /// The op's name.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// One line on what the op does.
+    pub fn help(&self) -> &'static str {
+        self.help
+    }
+
+    /// The operands before the parameters and the key.
+    pub fn operands(&self) -> &[Port] {
+        &self.operands
+    }
+
+    /// The attributes, parameters included.
+    pub fn attributes(&self) -> &[Attribute] {
+        &self.attributes
+    }
+
+    /// The attributes that may come as operands, in their order.
+    pub fn parameters(&self) -> impl Iterator<Item = &Attribute> {
+        self.attributes.iter().filter(|attribute| attribute.is_parameter)
+    }
+
+    /// The results, the key included. An attribute may switch one off.
+    pub fn results(&self) -> &[Port] {
+        &self.results
+    }
+
+    /// Whether the last operand and the last result are a key.
+    pub fn has_key(&self) -> bool {
+        self.has_key
+    }
+
+    /// Whether `operands` are a call of `op` with only the key left out.
+    pub fn lacks_key(&self, op: &Op, operands: &[TensorType]) -> bool {
+        let extra = operands.get(self.operands.len()..).filter(|_| self.has_key);
+        let parameters: Vec<_> = self.parameters().collect();
+        match (extra, &parameters[..]) {
+            (Some([]), _) => true,
+            // One more operand is the parameter or the key. It is the key if it looks like one.
+            (Some([last]), [only]) => {
+                op.get(only.name).is_none() && Key::check_type(last, true).is_err()
+            }
+            (Some(extra), _) => extra.len() == parameters.len(),
+            (None, _) => false,
+        }
+    }
+
+    /// The name of each operand in a call with `count` of them.
+    pub fn operand_names(&self, count: usize) -> Result<Vec<&'static str>> {
+        let form = |parameters: usize| -> Vec<_> {
+            let operands = self.operands.iter().map(|operand| operand.name);
+            let parameters = self.parameters().take(parameters).map(|parameter| parameter.name);
+            operands.chain(parameters).chain(self.has_key.then_some("key")).collect()
+        };
+        let mut forms = vec![form(0), form(usize::MAX)];
+        forms.dedup();
+        let expected: Vec<_> = forms.iter().map(|form| format!("({})", form.join(", "))).collect();
+        forms.into_iter().find(|form| form.len() == count).ok_or_else(|| {
+            let plural = if count == 1 { "" } else { "s" };
+            Error::input(format!(
+                "it takes {}, got {count} operand{plural}",
+                alternatives(&expected)
+            ))
+        })
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        let inputs = self.operands.iter().map(|operand| operand.name);
+        let inputs = inputs.chain(self.attributes.iter().map(|attribute| attribute.name));
+        let inputs: Vec<_> = inputs.chain(self.has_key.then_some("key")).collect();
+        let outputs: Vec<_> = self.results.iter().map(|result| result.name).collect();
+        for names in [&vec![self.name], &inputs, &outputs] {
+            for (index, name) in names.iter().enumerate() {
+                let is_word =
+                    name.chars().all(|next| next.is_ascii_alphanumeric() || "_.".contains(next));
+                if name.is_empty() || !is_word || names[..index].contains(name) {
+                    return Err(Error::bug(format!(
+                        "the name {name:?} is repeated or is no identifier"
+                    )));
+                }
+            }
+        }
+        if self.has_key && outputs.last() != Some(&"key") {
+            return Err(Error::bug("`draws` must come after the other results"));
+        }
+        for attribute in &self.attributes {
+            attribute
+                .default
+                .as_ref()
+                .map(|value| attribute.check(value))
+                .transpose()
+                .map_err(Error::bug)?;
+        }
+        Ok(())
+    }
+}
