@@ -1,0 +1,144 @@
+//! The command line, and its help.
+
+use anyhow::{Context, Result, bail};
+use clap::{
+    Args, Parser, Subcommand,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use randhlo::{Emit, Op, Registry, Value, hlo::quoted};
+use std::path::PathBuf;
+
+/// Lowers random ops and dropout to StableHLO, and runs them on XLA.
+#[derive(Parser)]
+#[command(
+    name = "randhlo",
+    version,
+    after_help = "\
+Examples:
+  randhlo describe Dropout
+  randhlo lower Dropout 4x8xf32 --attr drop_prob=0.25
+  randhlo run Dropout 4x8xf32=1 --attr drop_prob=0.25 --seed 42"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the ops
+    List {
+        /// Print every signature as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show an op's operands, attributes and results
+    Describe {
+        /// An op from `randhlo list`
+        op: String,
+    },
+    /// Print a StableHLO module whose @main computes one op
+    #[command(after_help = "\
+Examples:
+  randhlo lower Dropout 4x8xf32 --attr drop_prob=0.25
+  randhlo lower DropoutBackward 'bf16[4,8]' 32xui8 --attr drop_prob=0.25 -o backward.mlir
+  randhlo lower RngBitGenerator 3xui64 --attr shape=4x8 --attr algorithm=philox --emit native")]
+    Lower {
+        /// An op from `randhlo list`
+        op: String,
+        /// The operands' types, like 4x8xf32 or f32[4,8]; a key that is left out is 2x2xi32
+        #[arg(value_name = "TYPE")]
+        types: Vec<String>,
+        #[command(flatten)]
+        options: OpOptions,
+        /// Write to this file instead of stdout
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Lower an op and run it on a PJRT plugin
+    #[command(after_help = "\
+Examples:
+  randhlo run Dropout 4x8xf32=1 --attr drop_prob=0.25 --seed 42
+  randhlo run Dropout x.npy --attr drop_prob=0.1 -o out.npz
+  randhlo run RngBitGenerator 2xui64=1,2 --attr shape=4 --attr dtype=ui64")]
+    Run(Run),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(randhlo completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// An op from `randhlo list`
+    pub op: String,
+    /// The operands: .npy files, or literals like 2xui64=1,2 and 4x8xf32=1 (all ones)
+    #[arg(value_name = "INPUT")]
+    pub inputs: Vec<String>,
+    #[command(flatten)]
+    pub options: OpOptions,
+    /// The key, when it is not among the inputs: (key N, counter 0) [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = seed)]
+    pub seed: Option<u64>,
+    /// Run N times, feeding the returned key back, and show the last results
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
+    pub steps: u64,
+    /// The PJRT plugin [default: $RANDHLO_PJRT_PLUGIN, else the one in the user's data folder]
+    #[arg(long, value_name = "PATH")]
+    pub plugin: Option<PathBuf>,
+    /// Save the results by name instead of printing them; bf16 is saved as f32
+    #[arg(short, long, value_name = "OUT.npz")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct OpOptions {
+    /// An attribute: a number, true or false, a word, or a list
+    #[arg(long = "attr", value_name = "NAME=VALUE")]
+    pub attributes: Vec<String>,
+    #[command(flatten)]
+    pub mode: Mode,
+}
+
+#[derive(Args)]
+pub struct Mode {
+    /// Random bits from plain integer ops, or from stablehlo.rng_bit_generator; the results are identical
+    #[arg(long, default_value = "fused", value_parser = PossibleValuesParser::new(["fused", "native"]).try_map(|mode| mode.parse::<Emit>()))]
+    pub emit: Emit,
+}
+
+impl OpOptions {
+    pub fn op(&self, name: &str) -> Result<Op> {
+        let mut op = Op::new(name).emit(self.mode.emit);
+        for attribute in &self.attributes {
+            let Some((name, value)) = attribute.split_once('=') else {
+                bail!("--attr takes NAME=VALUE, got {}", quoted(attribute));
+            };
+            let name = name.trim();
+            if op.get(name).is_some() {
+                bail!("the attribute {} is given twice", quoted(name));
+            }
+            let value: Value =
+                value.parse().with_context(|| format!("attribute {}", quoted(name)))?;
+            op = op.attr(name, value);
+        }
+        Ok(op)
+    }
+}
+
+/// A negative seed is its 64 bits in two's complement.
+fn seed(text: &str) -> Result<u64, &'static str> {
+    let parsed = text.parse().or_else(|_| text.parse().map(i64::cast_unsigned));
+    parsed.map_err(|_| "expected an integer of 64 bits")
+}
+
+/// Lets a shell complete op names. Parsing does without this, to give its own message for a slip.
+pub fn with_op_names(command: clap::Command, registry: &Registry) -> clap::Command {
+    let names = PossibleValuesParser::new(registry.signatures().map(|signature| signature.name()));
+    let complete = |subcommand: clap::Command| {
+        subcommand.mut_args(|argument| match argument.get_id() == "op" {
+            true => argument.value_parser(names.clone()),
+            false => argument,
+        })
+    };
+    command.mut_subcommands(complete)
+}

@@ -1,0 +1,47 @@
+//! An INPUT of `run`. Its type is known before its values are read, so that a run too large for
+//! memory is refused before it takes any.
+
+use crate::npy::NpyReader;
+use anyhow::{Context, Result, bail};
+use randhlo::{Array, TensorType, hlo::quoted};
+use std::path::Path;
+
+pub enum Input {
+    File { path: String, reader: NpyReader },
+    Literal { text: String, ty: TensorType },
+    Ready(Array),
+}
+
+impl Input {
+    pub fn open(text: &str) -> Result<Self> {
+        let is_file = Path::new(text).exists() || text.ends_with(".npy");
+        match text.split_once('=') {
+            _ if is_file => {
+                let reader = NpyReader::open(Path::new(text)).with_context(|| cannot_read(text))?;
+                Ok(Self::File { path: text.to_owned(), reader })
+            }
+            Some((ty, _)) => Ok(Self::Literal { text: text.to_owned(), ty: ty.parse()? }),
+            None => bail!("{} is neither a file nor a literal like 4x8xf32=1", quoted(text)),
+        }
+    }
+
+    pub fn ty(&self) -> &TensorType {
+        match self {
+            Self::File { reader, .. } => reader.ty(),
+            Self::Literal { ty, .. } => ty,
+            Self::Ready(array) => array.ty(),
+        }
+    }
+
+    pub fn read(self) -> Result<Array> {
+        match self {
+            Self::File { path, reader } => reader.read().with_context(|| cannot_read(&path)),
+            Self::Literal { text, .. } => Ok(text.parse()?),
+            Self::Ready(array) => Ok(array),
+        }
+    }
+}
+
+fn cannot_read(path: &str) -> String {
+    format!("cannot read {path}")
+}

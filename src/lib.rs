@@ -1,0 +1,37 @@
+//! Lowers random ops and dropout to StableHLO.
+//!
+//! ```
+//! use randhlo::{Op, Registry};
+//!
+//! let op = Op::new("Dropout").attr("drop_prob", 0.25);
+//! let lowered = randhlo::lower(&Registry::standard(), &op, &["4x8xf32".parse()?])?;
+//! assert!(lowered.text().contains("func.func public @main"));
+//! # Ok::<_, randhlo::Error>(())
+//! ```
+//!
+//! | To | Use | Example |
+//! |---|---|---|
+//! | get one op as a module | [`lower`] | `examples/lower.rs` |
+//! | lower into your own melior context | [`Embedding`] | `examples/embed.rs` |
+//! | add an op | [`rules`] | `examples/custom_rule.rs` |
+//! | run a module on a PJRT plugin | [`runtime`] | `examples/lower.rs` |
+//! | draw the same bits on the host | [`host`] | |
+
+mod array;
+mod embedding;
+pub mod host;
+mod lowered;
+pub mod runtime;
+
+pub use array::{Array, Element};
+pub use embedding::Embedding;
+pub use hlo::{DType, TensorType};
+pub use lowered::{Lowered, lower};
+pub use rules::{Emit, Error, ErrorKind, Op, Registry, Result, Value};
+
+/// The melior release whose types appear in this crate's API.
+pub use melior;
+/// The typed StableHLO builder.
+pub use randhlo_hlo as hlo;
+/// What you need to write a rule.
+pub use randhlo_rules as rules;

@@ -1,0 +1,87 @@
+//! One op as a module of its own.
+
+use crate::{
+    Op, Registry, Result, TensorType,
+    hlo::{self, ModuleBuilder, Visibility},
+    rules::{Key, Signature},
+};
+use melior::ir::{Attribute, BlockLike, Location, Module, operation::OperationMutLike};
+
+type Ports = Vec<(&'static str, TensorType)>;
+
+/// A module whose public `@main` computes one op.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lowered {
+    text: String,
+    operands: Ports,
+    results: Ports,
+}
+
+impl Lowered {
+    /// The module as MLIR text, with the StableHLO ops in generic form.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The name and type of each argument of `@main`.
+    pub fn operands(&self) -> &[(&'static str, TensorType)] {
+        &self.operands
+    }
+
+    /// The name and type of each result of `@main`.
+    pub fn results(&self) -> &[(&'static str, TensorType)] {
+        &self.results
+    }
+}
+
+/// Lowers `op` on operands of the given types. A key that is left out is a `2x2xi32`.
+///
+/// ```
+/// # use randhlo::{Op, Registry};
+/// let op = Op::new("RngBitGenerator").attr("shape", [2, 3]).attr("dtype", "ui64");
+/// let lowered = randhlo::lower(&Registry::standard(), &op, &[])?;
+/// assert_eq!(lowered.results()[0], ("bits", "2x3xui64".parse()?));
+/// # Ok::<_, randhlo::Error>(())
+/// ```
+pub fn lower(registry: &Registry, op: &Op, operands: &[TensorType]) -> Result<Lowered> {
+    let signature = registry.signature(op.name())?;
+    let mut operands = operands.to_vec();
+    if signature.lacks_key(op, &operands) {
+        operands.push(Key::default_type());
+    }
+    let names = signature.operand_names(operands.len()).map_err(|error| error.within(op.name()))?;
+
+    let context = hlo::context();
+    let location = Location::name(&context, signature.name(), Location::unknown(&context));
+    let module = Module::new(location);
+    let mut results = vec![];
+    let mut builder = ModuleBuilder::new(&context, &module);
+    builder.function("main", Visibility::Public, &operands, location, |builder, operands| {
+        let named = registry.apply(op, builder, operands)?;
+        results = named.iter().map(|(name, tensor)| (*name, tensor.ty().clone())).collect();
+        Result::<_>::Ok(named.into_iter().map(|(_, tensor)| tensor).collect())
+    })?;
+
+    let operands: Ports = names.into_iter().zip(operands).collect();
+    if let Some(aliases) = aliases(signature, &operands, &results) {
+        let mut main = module.body().first_operation_mut().expect("the module starts with @main");
+        main.set_attribute(
+            "arg_attrs",
+            Attribute::parse(&context, &aliases).expect("it holds only numbers"),
+        );
+    }
+    Ok(Lowered { text: hlo::print(&module), operands, results })
+}
+
+/// The `arg_attrs` that let XLA update donated operands in place, if the op has such operands.
+fn aliases(signature: &Signature, operands: &Ports, results: &Ports) -> Option<String> {
+    let alias = |operand: &(&str, TensorType)| {
+        signature.results().iter().find(|port| port.name == operand.0 && port.is_in_place)?;
+        let index = results.iter().position(|result| result == operand)?;
+        Some(format!("tf.aliasing_output = {index} : i32"))
+    };
+    let dictionaries: Vec<_> =
+        operands.iter().map(|operand| alias(operand).unwrap_or_default()).collect();
+    let any = dictionaries.iter().any(|entry| !entry.is_empty());
+    any.then(|| format!("[{{{}}}]", dictionaries.join("}, {")))
+}

@@ -1,0 +1,135 @@
+use super::{
+    Result,
+    api::{self, Api},
+    ffi::{self, Handle},
+    find_plugin,
+};
+use std::{
+    fmt,
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+/// A connection to a plugin's devices. A clone is the same client; buffers and executables keep it
+/// alive.
+#[derive(Clone)]
+pub struct Client(pub(super) Arc<Connection>);
+
+pub(super) struct Connection {
+    pub api: Api,
+    pub handle: Handle,
+    pub devices: Vec<Handle>,
+    pub live_buffers: AtomicUsize,
+}
+
+// SAFETY: a PJRT client may be used from any thread, and the table of functions never changes.
+unsafe impl Send for Connection {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Connection {}
+
+impl Client {
+    /// A client of the plugin that [`find_plugin`] finds.
+    pub fn new() -> Result<Self> {
+        Self::with_plugin(&find_plugin(None)?, &[])
+    }
+
+    /// A client of the plugin at `path`. The CPU plugin takes the option `cpu_device_count`.
+    pub fn with_plugin(path: &Path, options: &[(&str, i64)]) -> Result<Self> {
+        let api = Api::load(&find_plugin(Some(path))?)?;
+        let named_value = |&(name, int64_value): &(&str, i64)| ffi::NamedValue {
+            name: name.as_ptr(),
+            name_size: name.len(),
+            r#type: ffi::NAMED_VALUE_INT64,
+            int64_value,
+            value_size: 1,
+            ..Default::default()
+        };
+        let options: Vec<_> = options.iter().map(named_value).collect();
+        let create = ffi::ClientCreate {
+            create_options: options.as_ptr(),
+            num_options: options.len(),
+            ..Default::default()
+        };
+        // SAFETY: the options and their names outlive the call.
+        let handle = unsafe { api.call(create) }?.client;
+        let mut connection = Connection { api, handle, devices: vec![], live_buffers: 0.into() };
+        // SAFETY: the client is live, and owns the list that it returns.
+        connection.devices = unsafe {
+            let listed = api.call(ffi::ClientDevices { client: handle, ..Default::default() })?;
+            api::slice(listed.addressable_devices, listed.num_addressable_devices).to_vec()
+        };
+        if connection.devices.is_empty() {
+            return Err(super::Error::PluginUnusable {
+                path: path.to_owned(),
+                reason: "it has no device".into(),
+            });
+        }
+        Ok(Self(Arc::new(connection)))
+    }
+
+    /// The devices. There is at least one.
+    pub fn devices(&self) -> Vec<Device> {
+        (0..self.0.devices.len()).map(|index| Device { client: self.clone(), index }).collect()
+    }
+
+    /// The first device.
+    pub fn default_device(&self) -> Device {
+        Device { client: self.clone(), index: 0 }
+    }
+
+    /// How many of this client's buffers have not been dropped or donated.
+    pub fn live_buffers(&self) -> usize {
+        self.0.live_buffers.load(Ordering::Relaxed)
+    }
+}
+
+impl PartialEq for Client {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Client").field("devices", &self.0.devices.len()).finish()
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        // SAFETY: everything made from the client holds it, so none of that is left.
+        let _ = unsafe {
+            self.api.call(ffi::ClientDestroy { client: self.handle, ..Default::default() })
+        };
+    }
+}
+
+/// One device of a [`Client`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct Device {
+    client: Client,
+    index: usize,
+}
+
+impl Device {
+    /// The client that it belongs to.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// Its place in [`Client::devices`].
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    pub(super) fn api(&self) -> Api {
+        self.client.0.api
+    }
+
+    pub(super) fn handle(&self) -> Handle {
+        self.client.0.devices[self.index]
+    }
+}
