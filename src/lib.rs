@@ -20,6 +20,7 @@
 mod array;
 mod embedding;
 pub mod host;
+pub mod kv_cache;
 mod lowered;
 pub mod runtime;
 

@@ -4,9 +4,12 @@
 //! results. Most users want the `randhlo` crate, which re-exports this one.
 
 mod bits;
+mod cache;
 mod dropout;
 mod error;
 mod registry;
+mod samplers;
+mod sparse;
 
 pub use bits::Key;
 pub use error::{Error, ErrorKind, Result};
@@ -18,7 +21,8 @@ pub use registry::{
 impl Registry {
     /// Every rule that randhlo ships.
     pub fn standard() -> Self {
-        let families = [dropout::rules(), bits::rules()];
+        let families =
+            [dropout::rules(), bits::rules(), samplers::rules(), cache::rules(), sparse::rules()];
         let mut registry = Self::new();
         for rule in families.into_iter().flatten() {
             registry.register(rule).expect("the standard rules are well formed");

@@ -1,4 +1,10 @@
 //! The integration tests, as one program because each links MLIR. A folder or file per subject.
 
 mod bits;
+mod cache;
+mod cipher;
+mod legalize;
+mod plugins;
+mod samplers;
+mod sparse;
 mod support;

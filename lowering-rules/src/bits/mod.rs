@@ -1,5 +1,6 @@
 //! The generators: keys, the two block ciphers, and the streams of bits that XLA defines on them.
 
+mod cipher;
 pub(crate) mod counter;
 mod key;
 pub(crate) mod lanes;
@@ -21,7 +22,7 @@ pub(crate) fn rules() -> Vec<Rule> {
             .attribute(dtype.with_default(DType::U32))
             .result("bits", "the random bits")
             .draws();
-    vec![Rule::new(generator, rng_bit_generator)]
+    [vec![Rule::new(generator, rng_bit_generator)], cipher::rules()].concat()
 }
 
 fn rng_bit_generator<'b>(op: &Call<'b>) -> Result<Results<'b>> {

@@ -1,0 +1,5 @@
+use crate::Rule;
+
+pub(crate) fn rules() -> Vec<Rule> {
+    vec![]
+}
