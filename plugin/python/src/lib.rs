@@ -1,1 +1,63 @@
-//! A front door.
+//! The extension module `randhlo._native`. Only text crosses, so its MLIR never meets jaxlib's.
+
+use pyo3::{create_exception, exceptions::PyValueError, prelude::*};
+use randhlo::{Op, Registry, TensorType};
+use std::sync::LazyLock;
+
+static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::standard);
+
+create_exception!(randhlo, Error, PyValueError, "An op or a module cannot be lowered.");
+
+/// The name, shape and element type of each operand or result.
+type Ports = Vec<(&'static str, Vec<usize>, &'static str)>;
+
+fn ports(ports: &[(&'static str, TensorType)]) -> Ports {
+    ports.iter().map(|(name, ty)| (*name, ty.shape().to_vec(), ty.dtype().name())).collect()
+}
+
+/// Runs `work` while other Python threads go on.
+fn detached<T: Send>(py: Python, work: impl Send + FnOnce() -> randhlo::Result<T>) -> PyResult<T> {
+    py.detach(work).map_err(|error| Error::new_err(error.to_string()))
+}
+
+/// One op's module, operands and results. Types and values are written as on the command line.
+#[pyfunction]
+fn lower(
+    py: Python,
+    name: &str,
+    types: Vec<String>,
+    attributes: Vec<(String, String)>,
+    emit: &str,
+) -> PyResult<(String, Ports, Ports)> {
+    detached(py, || {
+        let mut op = Op::new(name).emit(emit.parse()?);
+        for (name, value) in attributes {
+            let value = value.parse::<randhlo::Value>().map_err(|error| error.within(&name))?;
+            op = op.attr(name, value);
+        }
+        let types: Vec<TensorType> = types.iter().map(|ty| ty.parse()).collect::<Result<_, _>>()?;
+        let lowered = randhlo::lower(&REGISTRY, &op, &types)?;
+        Ok((lowered.text().to_owned(), ports(lowered.operands()), ports(lowered.results())))
+    })
+}
+
+/// The name of every op.
+#[pyfunction]
+fn ops() -> Vec<&'static str> {
+    REGISTRY.signatures().map(|signature| signature.name()).collect()
+}
+
+/// Whether the op's last operand is a key.
+#[pyfunction]
+fn takes_key(py: Python, name: &str) -> PyResult<bool> {
+    detached(py, || Ok(REGISTRY.signature(name)?.has_key()))
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{Error, lower, ops, takes_key};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,13 @@
+from collections.abc import Sequence
+
+_Ports = list[tuple[str, list[int], str]]
+
+VERSION: str
+
+class Error(ValueError): ...
+
+def lower(
+    name: str, types: Sequence[str], attributes: Sequence[tuple[str, str]], emit: str
+) -> tuple[str, _Ports, _Ports]: ...
+def ops() -> list[str]: ...
+def takes_key(name: str) -> bool: ...

@@ -1,0 +1,62 @@
+"""An op with its attributes, and Python's values and types written as on the command line."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, Self
+
+import numpy as np
+
+Emit = Literal["fused", "native"]
+
+
+class Shaped(Protocol):
+    """An array, or something like `jax.ShapeDtypeStruct`."""
+
+    @property
+    def shape(self) -> tuple[Any, ...]: ...
+
+    @property
+    def dtype(self) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Op:
+    """The values are text, so that 1, 1.0 and True, or 0.0 and -0.0, never share a cache entry."""
+
+    name: str
+    attributes: tuple[tuple[str, str], ...]
+    emit: Emit
+
+    @classmethod
+    def of(cls, name: str, attributes: Mapping[str, object], emit: Emit) -> Self:
+        texts = ((key, _value_text(key, value)) for key, value in attributes.items())
+        return cls(name, tuple(sorted(texts)), emit)
+
+    def __str__(self) -> str:
+        return " ".join([self.name, *(f"{key}={value}" for key, value in self.attributes)])
+
+
+def type_text(ty: str | Shaped) -> str:
+    if isinstance(ty, str):
+        return ty
+    if not (hasattr(ty, "shape") and hasattr(ty, "dtype")):
+        raise TypeError(f"a type is text like '4x8xf32', or has a shape and a dtype; got {ty!r}")
+    sizes = (str(size) if isinstance(size, int | np.integer) else "?" for size in ty.shape)
+    return f"{ty.dtype}[{','.join(sizes)}]"
+
+
+def _value_text(name: str, value: object) -> str:
+    match value:
+        case bool() | str():
+            return str(value)
+        case int():
+            return repr(int(value))
+        case float():
+            return repr(float(value))
+        case list() | tuple() | range():
+            return f"[{','.join(_value_text(name, item) for item in value)}]"
+        case np.dtype() | type():
+            return np.dtype(value).name
+        case _ if hasattr(value, "__array__"):
+            return _value_text(name, np.asarray(value).tolist())
+    raise TypeError(f"`{name}` must be a number, a flag, a word, a dtype or a list, got {value!r}")

@@ -1,0 +1,62 @@
+"""A rule's module, and how it joins the one that JAX is building."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import func
+from jax.interpreters import mlir
+
+from randhlo import _native
+from randhlo._op import Op, Shaped, type_text
+
+_DTYPES = {
+    "i1": np.dtype(bool),
+    "bf16": np.dtype(jnp.bfloat16),
+    **{f"f{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
+    **{f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"ui{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
+}
+
+
+@dataclass(frozen=True)
+class Port:
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+@dataclass(frozen=True)
+class Module:
+    text: str
+    operands: tuple[Port, ...]
+    results: tuple[Port, ...]
+
+
+def module(op: Op, operands: Sequence[Shaped]) -> Module:
+    return _module(op, tuple(type_text(operand) for operand in operands))
+
+
+@functools.lru_cache(maxsize=512)
+def _module(op: Op, types: tuple[str, ...]) -> Module:
+    text, *sides = _native.lower(op.name, types, op.attributes, op.emit)
+    operands, results = (
+        tuple(Port(name, tuple(shape), _DTYPES[dtype]) for name, shape, dtype in side)
+        for side in sides
+    )
+    if len(operands) > len(types):
+        raise _native.Error(f"{op.name}: its last operand must be a key")
+    return Module(text, operands, results)
+
+
+def emit_call(context: mlir.LoweringRuleContext, *operands: ir.Value, op: Op) -> list[ir.Value]:
+    """A lowering rule. JAX runs it once for all the equal calls in a module."""
+    host = context.module_context
+    guest = ir.Module.parse(module(op, context.avals_in).text)
+    types = ir.SymbolTable(guest.operation)["main"].type.results
+    symbol = mlir.merge_mlir_modules(host.module, f"randhlo_{op.name}", guest, host.symbol_table)
+    return list(func.CallOp(types, ir.FlatSymbolRefAttr.get(symbol), operands).results)
