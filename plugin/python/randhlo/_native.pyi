@@ -1,6 +1,7 @@
 from collections.abc import Sequence
+from typing import TypeAlias
 
-_Ports = list[tuple[str, list[int], str]]
+_Ports: TypeAlias = list[tuple[str, list[int], str]]
 
 VERSION: str
 
