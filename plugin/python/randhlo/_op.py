@@ -1,7 +1,7 @@
 """An op with its attributes, and Python's values and types written as on the command line."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
@@ -31,6 +31,18 @@ class Op:
     def of(cls, name: str, attributes: Mapping[str, object], emit: Emit) -> Self:
         texts = ((key, _value_text(key, value)) for key, value in attributes.items())
         return cls(name, tuple(sorted(texts)), emit)
+
+    def get(self, attribute: str) -> str | None:
+        return dict(self.attributes).get(attribute)
+
+    def named(self, name: str) -> Self:
+        """Another op with the same attributes."""
+        return replace(self, name=name)
+
+    def changed(self, **attributes: object) -> Self:
+        """The op with these attributes set, or left out where the value is None."""
+        merged = {**dict(self.attributes), **attributes}
+        return self.of(self.name, {k: v for k, v in merged.items() if v is not None}, self.emit)
 
     def __str__(self) -> str:
         return " ".join([self.name, *(f"{key}={value}" for key, value in self.attributes)])

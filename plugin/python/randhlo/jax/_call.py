@@ -1,29 +1,99 @@
-"""Any rule, by name."""
+"""Any rule, by name, and the way from Python's values to its operands and attributes."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import jax
-from jax.extend.core import Primitive
-from jax.interpreters import mlir
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
 
+from randhlo import _native
 from randhlo._op import Emit, Op
-from randhlo.jax._module import emit_call, module
+from randhlo.jax import _gradients
+from randhlo.jax._primitive import bind
 
-rule_p = Primitive("randhlo")
-rule_p.multiple_results = True
-rule_p.def_abstract_eval(
-    lambda *avals, op: [jax.core.ShapedArray(r.shape, r.dtype) for r in module(op, avals).results]
-)
-mlir.register_lowering(rule_p, emit_call)
-
-
-@functools.partial(jax.jit, static_argnums=0, inline=True)
-def _apply(op: Op, *operands: Any) -> Any:
-    return rule_p.bind(*operands, op=op)
+_gradients.register()
 
 
 def call(op: str, /, *operands: Any, emit: Emit = "fused", **attrs: object) -> Any:
-    """Runs a rule. Returns its results as a tuple, or the result if it has only one."""
-    results = _apply(Op.of(op, attrs, emit), *operands)
+    """Runs any rule, inside or outside `jit`.
+
+    Returns the results as a tuple, or the result if there is only one. A random op's last operand
+    is a JAX key or a randhlo key, and its last result is the randhlo key for the next draw.
+    """
+    results = run(op, operands, {**attrs, "emit": emit})
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def draw(
+    name: str,
+    key: Any,
+    operands: tuple[Any, ...],
+    parameters: Mapping[str, Any],
+    attrs: Mapping[str, Any],
+) -> Array:
+    """The first result of a random op. Parameters go as attributes if they are all host numbers,
+    so that they are checked, and else as operands."""
+    if repeated := parameters.keys() & attrs.keys():
+        raise TypeError(f"{name}: `{min(repeated)}` is given twice")
+    if all(map(is_host_number, parameters.values())):
+        return run(name, (*operands, key), {**parameters, **attrs}, count=1)[0]
+    return run(name, (*operands, *parameters.values(), key), attrs, count=1)[0]
+
+
+def is_host_number(value: object) -> bool:
+    return not isinstance(value, Array | list | tuple) and np.ndim(value) == 0  # type: ignore[arg-type]
+
+
+def run(
+    name: str, operands: tuple[Any, ...], attrs: Mapping[str, Any], count: int | None = None
+) -> list[Array]:
+    """The first `count` results. Only those are computed."""
+    attrs = dict(attrs)
+    emit = attrs.pop("emit", "fused")
+    try:
+        op = Op.of(name, attrs, emit)
+    except jax.errors.TracerArrayConversionError:
+        traced = (key for key, value in attrs.items() if _is_traced(value))
+        raise TypeError(
+            f"{name}: the attribute `{next(traced)}` is traced; make it a static argument or, "
+            "if it is a parameter, pass it as an operand"
+        ) from None
+    results: list[Array] = _run(op, count, *(_array(name, operand) for operand in operands))
+    return results
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1), inline=True)
+def _run(op: Op, count: int | None, *operands: Any) -> list[Array]:
+    if _native.takes_key(op.name) and operands:
+        operands = (*operands[:-1], _state(operands[-1]))
+    return bind(op, *map(jnp.asarray, operands))[:count]
+
+
+def _state(key: Any) -> Any:
+    """A JAX key's words, then zeros for the counter. Anything else is for the rule to check."""
+    if jnp.issubdtype(jnp.result_type(key), jax.dtypes.prng_key):
+        if key.shape:
+            raise _native.Error(
+                f"expected one key, got {jax.typeof(key)}; use jax.vmap for several"
+            )
+        key = jax.random.key_data(key)
+    elif (jnp.shape(key), jnp.result_type(key)) != ((2,), np.uint32):
+        return key
+    return jnp.pad(key, (0, 4 - key.size)).view(np.int32).reshape(2, 2)
+
+
+def _array(name: str, operand: Any) -> Any:
+    """Refuses the 64-bit keys and hashes that JAX would silently cut in half."""
+    if isinstance(operand, list | tuple):
+        return jnp.asarray(operand)
+    is_wide = isinstance(operand, np.ndarray | np.generic) and operand.dtype == np.uint64
+    if is_wide and not jax.config.read("jax_enable_x64"):
+        raise _native.Error(f"{name}: a uint64 operand needs jax_enable_x64")
+    return operand
+
+
+def _is_traced(value: object) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))

@@ -36,6 +36,14 @@ class Module:
     operands: tuple[Port, ...]
     results: tuple[Port, ...]
 
+    @property
+    def operand_names(self) -> list[str]:
+        return [port.name for port in self.operands]
+
+    @property
+    def result_names(self) -> list[str]:
+        return [port.name for port in self.results]
+
 
 def module(op: Op, operands: Sequence[Shaped]) -> Module:
     return _module(op, tuple(type_text(operand) for operand in operands))
@@ -49,7 +57,7 @@ def _module(op: Op, types: tuple[str, ...]) -> Module:
         for side in sides
     )
     if len(operands) > len(types):
-        raise _native.Error(f"{op.name}: its last operand must be a key")
+        raise _native.Error(f"{op.name}: its last operand must be a key, got ({', '.join(types)})")
     return Module(text, operands, results)
 
 

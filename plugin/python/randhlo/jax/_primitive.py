@@ -1,0 +1,109 @@
+"""The one JAX primitive behind every rule: its types, its lowering and `vmap`."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.core import ShapedArray
+from jax.extend.core import Primitive
+from jax.interpreters import batching, mlir
+from jax.sharding import PartitionSpec
+
+from randhlo._native import Error
+from randhlo._op import Op
+from randhlo.jax._module import Port, emit_call, module
+
+rule_p = Primitive("randhlo")
+rule_p.multiple_results = True
+
+
+def bind(op: Op, *operands: Any) -> list[Array]:
+    """Runs `op`. Inside `shard_map`, its results vary over every axis that an operand does."""
+    varying = [jax.typeof(operand).manual_axis_type.varying for operand in operands]
+    every = frozenset().union(*varying)
+    operands = tuple(
+        operand if own == every else jax.lax.pcast(operand, tuple(every - own), to="varying")
+        for operand, own in zip(operands, varying, strict=True)
+    )
+    return list(rule_p.bind(*operands, op=op))
+
+
+def _result_types(*avals: ShapedArray, op: Op) -> list[ShapedArray]:
+    lowered = module(op, avals)
+    for result in lowered.results:
+        if jax.dtypes.canonicalize_dtype(result.dtype) != result.dtype:
+            raise Error(f"{op.name}: `{result.name}` is {result.dtype}, which needs jax_enable_x64")
+    operands = dict(zip(lowered.operand_names, avals, strict=True))
+    mesh = max((aval.sharding.mesh for aval in avals), key=lambda mesh: not mesh.empty)
+    return [
+        ShapedArray(
+            result.shape,
+            result.dtype,
+            sharding=jax.NamedSharding(mesh, PartitionSpec(*_partitions(result, operands))),
+            manual_axis_type=avals[0].manual_axis_type,
+        )
+        for result in lowered.results
+    ]
+
+
+def _partitions(result: Port, operands: dict[str, ShapedArray]) -> list[Any]:
+    """On a mesh with explicit axes, a result is split like the operand that it stems from."""
+    alike = [
+        aval for name, aval in operands.items() if name != "key" and aval.shape == result.shape
+    ]
+    source = operands.get("x" if result.name == "mask" else result.name, next(iter(alike), None))
+    if source is None:
+        return []
+
+    def parts(axes: str | tuple[str, ...] | None) -> int:
+        names = (axes,) if isinstance(axes, str) else axes or ()
+        return math.prod(source.sharding.mesh.shape[name] for name in names)
+
+    pairs = zip(result.shape, source.sharding.spec, strict=False)
+    return [axes if size % parts(axes) == 0 else None for size, axes in pairs]
+
+
+def _batch(
+    operands: Sequence[Array], axes: Sequence[int | None], *, op: Op
+) -> tuple[list[Array], list[int]]:
+    """A loop, since a draw's values depend on its shape. Each device loops over its own rows."""
+    mapped = {
+        i: jnp.moveaxis(operands[i], axis, 0) for i, axis in enumerate(axes) if axis is not None
+    }
+    shared = {i: operand for i, operand in enumerate(operands) if i not in mapped}
+
+    def loop(mapped: dict[int, Array], shared: dict[int, Array]) -> Any:
+        return jax.lax.map(lambda row: bind(op, *jax.tree.leaves(row | shared)), mapped)
+
+    sharding = jax.typeof(next(iter(mapped.values()))).sharding
+    if (split := sharding.spec[0]) is not None:
+        rows = PartitionSpec(split)
+        loop = jax.shard_map(
+            loop,
+            mesh=sharding.mesh,
+            in_specs=(rows, PartitionSpec()),
+            out_specs=rows,
+            axis_names={split} if isinstance(split, str) else set(split),
+        )
+    results = loop(mapped, shared)
+    return results, [0] * len(results)
+
+
+@functools.partial(jax.jit, static_argnames="op")
+def _run(*operands: Any, op: Op) -> Any:
+    return rule_p.bind(*operands, op=op)
+
+
+def _run_eagerly(*operands: Any, op: Op) -> Any:
+    with jax.disable_jit(False):
+        return _run(*operands, op=op)
+
+
+rule_p.def_impl(_run_eagerly)
+rule_p.def_abstract_eval(_result_types)
+mlir.register_lowering(rule_p, emit_call)
+batching.primitive_batchers[rule_p] = _batch
