@@ -26,6 +26,8 @@ use DType::*;
 impl DType {
     /// Every element type.
     pub const ALL: &[Self] = &[Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64];
+    /// Every element type but `Bool`.
+    pub const NUMBERS: &[Self] = &[I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64];
     /// The signed and unsigned integer types.
     pub const INTEGERS: &[Self] = &[I8, I16, I32, I64, U8, U16, U32, U64];
     /// The unsigned integer types.

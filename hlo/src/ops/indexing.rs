@@ -46,6 +46,15 @@ impl<'b> Tensor<'b> {
         self.builder().emit(op.sizes("slice_sizes", &window), self.with_shape(&shape))
     }
 
+    /// The rows that `indices` name: the result has the axes of `indices`, then all but the first of
+    /// `self`. An index out of bounds is clamped, and a tensor with no row gives zeros.
+    pub fn take(self, indices: Self) -> Self {
+        match self.shape() {
+            [0, row @ ..] => self.builder().full(0, &[indices.shape(), row].concat(), self.dtype()),
+            _ => self.gather(&[0], indices.unsqueeze(indices.rank())),
+        }
+    }
+
     /// The reverse of [`Self::gather`]: replaces each element that `indices` select with
     /// `combine(old, update)`, in no fixed order. A position out of bounds is skipped.
     pub fn scatter(

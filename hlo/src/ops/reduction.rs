@@ -87,6 +87,22 @@ impl<'b> Tensor<'b> {
         self.reduce(axes, 0, |a, b| a + b)
     }
 
+    /// The running sum along `axis`, each element included. XLA turns it into a tree of sums.
+    pub fn cumsum(self, axis: usize) -> Self {
+        let builder = self.builder();
+        builder.require_one_shape("reduce_window", &[self], &[axis]);
+        let Some(&length @ 2..) = self.shape().get(axis) else { return self };
+        let window: Vec<_> =
+            (0..self.rank()).map(|it| if it == axis { length } else { 1 }).collect();
+        let padding: Vec<_> = window.iter().map(|size| [size - 1, 0]).collect();
+        let op = Op::new("reduce_window", &[self, builder.scalar(0, self.dtype())])
+            .sizes("window_dimensions", &window)
+            .attribute("padding", format!("dense<{padding:?}> : tensor<{}x2xi64>", self.rank()));
+        let scalars = [self.with_shape(&[]), self.with_shape(&[])];
+        builder.region(&scalars, Captures::Forbidden, |pair| vec![pair[0] + pair[1]]);
+        builder.emit(op.regions(1), self.ty().clone())
+    }
+
     /// Whether any element along `axes` is true.
     pub fn any(self, axes: &[usize]) -> Self {
         self.reduce(axes, 0, |a, b| a | b)

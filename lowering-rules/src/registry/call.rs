@@ -3,7 +3,11 @@
 use super::{Emit, Op, Signature, Value, names};
 use crate::{Error, Key, Result};
 use randhlo_hlo::{Builder, DType, Tensor, TensorType, quoted};
-use std::{cell::Cell, collections::HashMap, fmt::Display};
+use std::{
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    fmt::Display,
+};
 
 /// A number that came as an attribute or as an operand.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +28,8 @@ pub struct Call<'b> {
     operands: HashMap<&'static str, Tensor<'b>>,
     attributes: HashMap<&'static str, Value>,
     key_is_taken: Cell<bool>,
+    /// The size of each axis that [`Self::shaped`] has met, and the operand that set it.
+    pub(super) named_axes: RefCell<HashMap<&'static str, (usize, &'static str)>>,
 }
 
 impl<'b> Call<'b> {
@@ -41,6 +47,7 @@ impl<'b> Call<'b> {
             operands: names.into_iter().zip(operands.iter().copied()).collect(),
             attributes: HashMap::new(),
             key_is_taken: Cell::new(false),
+            named_axes: RefCell::default(),
         };
         for port in signature.operands() {
             let accepted = port.dtypes.contains(&call.operand(port.name)?.dtype());

@@ -1,5 +1,6 @@
 //! Rules by name, and the checks around each call of one.
 
+mod agreement;
 mod attribute;
 mod call;
 mod names;

@@ -25,6 +25,7 @@ impl Port {
     pub fn dtypes_in_words(&self) -> String {
         match self.dtypes {
             DType::ALL => "any type".into(),
+            DType::NUMBERS => "any integer or float type".into(),
             DType::INTEGERS => "any integer type".into(),
             dtypes => alternatives(dtypes),
         }
