@@ -3,6 +3,7 @@
 mod bits;
 mod cache;
 mod cipher;
+mod dropout;
 mod legalize;
 mod plugins;
 mod samplers;

@@ -18,6 +18,8 @@ pub struct Key<'b> {
     operand: Tensor<'b>,
     /// `U64`: the cipher's key, the counter and, for Philox, maybe the counter's high half.
     state: Tensor<'b>,
+    /// Whether the state is no longer the operand's.
+    has_changed: bool,
     algorithm: RngAlgorithm,
     emit: Emit,
 }
@@ -50,12 +52,15 @@ impl<'b> Key<'b> {
             DType::U64 => operand,
             _ => operand.reshape(&[2, 2]).bitcast(DType::U64),
         };
-        Ok(Self { operand, state, algorithm, emit })
+        Ok(Self { operand, state, has_changed: false, algorithm, emit })
     }
 
     /// The state, in the type that it came in.
     pub fn into_tensor(self) -> Tensor<'b> {
-        self.state.bitcast(self.operand.dtype()).reshape(self.operand.shape())
+        match self.has_changed {
+            true => self.state.bitcast(self.operand.dtype()).reshape(self.operand.shape()),
+            false => self.operand,
+        }
     }
 
     /// The generator.
@@ -77,7 +82,7 @@ impl<'b> Key<'b> {
 
     /// A key of the same kind with another state.
     pub(crate) fn with_state(&self, state: Tensor<'b>) -> Self {
-        Self { state, ..*self }
+        Self { state, has_changed: true, ..*self }
     }
 
     /// The key after `blocks` blocks.

@@ -35,6 +35,37 @@ impl Lanes {
         Self { shape: shape.to_vec(), axis: view.len() - 1, view, count }
     }
 
+    /// randhlo's layout for packed masks and for `random_bits`, which docs/dropout.md fixes for good.
+    ///
+    /// An outer axis keeps the inner loop vectorised, and the last such axis leaves the batch free
+    /// to be sharded.
+    pub fn outer(shape: &[usize], count: usize) -> Self {
+        const LONG_RUN: usize = 64;
+        let pads_little = |&axis: &usize| 5 * shape[axis].next_multiple_of(8) <= 6 * shape[axis];
+        let mut axes = (0..shape.len()).filter(pads_little);
+        let has_long_run = |&axis: &usize| shape[axis + 1..].iter().product::<usize>() >= LONG_RUN;
+        let (view, axis) = match axes.clone().rfind(has_long_run).or(axes.next()) {
+            Some(axis) => (shape.to_vec(), axis),
+            None => (vec![shape.iter().product()], 0),
+        };
+        Self { shape: shape.to_vec(), view, axis, count }
+    }
+
+    /// The number of lanes.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Whether the last group is short.
+    pub fn is_padded(&self) -> bool {
+        !self.view[self.axis].is_multiple_of(self.count)
+    }
+
+    /// Whether a lane's elements lie in runs so short that a loop over the tensor cannot vectorise.
+    pub fn has_short_runs(&self) -> bool {
+        self.view[self.axis + 1..].iter().product::<usize>() < 16
+    }
+
     /// The shape of a plane.
     pub fn cells(&self) -> Vec<usize> {
         let mut cells = self.view.clone();
@@ -54,19 +85,34 @@ impl Lanes {
         }
     }
 
-    /// The `Bool` tensor whose lane `i` is bit `i` of each of the `U8` `cells`.
-    pub fn unpack<'b>(&self, cells: Tensor<'b>) -> Tensor<'b> {
-        let mut split = self.cells();
-        split.insert(self.axis + 1, self.count);
+    /// The inverse of [`Self::interleave`]. A short group is filled with zeros.
+    pub fn planes<'b>(&self, tensor: Tensor<'b>) -> Vec<Tensor<'b>> {
+        let size = self.view[self.axis];
+        let padding = size.next_multiple_of(self.count) - size;
+        let padded = tensor.reshape(&self.view).pad(self.axis, 0, padding, 0);
+        let split = padded.reshape(&self.split_shape());
+        (0..self.count).map(|lane| split.at(self.axis + 1, lane)).collect()
+    }
+
+    /// Bit `i` of each of the `U8` `cells`, as `Bool`, at index `i` of a new lane axis.
+    pub fn spread_bits<'b>(&self, cells: Tensor<'b>) -> Tensor<'b> {
+        let split = self.split_shape();
         let axes: Vec<_> = (0..split.len()).filter(|&axis| axis != self.axis + 1).collect();
         let lane = cells.builder().iota(&split, self.axis + 1, DType::U8);
-        self.merge((cells.broadcast_in_dim(&split, &axes) >> lane & 1).ne(0))
+        (cells.broadcast_in_dim(&split, &axes) & 1 << lane).ne(0)
     }
 
     /// Joins the lane axis to the one before it, and drops the padding.
-    fn merge<'b>(&self, split: Tensor<'b>) -> Tensor<'b> {
+    pub fn merge<'b>(&self, split: Tensor<'b>) -> Tensor<'b> {
         let mut padded = self.cells();
         padded[self.axis] *= self.count;
         split.reshape(&padded).slice(self.axis, 0..self.view[self.axis]).reshape(&self.shape)
+    }
+
+    /// A plane's shape, with the lane axis after the axis that is cut.
+    fn split_shape(&self) -> Vec<usize> {
+        let mut split = self.cells();
+        split.insert(self.axis + 1, self.count);
+        split
     }
 }

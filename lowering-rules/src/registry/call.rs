@@ -55,7 +55,7 @@ impl<'b> Call<'b> {
         }
         for attribute in signature.attributes() {
             let name = attribute.name;
-            if call.operands.contains_key(name) {
+            if attribute.is_parameter && call.operands.contains_key(name) {
                 if op.get(name).is_some() {
                     return Err(Error::input(format!(
                         "`{name}` is given both as an attribute and as an operand"

@@ -168,10 +168,11 @@ impl Signature {
 
     pub(super) fn validate(&self) -> Result<()> {
         let inputs = self.operands.iter().map(|operand| operand.name);
-        let inputs = inputs.chain(self.attributes.iter().map(|attribute| attribute.name));
+        let inputs = inputs.chain(self.parameters().map(|parameter| parameter.name));
         let inputs: Vec<_> = inputs.chain(self.has_key.then_some("key")).collect();
+        let attributes: Vec<_> = self.attributes.iter().map(|attribute| attribute.name).collect();
         let outputs: Vec<_> = self.results.iter().map(|result| result.name).collect();
-        for names in [&vec![self.name], &inputs, &outputs] {
+        for names in [&vec![self.name], &inputs, &attributes, &outputs] {
             for (index, name) in names.iter().enumerate() {
                 let is_word =
                     name.chars().all(|next| next.is_ascii_alphanumeric() || "_.".contains(next));

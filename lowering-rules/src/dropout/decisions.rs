@@ -1,0 +1,88 @@
+//! Which elements are kept: the random bits of docs/dropout.md, held to the rate's threshold.
+
+use super::{
+    Rate,
+    packed::{Packed, cells_of},
+};
+use crate::{
+    Emit, Key,
+    bits::{counter::flat_index, lanes::Lanes, words},
+};
+use randhlo_hlo::{DType, Tensor};
+
+/// True for each element that is kept.
+pub(super) enum Decisions<'b> {
+    Plain(Tensor<'b>),
+    /// As the fused form draws them: the decisions that share a random word share a byte.
+    Packed(Packed<'b>),
+}
+
+/// One decision per element of `shape`. The key advances alike for every rate.
+pub(super) fn draw<'b>(key: Key<'b>, shape: &[usize], rate: &Rate<'b>) -> (Decisions<'b>, Key<'b>) {
+    let layout = Layout::new(&key, shape, rate.random_bits());
+    let blocks = layout.blocks.cell_count();
+    if let Some(fate) = rate.certain_fate().or((blocks == 0).then_some(true)) {
+        let keep = key.builder().full(u8::from(fate), shape, DType::Bool);
+        return (Decisions::Plain(keep), key.advance(blocks));
+    }
+    if key.emit() == Emit::Native || rate.p().rank() > 0 {
+        let (bits, key) = bits_of_each_element(key, shape, &layout);
+        return (Decisions::Plain(rate.keeps(bits)), key);
+    }
+    // Comparing before the lanes are interleaved stores a byte per cell, not a word per element.
+    let cells = key.outlined("randhlo_keep", &rate.captures(), |key, captures| {
+        let rate = rate.within(key.builder(), captures);
+        let words = key.block_words(flat_index(key.builder(), &layout.blocks.cells()));
+        let keep: Vec<_> = layout.fields(&words).map(|bits| rate.keeps(bits)).collect();
+        let cells: Vec<_> = keep.chunks(layout.elements.count()).map(cells_of).collect();
+        layout.blocks.interleave(&cells)
+    });
+    (Decisions::Packed(Packed { cells, lanes: layout.elements }), key.advance(blocks))
+}
+
+/// A `U32` per element, from the key's ordinary stream.
+fn bits_of_each_element<'b>(
+    key: Key<'b>,
+    shape: &[usize],
+    layout: &Layout,
+) -> (Tensor<'b>, Key<'b>) {
+    if layout.random_bits == 32 {
+        return key.bits(shape, DType::U32);
+    }
+    let (cells, key) = key.bits(&layout.elements.cells(), DType::U64);
+    let planes: Vec<_> = layout.fields(&words::split(cells)).collect();
+    (layout.elements.interleave(&planes), key)
+}
+
+/// A cipher block serves one or more cells, and a cell serves up to eight elements.
+struct Layout {
+    blocks: Lanes,
+    elements: Lanes,
+    random_bits: u32,
+}
+
+impl Layout {
+    fn new(key: &Key, shape: &[usize], random_bits: u32) -> Self {
+        if random_bits == 32 {
+            let elements = key.lanes(shape, DType::U32);
+            return Self {
+                blocks: Lanes::consecutive(&elements.cells(), 1),
+                elements,
+                random_bits,
+            };
+        }
+        let elements = Lanes::outer(shape, 64 / random_bits as usize);
+        Self { blocks: key.lanes(&elements.cells(), DType::U64), elements, random_bits }
+    }
+
+    /// Each field of the `U32` `words`, low first, moved to the top of a word. What is left below it
+    /// is less than a step of the rate's grid, so it changes no comparison.
+    fn fields<'b>(&self, words: &[Tensor<'b>]) -> impl Iterator<Item = Tensor<'b>> {
+        let distances = (0..32).step_by(self.random_bits as usize).rev();
+        words.iter().flat_map(move |&word| {
+            distances
+                .clone()
+                .map(move |distance| if distance == 0 { word } else { word << distance })
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! Flags packed into bytes, one bit per lane.
+
+use crate::bits::lanes::Lanes;
+use randhlo_hlo::{DType, Inlining, Tensor};
+
+/// A `Bool` tensor, held as one `U8` per cell of `lanes`: bit `i` is lane `i`.
+pub(super) struct Packed<'b> {
+    pub cells: Tensor<'b>,
+    pub lanes: Lanes,
+}
+
+impl<'b> Packed<'b> {
+    pub fn new(flags: Tensor<'b>, lanes: Lanes) -> Self {
+        Self { cells: cells_of(&lanes.planes(flags)), lanes }
+    }
+
+    /// The flags, for another op to read. XLA fuses the unpacking into that op, which is free
+    /// unless it keeps the op from being vectorised.
+    pub fn flags(&self) -> Tensor<'b> {
+        match self.lanes.has_short_runs() {
+            true => self.unpack(DType::Bool),
+            false => self.lanes.merge(self.lanes.spread_bits(self.cells)),
+        }
+    }
+
+    /// The flags as `dtype`, in memory. The reshape stays outside the function, where it is free;
+    /// inside, it would make the loop divide to find each cell.
+    pub fn unpack(&self, dtype: DType) -> Tensor<'b> {
+        let split =
+            self.outlined("randhlo_unpack", |own| own.lanes.spread_bits(own.cells).cast(dtype));
+        self.lanes.merge(split)
+    }
+
+    /// The same flags in other `lanes`, with every bit of padding 0.
+    pub fn repack(self, lanes: Lanes) -> Self {
+        if lanes == self.lanes && !lanes.is_padded() {
+            return self;
+        }
+        let cells =
+            self.outlined("randhlo_pack", |own| Self::new(own.flags(), lanes.clone()).cells);
+        Self { cells, lanes }
+    }
+
+    fn outlined(&self, name: &str, body: impl FnOnce(Self) -> Tensor<'b>) -> Tensor<'b> {
+        let function =
+            |inner: &[Tensor<'b>]| vec![body(Self { cells: inner[0], lanes: self.lanes.clone() })];
+        self.cells.builder().call(name, Inlining::Never, &[self.cells], function)[0]
+    }
+}
+
+/// The bytes whose bit `i` is the `Bool` `planes[i]`.
+pub(super) fn cells_of<'b>(planes: &[Tensor<'b>]) -> Tensor<'b> {
+    let bit = |(lane, plane): (usize, &Tensor<'b>)| {
+        plane.select(plane.builder().scalar(1u8 << lane, DType::U8), 0)
+    };
+    planes.iter().enumerate().map(bit).reduce(|all, bit| all | bit).expect("a cell has lanes")
+}

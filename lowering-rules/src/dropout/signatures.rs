@@ -1,0 +1,60 @@
+//! The signatures of the ops that make or read a mask. All four take the same attributes, so a
+//! framework can pass a forward op's on to its gradient.
+
+use super::Mask;
+use crate::{Attribute, AttributeKind, Key, Signature, Value};
+use randhlo_hlo::DType;
+
+pub(super) fn dropout() -> [Signature; 2] {
+    let help = "Zeroes each element with probability p, and scales the rest by 1/(1-p)";
+    [
+        forward(Signature::new("Dropout", help), "x / (1 - p) where kept, 0 elsewhere"),
+        backward(Signature::new("DropoutBackward", "The gradient of Dropout")),
+    ]
+}
+
+pub(super) fn alpha_dropout() -> [Signature; 2] {
+    let help = "Dropout for SELU networks: keeps a mean of 0 and a variance of 1";
+    let y = "x where kept and SELU's lower limit elsewhere, shifted and scaled; 0 at p = 1";
+    [
+        forward(Signature::new("AlphaDropout", help), y),
+        backward(Signature::new("AlphaDropoutBackward", "The gradient of AlphaDropout")),
+    ]
+}
+
+fn forward(op: Signature, y: &'static str) -> Signature {
+    with_attributes(op.operand("x", DType::FLOATS, "the input"))
+        .result("y", y)
+        .result("mask", "which elements were kept; left out with mask=none")
+        .draws()
+}
+
+fn backward(op: Signature) -> Signature {
+    let algorithms = AttributeKind::Choice(Key::ALGORITHMS);
+    let algorithm = Attribute::new("algorithm", algorithms, "the forward op's; it has no effect");
+    let op = op.operand("dy", DType::FLOATS, "the gradient of y").operand(
+        "mask",
+        &[DType::U8, DType::Bool],
+        "the mask that the forward op gave",
+    );
+    with_attributes(op).attribute(algorithm.optional()).result("dx", "the gradient of x")
+}
+
+fn with_attributes(op: Signature) -> Signature {
+    use AttributeKind::{Choice, Flag, Integers, Number};
+    let drop_prob = "the probability p of dropping an element, in [0, 1]";
+    let mask = "the mask's form: flat ui8, i1, a bit per element, or no mask";
+    let random_bits = "the bits spent per element; below 32, p is rounded to as many bits";
+    let broadcast_dims = "the axes along which one decision is shared";
+    let training = "if false, the op is the identity and draws nothing";
+    op.parameter(Attribute::new("drop_prob", Number, drop_prob))
+        .attribute(Attribute::new("mask", Choice(Mask::FORMS), mask).with_default(Mask::FORMS[0]))
+        .attribute(
+            Attribute::new("random_bits", Choice(&["32", "16", "8"]), random_bits).with_default(32),
+        )
+        .attribute(
+            Attribute::new("broadcast_dims", Integers, broadcast_dims)
+                .with_default(Value::List(vec![])),
+        )
+        .attribute(Attribute::new("training", Flag, training).with_default(true))
+}
