@@ -1,0 +1,83 @@
+//! Two ways to draw a count, given its probabilities. Both return `U32`.
+
+use crate::{bits::words, samplers::source::Source};
+use randhlo_hlo::{DType, Tensor};
+
+/// The hats hold from this mean on.
+pub(super) const LARGE_MEAN: f64 = 10.0;
+/// Below [`LARGE_MEAN`], the counts past this one have a probability of 1e-18 in all.
+const LAST_SMALL_COUNT: u32 = 48;
+/// The published hats touch the probabilities, and their rounded constants cut through some.
+const HAT_MARGIN: f64 = 1.01;
+
+/// A real number in two parts, because `F32` cannot tell counts near 1e9 apart.
+#[derive(Clone, Copy)]
+pub(super) struct Count<'b> {
+    /// `U32`.
+    pub whole: Tensor<'b>,
+    pub fraction: Tensor<'b>,
+}
+
+impl<'b> Count<'b> {
+    /// A `U32` times a `U64` in units of 2^-64, to within 2^-32.
+    pub fn product(n: Tensor<'b>, fixed: Tensor<'b>, real: DType) -> Self {
+        let n = n.cast(DType::U64);
+        let [fraction, whole] = words::split(n * (fixed >> 32) + ((n * (fixed & u32::MAX)) >> 32));
+        Self { whole, fraction: fraction.cast(real) * 0.5f64.powi(32) }
+    }
+
+    pub fn whole_value(self) -> Tensor<'b> {
+        self.whole.cast(self.fraction.dtype())
+    }
+
+    pub fn value(self) -> Tensor<'b> {
+        self.whole_value() + self.fraction
+    }
+}
+
+/// The number of k >= 1 with u < P(count >= k), where `ratio(k)` is P(k) / P(k - 1).
+///
+/// The tails are summed from the far end, so that even the smallest has full precision.
+pub(super) fn inversion<'b>(source: Source<'b>, ratio: impl Fn(f64) -> Tensor<'b>) -> Tensor<'b> {
+    let mut terms = vec![ratio(1.0)];
+    for k in 2..=LAST_SMALL_COUNT {
+        terms.push(terms[terms.len() - 1] * ratio(k.into()));
+    }
+    let mut tails = terms;
+    for k in (1..tails.len()).rev() {
+        tails[k - 1] = tails[k - 1] + tails[k];
+    }
+    let level = source.bits().uniform(tails[0].dtype()) * (tails[0] + 1);
+    let zero = level.builder().scalar(0, DType::U32);
+    tails.iter().zip(1..).fold(zero, |count, (&tail, k)| level.lt(tail).select(k, count))
+}
+
+/// The proposal (2a / (1/2 - |u|) + b) u + mean + shift, for u uniform on (-1/2, 1/2). Its
+/// density, times `area`, lies above the probabilities.
+pub(super) struct Hat<'b> {
+    pub a: Tensor<'b>,
+    pub b: Tensor<'b>,
+    pub shift: f64,
+    pub area: Tensor<'b>,
+}
+
+/// Hörmann's transformed rejection. `mass` gives the probability of the count that lies a whole
+/// offset from `mean.whole`. There is no squeeze, since every lane of a vector would pay for both.
+pub(super) fn transformed_rejection<'b>(
+    source: Source<'b>,
+    mean: Count<'b>,
+    Hat { a, b, shift, area }: Hat<'b>,
+    is_wanted: Tensor<'b>,
+    mass: impl FnOnce(Tensor<'b>) -> Tensor<'b>,
+) -> Tensor<'b> {
+    let real = b.dtype();
+    let offset = source.first_accepted(real, is_wanted, |bits, judge| {
+        let point = bits.point(real);
+        let inverse = 1.0 / point.tail;
+        let distance = (a * inverse * 2 + b) * (0.5 - point.tail);
+        let offset = (point.is_upper.select(distance, -distance) + (mean.fraction + shift)).floor();
+        let slope = a * inverse * inverse + b;
+        (offset, (judge * area * HAT_MARGIN).lt(mass(offset) * slope))
+    });
+    mean.whole + offset.cast(DType::I32).bitcast(DType::U32)
+}

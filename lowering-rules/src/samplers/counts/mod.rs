@@ -1,0 +1,148 @@
+//! Poisson and Binomial. A small mean is drawn by inversion, and a large one by rejection.
+
+mod methods;
+
+use super::{
+    interval::Format,
+    parameters::{Draw, number},
+    source::Source,
+    special::{poisson_mass, stirling_error},
+};
+use crate::{Call, Error, ErrorKind, Result, Results, Rule, Signature};
+use DType::{F32, F64, U32};
+use methods::{Count, Hat, LARGE_MEAN, inversion, transformed_rejection};
+use randhlo_hlo::{DType, Tensor};
+use std::f64::consts::TAU;
+
+/// The greatest `lam` and `n`. Counts are computed as `U32`.
+const LIMIT: f64 = 4e9;
+
+pub(super) fn rules() -> Vec<Rule> {
+    let poisson_law = Signature::new("Poisson", "Poisson counts, with mean lam")
+        .parameter(number("lam", "the mean, in [0, 4e9]; lam + 8 sqrt(lam) must fit the type"))
+        .samples(DType::NUMBERS, "a whole number, at least 0");
+    let binomial_law = Signature::new("Binomial", "The number of successes in n trials")
+        .parameter(number("n", "the number of trials, in [0, 4e9]; it must fit the type"))
+        .parameter(number("p", "the probability of a success, in [0, 1]"))
+        .samples(DType::NUMBERS, "a whole number in [0, n]");
+    vec![Rule::new(poisson_law, poisson), Rule::new(binomial_law, binomial)]
+}
+
+/// The hat is PTRS's: Hörmann, "The transformed rejection method for generating Poisson random
+/// variables", 1993.
+fn poisson<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    let (mut draw, dtype) = (Draw::new(op, &["lam"])?, op.dtype("dtype")?);
+    // The root of lam + 8 sqrt(lam) = top.
+    let limit = ((top(dtype) + 16.0).sqrt() - 4.0).powi(2).floor();
+    let mean = count(&mut draw, "lam", limit, dtype)?;
+    let lam = mean.value();
+
+    let small = |source: Source<'b>| {
+        source.outlined("poisson", [lam], |source, [lam]| inversion(source, |k| lam * (1.0 / k)))
+    };
+    let large = |source, is_wanted| {
+        let b = lam.sqrt() * 2.53 + 0.931;
+        let hat = Hat { a: b * 0.02483 - 0.059, b, shift: 0.43, area: 1.1328 / (b - 3.4) + 1.1239 };
+        transformed_rejection(source, mean, hat, is_wanted, |offset| {
+            let k = mean.whole_value() + offset;
+            k.ge(0).select(poisson_mass(k, lam, offset - mean.fraction), 0)
+        })
+    };
+    draw.finish(dtype, |source| {
+        let k = either(&draw, source, mean, draw.known("lam"), small, large);
+        k.min(top(dtype).min(u32::MAX.into()))
+    })
+}
+
+/// It counts the rarer outcome. The hat is BTRS's: Hörmann, "The generation of binomial random
+/// variates", 1993.
+fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    let (mut draw, dtype) = (Draw::new(op, &["n", "p"])?, op.dtype("dtype")?);
+    let trials = count(&mut draw, "n", top(dtype), dtype)?;
+    match draw.known("n") {
+        Some(n) => op.require(n.fract() == 0.0, "n", "be a whole number")?,
+        None => draw.check(trials.fraction.eq(0)),
+    }
+    let chance = draw.probability("p", real(dtype))?;
+    let (n, p) = (trials.whole_value(), chance.rarer);
+    let mean = Count::product(trials.whole, chance.rarer_fixed, real(dtype));
+    let known_mean = draw.known("n").zip(draw.known("p")).map(|(n, p)| n * p.min(1.0 - p));
+
+    let small = |source: Source<'b>| {
+        source.outlined("binomial", [n, p / (1.0 - p)], |source, [n, odds]| {
+            inversion(source, |k| (n - (k - 1.0)).max(0) * odds * (1.0 / k))
+        })
+    };
+    let large = |source, is_wanted| {
+        let b = (mean.value() * (1.0 - p)).sqrt() * 2.53 + 1.15;
+        let area = (5.1 / b + 2.83) * (1.0 / TAU.sqrt());
+        let hat = Hat { a: b * 0.0248 + p * 0.01 - 0.0873, b, shift: 0.5, area };
+        // A binomial is one of two Poisson variates, given that their sum is n.
+        let given_sum = (n * TAU).sqrt() * stirling_error(n).exp();
+        let others = (trials.whole - mean.whole).cast(real(dtype));
+        transformed_rejection(source, mean, hat, is_wanted, |offset| {
+            let (k, rest) = (mean.whole_value() + offset, others - offset);
+            let excess = offset - mean.fraction;
+            let joint = poisson_mass(k, mean.value(), excess)
+                * poisson_mass(rest, others - mean.fraction, -excess);
+            (k.ge(0) & rest.ge(0)).select(joint * given_sum, 0)
+        })
+    };
+    draw.finish(dtype, |source| {
+        let k = either(&draw, source, mean, known_mean, small, large);
+        chance.is_likely.select(trials.whole - k, k)
+    })
+}
+
+/// The count from the method that suits each element's mean. A known mean emits only one.
+fn either<'b>(
+    draw: &Draw<'_, 'b>,
+    source: Source<'b>,
+    mean: Count<'b>,
+    known_mean: Option<f64>,
+    small: impl FnOnce(Source<'b>) -> Tensor<'b>,
+    large: impl FnOnce(Source<'b>, Tensor<'b>) -> Tensor<'b>,
+) -> Tensor<'b> {
+    let [for_small, for_large] = source.split();
+    match known_mean {
+        Some(mean) if mean < LARGE_MEAN => small(for_small),
+        Some(_) => large(for_large, draw.is_valid()),
+        None => {
+            let is_large = mean.whole.ge(LARGE_MEAN);
+            is_large.select(large(for_large, is_large & draw.is_valid()), small(for_small))
+        }
+    }
+}
+
+/// A parameter from 0 to the lesser of `limit` and [`LIMIT`].
+fn count<'b>(draw: &mut Draw<'_, 'b>, name: &str, limit: f64, dtype: DType) -> Result<Count<'b>> {
+    let (op, real, limit) = (draw.op, real(dtype), limit.min(LIMIT));
+    if let Some(value) = draw.known(name) {
+        op.require(value >= 0.0, name, "be at least 0")?;
+        if value > limit {
+            let error = op.invalid(name, format_args!("be at most {limit} for {dtype}"));
+            return Err(Error::new(ErrorKind::Limit, error.to_string()));
+        }
+        let whole = op.builder().scalar(value.floor(), U32);
+        return Ok(Count { whole, fraction: op.builder().scalar(value.fract(), real) });
+    }
+    // The limit may round in a float type, so it is tested again on the integer.
+    let (given, float) = (draw.operand(name)?, draw.float_operand(name, real)?);
+    let is_near = float.ge(0) & float.le(limit);
+    let (whole, fraction) = match given.dtype().is_float() {
+        true => (float.floor(), (float - float.floor()).cast(real)),
+        false => (given, op.builder().scalar(0, real)),
+    };
+    let whole = is_near.select(whole, 0).cast(U32);
+    draw.check(is_near & whole.le(limit));
+    Ok(Count { whole, fraction })
+}
+
+/// The type that probabilities are computed in, for a sample of `dtype`.
+fn real(dtype: DType) -> DType {
+    if dtype.bits() == 64 { F64 } else { F32 }
+}
+
+fn top(dtype: DType) -> f64 {
+    dtype.range().map_or(Format::of(dtype).greatest.min(1e18), |range| *range.end() as f64)
+}

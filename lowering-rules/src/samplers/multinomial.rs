@@ -1,0 +1,119 @@
+//! Multinomial: several classes per row, by weight.
+
+use super::{
+    parameters::{Domain, dtype_attribute},
+    rows::{
+        across, as_indices, choose, classes_of, greatest, group_size, index_type, perturbed, take,
+        top,
+    },
+    source::Source,
+};
+use crate::{Attribute, AttributeKind, Call, Result, Results, Rule, Signature, results};
+use randhlo_hlo::{DType, Tensor, TensorType};
+
+pub(super) fn rules() -> Vec<Rule> {
+    let count = Attribute::new("num_samples", AttributeKind::Integer, "the draws per row");
+    let replacement =
+        Attribute::new("replacement", AttributeKind::Flag, "whether a class may repeat");
+    let law = Signature::new("Multinomial", "Draws classes in proportion to their weights")
+        .operand("weights", DType::FLOATS, "[B, K], finite and at least 0; 0 is never drawn")
+        .attribute(count.with_default(1))
+        .attribute(replacement.with_default(false))
+        .attribute(dtype_attribute(DType::INTEGERS))
+        .result(
+            "indices",
+            "[B, num_samples], in [0, K); -1 in an invalid row or with no class left",
+        )
+        .draws();
+    vec![Rule::new(law, multinomial)]
+}
+
+fn multinomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    let weights = op.operand("weights")?;
+    let &[rows, classes] = weights.shape() else {
+        return Err(op.invalid("weights", "be a matrix [B, K]"));
+    };
+    let dtype = index_type(op, "weights", classes)?;
+    let (count, replacement) = (op.size("num_samples")?, op.flag("replacement")?);
+    let expectation = format_args!("be at most the {classes} classes, without replacement");
+    op.require(replacement || count <= classes.max(1), "num_samples", expectation)?;
+    TensorType::new(&[rows, count], dtype).checked()?;
+
+    let noise = match count {
+        1 => group_size(classes),
+        _ if replacement => count,
+        _ => classes,
+    };
+    let (source, key) = Source::reserve(op.key()?, &[rows, noise]);
+    if weights.size() == 0 || count == 0 {
+        return Ok(results![
+            as_indices(op.builder().full(-1, &[rows, count], DType::I32), dtype),
+            key
+        ]);
+    }
+    let weights = weights.cast(weights.dtype().widened());
+    let peak = greatest(weights);
+    let is_valid = Domain::NotNegative.contains(weights).all(&[1]) & peak.gt(0);
+    let drawn = match count {
+        1 => choose(source, weights, |some, _| (some / across(peak, some)).ln())[0].unsqueeze(1),
+        _ if replacement => with_replacement(source, weights / across(peak, weights)),
+        _ => without_replacement(source, weights.ln() - across(peak.ln(), weights), count),
+    };
+    Ok(results![as_indices(across(is_valid, drawn).select(drawn, -1), dtype), key])
+}
+
+/// Each draw descends a binary tree of sums (Wong and Easton, "An efficient method for weighted
+/// sampling without replacement", 1980), with new bits at each level. They decide for the lighter
+/// child, so a small weight keeps its precision and a zero is never reached.
+fn with_replacement<'b>(source: Source<'b>, weights: Tensor<'b>) -> Tensor<'b> {
+    let builder = source.builder();
+    let (rows, classes) = (weights.shape()[0], weights.shape()[1]);
+    let leaves = classes.next_power_of_two().max(2);
+    let parents = |level: &Tensor<'b>| {
+        let width = level.shape()[1] / 2;
+        (width > 1).then(|| level.reshape(&[rows, width, 2]).sum(&[2]))
+    };
+    let mut levels: Vec<_> =
+        std::iter::successors(Some(weights.pad(1, 0, leaves - classes, 0)), parents).collect();
+    levels.reverse();
+    // The root is node 0, and the children of node i are at 2i and 2i + 1 here. Their own numbers
+    // are greater by one.
+    let tree = builder.concatenate(&levels, 1);
+    let [_, node] = builder.while_loop(
+        [builder.scalar(0, DType::U64), builder.full(0, source.shape(), DType::I32)],
+        |[level, _]| level.lt(levels.len()),
+        |[level, node]| {
+            let (left, right) = (take(tree, node * 2), take(tree, node * 2 + 1));
+            let u = source.branch(level).bits().uniform(weights.dtype());
+            let takes_lighter = u.lt(left.min(right) / (left + right));
+            [level + 1, node * 2 + 1 + takes_lighter.eq(right.lt(left)).cast(DType::I32)]
+        },
+    );
+    node - (leaves - 1)
+}
+
+/// The classes with the greatest perturbed log-weights, in order (Efraimidis and Spirakis,
+/// "Weighted random sampling with a reservoir", 2006).
+///
+/// Among millions of classes some scores are equal, and a top-k would favour the lower class. So it
+/// only makes a generous shortlist, which is sorted with random bits to break the ties.
+fn without_replacement<'b>(
+    source: Source<'b>,
+    log_weights: Tensor<'b>,
+    count: usize,
+) -> Tensor<'b> {
+    let [for_scores, for_ties] = source.split();
+    let scores = perturbed(for_scores, log_weights);
+    let [scores, classes] = match 2 * count + 16 {
+        shortlist if shortlist < scores.shape()[1] => top(scores, shortlist),
+        _ => [scores, classes_of(scores)],
+    };
+    let ties =
+        for_ties.narrowed(scores.shape()).outlined("word", [], |source, []| source.bits().high);
+    let classes = scores.gt(f64::NEG_INFINITY).select(classes, -1);
+    let [_, _, classes] =
+        scores
+            .builder()
+            .sort([scores, ties, classes], 1, |[a, i, _], [b, j, _]| a.gt(b) | a.eq(b) & i.lt(j));
+    classes.slice(1, 0..count)
+}

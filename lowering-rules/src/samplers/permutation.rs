@@ -1,0 +1,147 @@
+//! Permutation, Shuffle and its gradient.
+
+use super::{integers::limits, parameters::dtype_attribute, source::Source};
+use crate::{
+    Attribute, AttributeKind, Call, Error, ErrorKind, Key, Result, Results, Rule, Signature,
+    results,
+};
+use randhlo_hlo::{DType, Tensor};
+
+/// Up to this many items are sorted. A Feistel network needs a large domain to mix quickly.
+const MOST_SORTED: usize = 1 << 12;
+/// The indices are computed as `I32`.
+const MOST_ITEMS: usize = 1 << 31;
+/// The joint law of any two items' places is uniform to within 2 to the minus this, relatively.
+const MIXING_BITS: u32 = 40;
+
+pub(super) fn rules() -> Vec<Rule> {
+    let axis =
+        Attribute::new("axis", AttributeKind::Integer, "the axis to permute").with_default(0);
+    let indices = Signature::new("Permutation", "The integers of [0, n) in random order")
+        .attribute(Attribute::new("n", AttributeKind::Integer, "how many, at most 2^31"))
+        .attribute(dtype_attribute(DType::INTEGERS))
+        .result("indices", "[n]")
+        .draws();
+    let forward = Signature::new("Shuffle", "Puts the slices along an axis in random order")
+        .operand("x", DType::ALL, "the input")
+        .attribute(axis.clone())
+        .result("y", "slice i is slice indices[i] of x")
+        .result("indices", "i32; what Permutation gives for this key")
+        .draws();
+    let backward = Signature::new("ShuffleBackward", "The gradient of Shuffle, which undoes it")
+        .operand("dy", DType::ALL, "the gradient of y")
+        .operand("indices", DType::INTEGERS, "the permutation that Shuffle gave")
+        .attribute(axis)
+        .result("dx", "slice indices[i] is slice i of dy");
+    vec![
+        Rule::new(indices, permutation),
+        Rule::new(forward, shuffle),
+        Rule::new(backward, shuffle_backward),
+    ]
+}
+
+fn permutation<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    let (n, dtype) = (op.size("n")?, op.dtype("dtype")?);
+    let (indices, key) = random_order(op, "n", n)?;
+    let room = limits(dtype).1 + 1;
+    op.require(n as i128 <= room, "n", format_args!("be at most {room} for {dtype}"))?;
+    Ok(results![indices.cast(dtype), key])
+}
+
+fn shuffle<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    let x = op.operand("x")?;
+    let axis = op.axis("axis", x)?;
+    let (indices, key) = random_order(op, "x", x.shape()[axis])?;
+    if x.size() == 0 {
+        return Ok(results![x, indices, key]);
+    }
+    let back: Vec<_> = (1..=axis).chain([0]).chain(axis + 1..x.rank()).collect();
+    Ok(results![x.gather(&[axis], indices.unsqueeze(1)).transpose(&back), indices, key])
+}
+
+fn shuffle_backward<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    let (dy, indices) = (op.operand("dy")?, op.operand("indices")?);
+    let axis = op.axis("axis", dy)?;
+    let n = dy.shape()[axis];
+    op.require(indices.shape() == [n], "indices", format_args!("have the shape [{n}]"))?;
+    if dy.size() == 0 {
+        return Ok(results![dy]);
+    }
+    let axis_first: Vec<_> = [axis].into_iter().chain(0..axis).chain(axis + 1..dy.rank()).collect();
+    // XLA does its bounds check in the type of the indices, which must hold the size for that.
+    let indices = if indices.dtype().bits() < 32 { indices.cast(DType::I32) } else { indices };
+    let slices = dy.transpose(&axis_first);
+    Ok(results![dy.full_like(0).scatter(&[axis], indices.unsqueeze(1), slices, |_, new| new)])
+}
+
+/// A permutation of `n` items as `I32`. `name` is the input that gave `n`.
+fn random_order<'b>(op: &Call<'b>, name: &str, n: usize) -> Result<(Tensor<'b>, Key<'b>)> {
+    if n > MOST_ITEMS {
+        let error = op.invalid(name, "give at most 2^31 items to permute");
+        return Err(Error::new(ErrorKind::Limit, error.to_string()));
+    }
+    let (source, key) = Source::reserve(op.key()?, &[n]);
+    let order = match n {
+        0 | 1 => op.builder().full(0, &[n], DType::I32),
+        2..=MOST_SORTED => by_sorting(source),
+        _ => by_enciphering(source),
+    };
+    Ok((order.cast(DType::I32), key))
+}
+
+/// Sorts 52 random bits per item, so two items tie once in 2^52. Each index rides in the low bits
+/// of its sort key, because XLA sorts one array much faster than two.
+fn by_sorting(source: Source) -> Tensor {
+    let (builder, index_bits) = (source.builder(), MOST_SORTED as u64 - 1);
+    let index = builder.iota(source.shape(), 0, DType::U64);
+    let keys = source.bits().joined() & !index_bits | index;
+    let [sorted] = builder.sort([keys], 0, |[a], [b]| a.lt(b));
+    sorted & index_bits
+}
+
+/// Enciphers each index, in linear time and with no sort keys to collide (Black and Rogaway,
+/// "Ciphers with arbitrary finite domains", 2002).
+///
+/// The items fill a near-square grid. In turn, each column and then each row is rotated by a random
+/// amount: a Feistel network whose round functions are tables of random numbers. Two items keep
+/// their distance only while every rotation moves them alike, which for each pair of rounds has a
+/// probability of 1 / side. That sets the number of rounds.
+fn by_enciphering(source: Source) -> Tensor {
+    let (builder, n) = (source.builder(), source.shape()[0]);
+    let column_bits = n.ilog2().div_ceil(2);
+    let (columns, rows) = (1usize << column_bits, n.div_ceil(1 << column_bits));
+    let rounds = (MIXING_BITS + n.next_power_of_two().ilog2()).div_ceil(rows.min(columns).ilog2());
+    let source = source.narrowed(&[rounds as usize, rows.max(columns)]);
+    let turns = source.outlined("turns", [], |source, []| {
+        // One draw gives a turn for a column in the high half, and one for a row in the low half.
+        let bits = source.bits().joined();
+        let down = ((bits >> 16) * rows) >> 48;
+        (down << 16 | bits & (columns - 1)).cast(DType::U32)
+    });
+    let cells = builder.iota(&[rows * columns], 0, DType::U32);
+    let (mut row, mut column) = (cells >> column_bits, cells & (columns - 1));
+    for round in 0..rounds as usize {
+        let turns = turns.at(0, round);
+        let lower = row + (turns.take(column) >> 16);
+        row = lower.min(lower - rows);
+        column = (column + turns.take(row)) & (columns - 1);
+    }
+    without_spares(row << column_bits | column, n)
+}
+
+/// Cuts the items from `n` on out of the cycles of a permutation, which keeps it uniform.
+fn without_spares<'b>(order: Tensor<'b>, n: usize) -> Tensor<'b> {
+    let (builder, all) = (order.builder(), order.size());
+    if all == n {
+        return order;
+    }
+    let follow =
+        |at: Tensor<'b>, spares: Tensor<'b>| at.lt(n).select(at, spares.take(at.max(n) - n));
+    // Each step doubles the length of the runs of spares that are skipped.
+    let [_, spares] = builder.while_loop(
+        [builder.scalar(1, DType::U32), order.slice(0, n..all)],
+        |[skipped, _]| skipped.lt(all - n),
+        |[skipped, spares]| [skipped * 2, follow(spares, spares)],
+    );
+    follow(order.slice(0, 0..n), spares)
+}

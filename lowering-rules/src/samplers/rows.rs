@@ -1,0 +1,115 @@
+//! Choosing among the classes in each row of a matrix [rows, classes]. A class is an `I32`.
+
+use super::{integers::limits, parameters::or_invalid, source::Source};
+use crate::{Call, Error, ErrorKind, Result};
+use randhlo_hlo::{DType, Tensor};
+
+const NEVER: f64 = f64::NEG_INFINITY;
+
+/// Up to this many classes, drawing noise for each costs less than a second stage.
+const FEW_CLASSES: usize = 64;
+
+/// The attribute `dtype`, for results that index the last axis of `operand` or are invalid.
+pub(super) fn index_type(op: &Call, operand: &str, classes: usize) -> Result<DType> {
+    // Half of `I32` leaves room for the padding to a power of two.
+    const MOST_CLASSES: usize = 1 << 30;
+    if classes > MOST_CLASSES {
+        let error = op.invalid(operand, "have at most 2^30 classes");
+        return Err(Error::new(ErrorKind::Limit, error.to_string()));
+    }
+    let dtype = op.dtype("dtype")?;
+    // An unsigned type's top is the invalid value.
+    let room = limits(dtype).1 + i128::from(dtype.is_signed());
+    op.require(
+        classes as i128 <= room,
+        "dtype",
+        format_args!("be able to index {classes} classes"),
+    )?;
+    Ok(dtype)
+}
+
+/// Classes as `dtype`, with the invalid value for a negative one.
+pub(super) fn as_indices(classes: Tensor, dtype: DType) -> Tensor {
+    or_invalid(classes.ge(0), classes.max(0).cast(dtype))
+}
+
+/// The maximum along the last axis.
+pub(super) fn greatest(x: Tensor) -> Tensor {
+    x.reduce(&[x.rank() - 1], NEVER, Tensor::max)
+}
+
+/// A value per row, repeated to the shape of `like`.
+pub(super) fn across<'b>(per_row: Tensor<'b>, like: Tensor<'b>) -> Tensor<'b> {
+    per_row.broadcast_in_dim(like.shape(), &[0])
+}
+
+/// Each element's class.
+pub(super) fn classes_of(matrix: Tensor) -> Tensor {
+    matrix.builder().iota(matrix.shape(), 1, DType::I32)
+}
+
+/// `table[row, at[row, ...]]`
+pub(super) fn take<'b>(table: Tensor<'b>, at: Tensor<'b>) -> Tensor<'b> {
+    let builder = table.builder();
+    table.gather(&[0, 1], builder.stack(&[builder.iota(at.shape(), 0, DType::I32), at], at.rank()))
+}
+
+/// The `k` greatest scores of each row, descending, and their classes. Among equals the lower
+/// class comes first. XLA turns exactly this sort and these slices into its own top-k.
+pub(super) fn top(scores: Tensor, k: usize) -> [Tensor; 2] {
+    let sorted = scores.builder().sort([scores, classes_of(scores)], 1, |[a, _], [b, _]| a.gt(b));
+    sorted.map(|sorted| sorted.slice(1, 0..k))
+}
+
+/// The first class with the greatest score.
+pub(super) fn first_greatest(scores: Tensor) -> Tensor {
+    let builder = scores.builder();
+    let identities = [builder.scalar(NEVER, scores.dtype()), builder.scalar(i32::MAX, DType::I32)];
+    let [_, class] =
+        builder.reduce([scores, classes_of(scores)], identities, &[1], |[a, i], [b, j]| {
+            let keeps = a.gt(b) | a.eq(b) & i.lt(j);
+            [keeps.select(a, b), keeps.select(i, j)]
+        });
+    class
+}
+
+/// Log-weights plus Gumbel noise. The order of the sums is that of draws without replacement
+/// (Yellott, 1977). The noise is finite, so -inf stays last.
+pub(super) fn perturbed<'b>(source: Source<'b>, log_weights: Tensor<'b>) -> Tensor<'b> {
+    let source = source.narrowed(log_weights.shape());
+    log_weights
+        + source
+            .outlined("gumbel", [], |source, []| source.bits().point(log_weights.dtype()).gumbel())
+}
+
+/// How many noise values per row [`choose`] needs at once, which is also the size of its groups.
+pub(super) fn group_size(classes: usize) -> usize {
+    if classes <= FEW_CLASSES { classes } else { (classes.isqrt() + 1).next_power_of_two() }
+}
+
+/// Draws a class per row, and gives the row's total weight. `log_weight` maps elements of `values`
+/// and their classes to at most 0.
+///
+/// The Gumbel-max trick picks a group by its total, then a class within it. That takes noise for
+/// about 2 sqrt(K) of the K classes. With no running sum, a small weight is never rounded away.
+pub(super) fn choose<'b>(
+    source: Source<'b>,
+    values: Tensor<'b>,
+    log_weight: impl Fn(Tensor<'b>, Tensor<'b>) -> Tensor<'b>,
+) -> [Tensor<'b>; 2] {
+    let (rows, classes) = (values.shape()[0], values.shape()[1]);
+    let (size, log_weights) = (group_size(classes), log_weight(values, classes_of(values)));
+    if size == classes {
+        return [first_greatest(perturbed(source, log_weights)), log_weights.exp().sum(&[1])];
+    }
+    let groups = classes.div_ceil(size);
+    let padded = log_weights.exp().pad(1, 0, groups * size - classes, 0);
+    let totals = padded.reshape(&[rows, groups, size]).sum(&[2]);
+
+    let [for_group, for_member] = source.split();
+    let start = first_greatest(perturbed(for_group, totals.ln())).min(groups - 1) * size;
+    let offsets = values.builder().iota(&[rows, size], 1, DType::I32);
+    let members = across(start, offsets) + offsets;
+    let within = members.lt(classes).select(log_weight(take(values, members), members), NEVER);
+    [start + first_greatest(perturbed(for_member, within)).min(size - 1), totals.sum(&[1])]
+}

@@ -1,0 +1,62 @@
+//! Standard variates, each the inverse of its distribution function at the fraction
+//! (bits + 1/2) / 2^64. A float near 1 cannot hold that fraction, so the upper half of a
+//! distribution works from its distance to 1. Both tails then reach 2^-65, and neither reaches 0.
+
+use super::{interval::Format, source::Bits, special::normal_quantile};
+use randhlo_hlo::{DType, Tensor};
+
+const WORD: f64 = 1.0 / (1u64 << 32) as f64;
+
+/// A point of (0, 1), by the nearer end and the distance to it.
+#[derive(Clone, Copy)]
+pub(super) struct Point<'b> {
+    pub is_upper: Tensor<'b>,
+    /// In (0, 1/2].
+    pub tail: Tensor<'b>,
+}
+
+impl<'b> Point<'b> {
+    /// The point from its distances to 0 and to 1.
+    pub fn between(below: Tensor<'b>, above: Tensor<'b>) -> Self {
+        Self { is_upper: above.lt(below), tail: below.min(above) }
+    }
+
+    /// The distances to 0 and to 1.
+    pub fn distances(self) -> [Tensor<'b>; 2] {
+        let (near, far) = (self.tail, 1.0 - self.tail);
+        [self.is_upper.select(far, near), self.is_upper.select(near, far)]
+    }
+
+    pub fn normal(self) -> Tensor<'b> {
+        let magnitude = normal_quantile(self.tail);
+        self.is_upper.select(magnitude, -magnitude)
+    }
+
+    /// -ln(1 - u)
+    pub fn exponential(self) -> Tensor<'b> {
+        -self.is_upper.select(self.tail.ln(), (-self.tail).ln_1p())
+    }
+
+    /// -ln(-ln u)
+    pub fn gumbel(self) -> Tensor<'b> {
+        -Self { is_upper: !self.is_upper, ..self }.exponential().ln()
+    }
+}
+
+impl<'b> Bits<'b> {
+    /// In (0, 1), with full precision near 0.
+    pub fn uniform(self, real: DType) -> Tensor<'b> {
+        self.fraction(real).min(1.0 - Format::of(real).epsilon / 2.0)
+    }
+
+    pub fn point(self, real: DType) -> Point<'b> {
+        let sign = self.high.bitcast(DType::I32) >> 31;
+        let flip = sign.bitcast(DType::U32);
+        let mirrored = Self { high: self.high ^ flip, low: self.low ^ flip };
+        Point { is_upper: sign.ne(0), tail: mirrored.fraction(real) }
+    }
+
+    fn fraction(self, real: DType) -> Tensor<'b> {
+        (self.high.cast(real) + (self.low.cast(real) + 0.5) * WORD) * WORD
+    }
+}
