@@ -12,6 +12,7 @@
 //! | To | Use | Example |
 //! |---|---|---|
 //! | get one op as a module | [`lower`] | `examples/lower.rs` |
+//! | replace the placeholders in a module | [`legalize`], [`legalize_pass`] | `examples/legalize.rs` |
 //! | lower into your own melior context | [`Embedding`] | `examples/embed.rs` |
 //! | add an op | [`rules`] | `examples/custom_rule.rs` |
 //! | run a module on a PJRT plugin | [`runtime`] | `examples/lower.rs` |
@@ -21,12 +22,14 @@ mod array;
 mod embedding;
 pub mod host;
 pub mod kv_cache;
+mod legalize;
 mod lowered;
 pub mod runtime;
 
 pub use array::{Array, Element};
 pub use embedding::Embedding;
 pub use hlo::{DType, TensorType};
+pub use legalize::{LegalizeOptions, Legalized, legalize, legalize_module, legalize_pass};
 pub use lowered::{Lowered, lower};
 pub use rules::{Emit, Error, ErrorKind, Op, Registry, Result, Value};
 

@@ -5,7 +5,7 @@ use clap::{
     Args, Parser, Subcommand,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use randhlo::{Emit, Op, Registry, Value, hlo::quoted};
+use randhlo::{Emit, LegalizeOptions, Op, Registry, Value, hlo::quoted};
 use std::path::PathBuf;
 
 /// Lowers random ops and dropout to StableHLO, and runs them on XLA.
@@ -17,7 +17,8 @@ use std::path::PathBuf;
 Examples:
   randhlo describe Dropout
   randhlo lower Dropout 4x8xf32 --attr drop_prob=0.25
-  randhlo run Dropout 4x8xf32=1 --attr drop_prob=0.25 --seed 42"
+  randhlo run Dropout 4x8xf32=1 --attr drop_prob=0.25 --seed 42
+  randhlo legalize step.mlir -o legal.mlir"
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -51,16 +52,37 @@ Examples:
         types: Vec<String>,
         #[command(flatten)]
         options: OpOptions,
-        /// Write to this file instead of stdout
-        #[arg(short, long, value_name = "FILE")]
-        output: Option<PathBuf>,
+        #[command(flatten)]
+        output: ModuleOutput,
     },
-    /// Lower an op and run it on a PJRT plugin
+    /// Replace the placeholders in a module with StableHLO
+    #[command(after_help = "\
+A placeholder is `stablehlo.custom_call @randhlo.OP`, `stablehlo.composite \"randhlo.OP\"`, the op
+`\"randhlo.OP\"` or the stateful `stablehlo.rng`. If one draws without a key, @main gains a 2x2xi32
+key as its last argument and its last result.
+
+Examples:
+  randhlo legalize step.mlir -o legal.mlir
+  randhlo legalize step.mlirbc --emit native --pretty
+  export-model | randhlo legalize - --prefix mge.")]
+    Legalize {
+        /// MLIR text, bytecode or a portable artifact; - is stdin
+        file: PathBuf,
+        /// What a placeholder's name starts with; under an empty prefix, unknown names pass through
+        #[arg(long, value_name = "P", default_value = LegalizeOptions::DEFAULT_PREFIX)]
+        prefix: String,
+        #[command(flatten)]
+        mode: Mode,
+        #[command(flatten)]
+        output: ModuleOutput,
+    },
+    /// Run an op, or the @main of a module, on a PJRT plugin
     #[command(after_help = "\
 Examples:
   randhlo run Dropout 4x8xf32=1 --attr drop_prob=0.25 --seed 42
   randhlo run Dropout x.npy --attr drop_prob=0.1 -o out.npz
-  randhlo run RngBitGenerator 2xui64=1,2 --attr shape=4 --attr dtype=ui64")]
+  randhlo run RngBitGenerator 2xui64=1,2 --attr shape=4 --attr dtype=ui64
+  randhlo run step.mlir weights.npy 4x8xf32=1 --seed 7 --steps 10")]
     Run(Run),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(randhlo completions bash)")]
@@ -68,14 +90,28 @@ Examples:
 }
 
 #[derive(Args)]
+pub struct ModuleOutput {
+    /// Print StableHLO's pretty form; this takes jaxlib or stablehlo-opt
+    #[arg(long)]
+    pub pretty: bool,
+    /// Write to this file instead of stdout
+    #[arg(short = 'o', long = "output", value_name = "FILE")]
+    pub path: Option<PathBuf>,
+}
+
+#[derive(Args)]
 pub struct Run {
-    /// An op from `randhlo list`
+    /// An op from `randhlo list`, or a module to legalize first; - is stdin
+    #[arg(value_name = "OP|FILE")]
     pub op: String,
     /// The operands: .npy files, or literals like 2xui64=1,2 and 4x8xf32=1 (all ones)
     #[arg(value_name = "INPUT")]
     pub inputs: Vec<String>,
     #[command(flatten)]
     pub options: OpOptions,
+    /// What a placeholder's name starts with in FILE
+    #[arg(long, value_name = "P", default_value = LegalizeOptions::DEFAULT_PREFIX)]
+    pub prefix: String,
     /// The key, when it is not among the inputs: (key N, counter 0) [default: 0]
     #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = seed)]
     pub seed: Option<u64>,

@@ -4,15 +4,17 @@ mod arguments;
 mod describe;
 mod display;
 mod input;
+mod module;
 mod npy;
 mod output;
+mod program;
 mod run;
 mod summary;
 
 use anyhow::Result;
 use arguments::{Cli, Command};
 use clap::{CommandFactory, Parser};
-use randhlo::{Registry, TensorType};
+use randhlo::{LegalizeOptions, Registry, TensorType};
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
@@ -35,7 +37,18 @@ fn execute(command: Command) -> Result<()> {
             let types: Vec<TensorType> =
                 types.iter().map(|ty| ty.parse()).collect::<Result<_, _>>()?;
             let lowered = randhlo::lower(&registry, &options.op(&op)?, &types)?;
-            output::write_text(output.as_deref(), lowered.text())
+            let mut text = lowered.text().to_owned();
+            if output.pretty {
+                let options = LegalizeOptions::default().file_name(op).pretty(true);
+                text = randhlo::legalize(&registry, text, &options)?.into_text();
+            }
+            output::write_text(output.path.as_deref(), &text)
+        }
+        Command::Legalize { file, prefix, mode, output } => {
+            let options =
+                LegalizeOptions::default().prefix(prefix).emit(mode.emit).pretty(output.pretty);
+            let legalized = module::legalize(&registry, &file, options)?;
+            output::write_text(output.path.as_deref(), legalized.text())
         }
         Command::Run(arguments) => run::run(&registry, &arguments),
         Command::Completions { shell } => {

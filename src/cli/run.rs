@@ -1,30 +1,24 @@
 //! `randhlo run`.
 
-use crate::{arguments::Run, display, input::Input, npy, output};
-use anyhow::{Result, ensure};
+use crate::{arguments::Run, display, input::Input, npy, output, program::Program};
+use anyhow::{Context, Result, ensure};
 use randhlo::{
     Array, Registry, TensorType,
     runtime::{self, Buffer, Client},
 };
 
-/// A module ready to compile.
-struct Program {
-    text: String,
-    operands: Vec<TensorType>,
-    results: Vec<(String, TensorType)>,
-    /// Whether the last operand and the last result are a key.
-    has_key: bool,
-}
-
 pub fn run(registry: &Registry, arguments: &Run) -> Result<()> {
     let mut inputs: Vec<_> =
         arguments.inputs.iter().map(|text| Input::open(text)).collect::<Result<_>>()?;
-    let program = lower_op(registry, arguments, &inputs)?;
-    if inputs.len() < program.operands.len() {
-        inputs.push(Input::Ready(Array::key(arguments.seed.unwrap_or(0))));
+    let program = Program::new(registry, arguments, &inputs)?;
+    if let Some(key) = program.operands.get(inputs.len()) {
+        inputs.push(Input::Ready(seed_key(arguments.seed.unwrap_or(0), key)?));
     } else if arguments.seed.is_some() {
-        ensure!(!program.has_key, "the key is given both as an input and by --seed");
+        ensure!(!program.takes_key, "the key is given both as an input and by --seed");
         eprintln!("warning: --seed has no effect, because {} takes no key", arguments.op);
+    }
+    if arguments.steps > 1 && program.file.is_some() && !program.returns_key {
+        eprintln!("warning: --steps has no effect, because @main returns no key to feed back");
     }
 
     let results = execute(&program, inputs, arguments)?;
@@ -37,32 +31,27 @@ pub fn run(registry: &Registry, arguments: &Run) -> Result<()> {
     }
 }
 
-fn lower_op(registry: &Registry, arguments: &Run, inputs: &[Input]) -> Result<Program> {
-    let types: Vec<_> = inputs.iter().map(|input| input.ty().clone()).collect();
-    let lowered = randhlo::lower(registry, &arguments.options.op(&arguments.op)?, &types)?;
-    Ok(Program {
-        text: lowered.text().to_owned(),
-        operands: lowered.operands().iter().map(|(_, ty)| ty.clone()).collect(),
-        results: lowered
-            .results()
-            .iter()
-            .map(|(name, ty)| (name.to_string(), ty.clone()))
-            .collect(),
-        has_key: registry.signature(&arguments.op)?.has_key(),
-    })
+/// The state (key `seed`, counter 0) in any of a key's types.
+fn seed_key(seed: u64, ty: &TensorType) -> Result<Array> {
+    let mut bytes = Array::key(seed).bytes().to_vec();
+    bytes.resize(ty.bytes(), 0);
+    Ok(Array::from_bytes(ty.clone(), bytes)?)
 }
 
 fn execute(program: &Program, inputs: Vec<Input>, arguments: &Run) -> Result<Vec<Array>> {
     check_memory(program, 0)?;
     let client = Client::with_plugin(&runtime::find_plugin(arguments.plugin.as_deref())?, &[])?;
-    let executable = client.compile(&program.text)?;
+    let executable = client.compile(&program.text).with_context(|| match &program.file {
+        Some(file) => format!("cannot compile {file}, as `randhlo legalize` prints it"),
+        None => format!("cannot compile {}", arguments.op),
+    })?;
     check_memory(program, executable.memory_use()?.scratch)?;
 
     let device = client.default_device();
     let upload = |input: Input| Ok(device.upload(&input.read()?)?);
     let mut operands: Vec<_> = inputs.into_iter().map(upload).collect::<Result<_>>()?;
     // Without a key every step gives the same results.
-    for _ in (1..arguments.steps).take_while(|_| program.has_key) {
+    for _ in (1..arguments.steps).take_while(|_| program.returns_key) {
         let key = executable.execute(&device, &operands)?.pop();
         operands.pop();
         operands.extend(key);

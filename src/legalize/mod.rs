@@ -1,0 +1,153 @@
+//! Replaces the placeholders in a whole module.
+//!
+//! [`source`] turns a user's file into a module. [`rewrite`] then changes it in four steps: drop
+//! the decompositions, call a shared function in place of each placeholder, pass a key to the
+//! calls that lack one, and inline the calls that stock MLIR would reject.
+
+mod attributes;
+mod entry;
+mod fault;
+mod inline;
+mod ir;
+mod keys;
+mod options;
+mod pass;
+mod placeholder;
+mod replace;
+mod source;
+mod symbols;
+
+pub use options::LegalizeOptions;
+pub use pass::{legalize_module, legalize_pass};
+
+use crate::{Registry, Result, TensorType};
+use entry::Entry;
+use fault::Fault;
+use ir::Node;
+use source::Source;
+
+/// MLIR parses, verifies, prints and frees by recursion. This is ample for the limit on nesting,
+/// whatever thread the caller is on; the pages are mapped only when touched.
+const STACK_BYTES: usize = 64 << 20;
+
+/// A module with no placeholder left.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Legalized {
+    text: String,
+    entry: Result<Entry>,
+    added_key: bool,
+}
+
+impl Legalized {
+    /// The module as MLIR text. It has locations if the source had any.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// [`Self::text`], without a copy.
+    pub fn into_text(self) -> String {
+        self.text
+    }
+
+    /// Whether `@main` gained a `2x2xi32` key as its last argument and its last result.
+    pub fn added_key(&self) -> bool {
+        self.added_key
+    }
+
+    /// The arguments of `@main`. It is an error if there is no `@main`, or if it takes or gives
+    /// anything that is not a [`TensorType`].
+    pub fn operands(&self) -> Result<&[TensorType]> {
+        Ok(&self.entry.as_ref().map_err(Clone::clone)?.operands)
+    }
+
+    /// The results of `@main`, each with its `jax.result_info` if it has one. It is an error when
+    /// [`Self::operands`] is.
+    pub fn results(&self) -> Result<&[(Option<String>, TensorType)]> {
+        Ok(&self.entry.as_ref().map_err(Clone::clone)?.results)
+    }
+}
+
+/// Replaces every placeholder in a module with its rule's IR, and keeps everything else.
+///
+/// `source` is MLIR text, bytecode or a portable artifact. For all but text with StableHLO in
+/// generic form, this runs jaxlib or `stablehlo-opt` in a subprocess.
+///
+/// ```
+/// use randhlo::{LegalizeOptions, Registry};
+///
+/// let source = r#"
+///     func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
+///       %y, %mask = "randhlo.Dropout"(%x) {drop_prob = 0.1}
+///           : (tensor<8xf32>) -> (tensor<8xf32>, tensor<8xui8>)
+///       return %y : tensor<8xf32>
+///     }"#;
+/// let legalized = randhlo::legalize(&Registry::standard(), source, &LegalizeOptions::default())?;
+/// assert!(legalized.text().contains("call @randhlo_Dropout"));
+/// assert!(legalized.added_key());
+/// # Ok::<_, randhlo::Error>(())
+/// ```
+pub fn legalize(
+    registry: &Registry,
+    source: impl AsRef<[u8]>,
+    options: &LegalizeOptions,
+) -> Result<Legalized> {
+    let attempt =
+        |source: &Source| stacker::grow(STACK_BYTES, || legalize_source(registry, source, options));
+    let name = options.name();
+    let source = Source::decode(source.as_ref()).map_err(|fault| fault.into_error(Some(name)))?;
+    attempt(&source).map_err(|fault| {
+        // An op's own location hides its place in the file, so look for that in a second attempt.
+        let wants_place = options.file_name.is_some() || !fault.has_position();
+        let bare = wants_place.then(|| source.without_locations()).flatten();
+        match bare.and_then(|bare| attempt(&bare).err()) {
+            Some(in_file) => fault.seen_at(in_file),
+            None => fault,
+        }
+        .into_error(Some(name))
+    })
+}
+
+fn legalize_source(
+    registry: &Registry,
+    source: &Source,
+    options: &LegalizeOptions,
+) -> Result<Legalized, Fault> {
+    let with_locations = source.has_locations();
+    let mut legalized = source.with_module(options, |module| {
+        let before = entry::argument_count(module);
+        rewrite(registry, module, options)?;
+        Ok(Legalized {
+            text: ir::print_module(module, with_locations),
+            entry: Entry::of(module),
+            added_key: entry::argument_count(module) > before,
+        })
+    })?;
+    if options.pretty {
+        legalized.text = source::pretty(&legalized.text, with_locations, options)?;
+    }
+    Ok(legalized)
+}
+
+/// Legalizes `module` and the modules in it, each of which has symbols of its own. After an error
+/// the module is half changed.
+fn rewrite(registry: &Registry, module: Node, options: &LegalizeOptions) -> Result<(), Fault> {
+    let find = || -> Vec<_> {
+        let ops = ir::descendants(module).into_iter();
+        ops.filter_map(|op| placeholder::recognize(op, registry, &options.prefix)).collect()
+    };
+    let mut placeholders = find();
+    let leaving: Vec<_> = placeholders.iter().map(|placeholder| placeholder.node).collect();
+    if symbols::remove_decompositions(module, &leaving) {
+        placeholders = find();
+    }
+
+    let own = ir::children(module).len();
+    let keyless = replace::replace(module, &placeholders, registry, options.emit)?;
+    keys::thread(module, keyless)?;
+    if options.inline_in_unregistered {
+        inline::inline_in_unregistered(module, &ir::children(module)[own..]);
+    }
+
+    let mut nested = ir::descendants(module).into_iter().filter(|&op| ir::is_module(op));
+    nested.try_for_each(|inner| rewrite(registry, inner, options))
+}

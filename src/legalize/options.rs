@@ -1,0 +1,79 @@
+use crate::Emit;
+use std::path::PathBuf;
+
+/// How to [`legalize`](crate::legalize).
+///
+/// ```
+/// # use randhlo::{Emit, LegalizeOptions};
+/// let options = LegalizeOptions::default().prefix("mge.").emit(Emit::Native).file_name("step.mlir");
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct LegalizeOptions {
+    pub(super) prefix: String,
+    pub(super) emit: Emit,
+    pub(super) file_name: Option<String>,
+    pub(super) pretty: bool,
+    pub(super) python: Option<PathBuf>,
+    pub(super) inline_in_unregistered: bool,
+}
+
+impl Default for LegalizeOptions {
+    fn default() -> Self {
+        Self {
+            prefix: Self::DEFAULT_PREFIX.into(),
+            emit: Emit::default(),
+            file_name: None,
+            pretty: false,
+            python: None,
+            inline_in_unregistered: false,
+        }
+    }
+}
+
+impl LegalizeOptions {
+    /// What a placeholder's name starts with, unless [`Self::prefix`] says otherwise.
+    pub const DEFAULT_PREFIX: &str = "randhlo.";
+    /// The largest source, and the largest that its aliases may expand to.
+    pub const MAX_BYTES: usize = 1 << 30;
+    /// How deep the brackets of a source may nest, counted through its aliases.
+    pub const MAX_DEPTH: usize = 1000;
+
+    /// What a placeholder's name starts with. An unknown name under a prefix is an error; under
+    /// the empty prefix it is no placeholder.
+    pub fn prefix(self, prefix: impl Into<String>) -> Self {
+        Self { prefix: prefix.into(), ..self }
+    }
+
+    /// How random bits are spelled.
+    pub fn emit(self, emit: Emit) -> Self {
+        Self { emit, ..self }
+    }
+
+    /// The name of the source's file, for errors and locations. With one, an error gives the place
+    /// in that file and then the op's own location; without, it gives the latter if there is one.
+    pub fn file_name(self, name: impl Into<String>) -> Self {
+        Self { file_name: Some(name.into()), ..self }
+    }
+
+    /// Prints StableHLO's pretty form, which takes jaxlib or `stablehlo-opt`.
+    pub fn pretty(self, pretty: bool) -> Self {
+        Self { pretty, ..self }
+    }
+
+    /// The first Python in which to look for jaxlib.
+    pub fn python(self, interpreter: impl Into<PathBuf>) -> Self {
+        Self { python: Some(interpreter.into()), ..self }
+    }
+
+    /// Inlines a rule where its placeholder is inside an unregistered op with one region, such as
+    /// a `shard_map`. The verifier of an MLIR without StableHLO rejects a call there. On XLA the
+    /// inlined form compiles and runs slower, so set this only for such a verifier.
+    pub fn inline_in_unregistered(self, inline: bool) -> Self {
+        Self { inline_in_unregistered: inline, ..self }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.file_name.as_deref().unwrap_or("<input>")
+    }
+}

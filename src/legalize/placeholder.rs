@@ -1,0 +1,184 @@
+//! The ops that stand for a rule, and what each asks for.
+
+use super::{
+    attributes,
+    ir::{self, Attributes, Heads, Node, Val},
+    source,
+};
+use crate::{Error, Op, Registry, Result, TensorType, hlo::quoted};
+use melior::ir::{Attribute, ValueLike, operation::OperationLike};
+
+/// The dialects of a module's own ops, which no prefix makes a placeholder of.
+const DIALECTS: [&str; 6] = ["builtin.", "func.", "stablehlo.", "chlo.", "mhlo.", "sdy."];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    CustomCall,
+    Composite,
+    /// The op `"randhlo.Dropout"`.
+    Named,
+    /// The stateful `stablehlo.rng`.
+    Rng,
+}
+
+impl Form {
+    /// The attributes that hold the rule's attributes.
+    fn dictionaries(self) -> &'static [&'static str] {
+        match self {
+            Self::CustomCall => &["mhlo.backend_config", "backend_config"],
+            Self::Composite => &["composite_attributes"],
+            Self::Named | Self::Rng => &[],
+        }
+    }
+
+    /// The attributes that mean something only on this form.
+    fn own_attributes(self) -> &'static [&'static str] {
+        match self {
+            Self::CustomCall => &[
+                "api_version",
+                "call_target_name",
+                "called_computations",
+                "custom_call_schedule",
+                "has_side_effect",
+                "operand_layouts",
+                "output_operand_aliases",
+                "result_layouts",
+                "result_tilings",
+                "sdy.sharding_rule",
+            ],
+            Self::Composite => &["decomposition", "name", "version"],
+            Self::Named => &[],
+            Self::Rng => &["rng_distribution"],
+        }
+    }
+}
+
+pub struct Placeholder<'c> {
+    pub node: Node<'c>,
+    form: Form,
+    /// Without the prefix.
+    name: String,
+}
+
+/// What a placeholder asks for.
+pub struct Request<'c> {
+    pub op: Op,
+    pub operands: Vec<Val<'c>>,
+    /// What other tools have attached, such as a sharding.
+    pub foreign: Attributes<'c>,
+}
+
+pub fn recognize<'c>(node: Node<'c>, registry: &Registry, prefix: &str) -> Option<Placeholder<'c>> {
+    let (form, full_name) = match ir::hlo_name(node) {
+        Some("custom_call") => (Form::CustomCall, ir::string_attribute(node, "call_target_name")?),
+        Some("composite") => (Form::Composite, ir::string_attribute(node, "name")?),
+        Some("rng") => {
+            return Some(Placeholder { node, form: Form::Rng, name: ir::name(node).to_owned() });
+        }
+        _ if DIALECTS.iter().any(|dialect| ir::name(node).starts_with(dialect)) => return None,
+        _ => (Form::Named, ir::identifier(node.name())),
+    };
+    let name = full_name.strip_prefix(prefix)?;
+    (!prefix.is_empty() || registry.contains(name)).then(|| Placeholder {
+        node,
+        form,
+        name: name.to_owned(),
+    })
+}
+
+impl<'c> Placeholder<'c> {
+    pub fn is_stateful_rng(&self) -> bool {
+        self.form == Form::Rng
+    }
+
+    pub fn request(&self, registry: &Registry, heads: &Heads<'c>) -> Result<Request<'c>> {
+        let known = match self.form {
+            Form::Rng => &[],
+            _ => registry.signature(&self.name)?.attributes(),
+        };
+        let read = || {
+            if self.node.region_count() + self.node.successor_count() > 0 {
+                return Err(Error::input("a placeholder cannot have a region or a successor"));
+            }
+            let (given, foreign) = self.attributes(heads)?;
+            let is_known = |name: &String| known.iter().any(|attribute| attribute.name == name);
+            if let Some((name, _)) = foreign.iter().find(|(name, _)| is_known(name)) {
+                let home = self.form.dictionaries().join("` or `");
+                return Err(Error::input(format!("`{name}` must be inside `{home}`")));
+            }
+            let (op, operands) = match self.form {
+                Form::Rng => sampler(self.node)?,
+                _ => (with_attributes(Op::new(&self.name), given)?, ir::operands(self.node)),
+            };
+            Ok(Request { op, operands, foreign })
+        };
+        read().map_err(|error| error.within(&self.name))
+    }
+
+    /// The rule's attributes, and those of other tools.
+    fn attributes(&self, heads: &Heads<'c>) -> Result<(Attributes<'c>, Attributes<'c>)> {
+        if self.form == Form::Named {
+            let all = attributes::with_properties(self.node, heads).into_iter();
+            return Ok(all.partition(|(name, _)| !name.contains('.')));
+        }
+        let mut given = vec![];
+        for name in self.form.dictionaries() {
+            if let Ok(attribute) = self.node.attribute(name) {
+                given.extend(dictionary(self.node, name, attribute)?);
+            }
+        }
+        let taken = [self.form.dictionaries(), self.form.own_attributes()].concat();
+        let mut foreign = ir::attributes(self.node);
+        foreign.retain(|(name, _)| !taken.contains(&name.as_str()));
+        Ok((given, foreign))
+    }
+}
+
+/// A dictionary, or its text in a string: that is how one comes back from XLA's HLO.
+fn dictionary<'c>(op: Node<'c>, name: &str, attribute: Attribute<'c>) -> Result<Attributes<'c>> {
+    let dictionary = match ir::string(attribute) {
+        Some(text) if text.trim().is_empty() => return Ok(vec![]),
+        Some(text) => {
+            source::check_limits(&text).ok().and_then(|()| ir::parse_attribute(op, &text))
+        }
+        None => Some(attribute),
+    };
+    dictionary.and_then(attributes::entries).ok_or_else(|| {
+        let example = "{drop_prob = 0.1}";
+        let given = quoted(attribute);
+        Error::input(format!("`{name}` must be a dictionary like {example}, got {given}"))
+    })
+}
+
+fn with_attributes(mut op: Op, given: Attributes) -> Result<Op> {
+    for (name, attribute) in given {
+        let value = attributes::value(attribute).map_err(|error| error.within(quoted(&name)))?;
+        if let Some(other) = op.get(&name).filter(|other| **other != value) {
+            let (name, first, second) = (quoted(name), quoted(other), quoted(value));
+            return Err(Error::input(format!("{name} is given twice, as {first} and {second}")));
+        }
+        op = op.attr(name, value);
+    }
+    Ok(op)
+}
+
+/// The sampler that draws as `stablehlo.rng` does, and its two parameters.
+fn sampler<'c>(rng: Node<'c>) -> Result<(Op, Vec<Val<'c>>)> {
+    let (&[a, b, _shape], &[result]) = (&ir::operands(rng)[..], &ir::results(rng)[..]) else {
+        return Err(Error::input("it takes (a, b, shape) and gives one result"));
+    };
+    let ty = TensorType::try_from(result.r#type())?;
+    let distribution = rng.attribute("rng_distribution").map(|it| it.to_string());
+    let distribution = distribution.unwrap_or_else(|_| "none".into());
+    let name = match distribution.trim_end_matches('>').rsplit([' ', '<']).next() {
+        Some("UNIFORM") if ty.dtype().is_float() => "Uniform",
+        Some("UNIFORM") => "RandInt",
+        Some("NORMAL") => "Normal",
+        _ => {
+            let given = quoted(distribution);
+            let message = format!("`rng_distribution` must be UNIFORM or NORMAL, got {given}");
+            return Err(Error::input(message));
+        }
+    };
+    Ok((Op::new(name).attr("shape", ty.shape()).attr("dtype", ty.dtype()), vec![a, b]))
+}

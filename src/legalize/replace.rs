@@ -1,0 +1,191 @@
+//! Puts a call in place of each placeholder. Equal placeholders call one function.
+
+use super::{
+    fault::Fault,
+    ir::{self, Heads, New, Node, Val},
+    placeholder::{Placeholder, Request},
+    symbols,
+};
+use crate::{
+    Emit, Error, ErrorKind, Op, Registry, Result, TensorType,
+    hlo::{ModuleBuilder, Visibility, quoted},
+    rules::Key,
+};
+use melior::ir::{Location, Type, TypeLike, ValueLike, r#type::TupleType};
+use std::collections::{HashMap, hash_map::Entry};
+
+/// Replaces `placeholders`, and returns the calls that still lack their key, as operand and result.
+pub fn replace<'c>(
+    module: Node<'c>,
+    placeholders: &[Placeholder<'c>],
+    registry: &Registry,
+    emit: Emit,
+) -> Result<Vec<Node<'c>>, Fault> {
+    if placeholders.is_empty() {
+        return Ok(vec![]);
+    }
+    let heads = Heads::new(module);
+    ir::with_module(module, |context, module| {
+        let builder = ModuleBuilder::new(context, module);
+        let mut functions = Functions { registry, emit, builder, made: HashMap::new() };
+        let mut keyless = vec![];
+        for placeholder in placeholders {
+            let call = replace_one(placeholder, &mut functions, &heads);
+            keyless.extend(call.map_err(|error| Fault::at(placeholder.node, error))?);
+        }
+        Ok(keyless)
+    })
+}
+
+struct Function {
+    symbol: String,
+    results: Vec<(&'static str, TensorType)>,
+}
+
+struct Functions<'m> {
+    registry: &'m Registry,
+    emit: Emit,
+    builder: ModuleBuilder<'m, 'm>,
+    /// By the op's debug text, which tells every value apart, and the operands' types.
+    made: HashMap<(String, Vec<TensorType>), Function>,
+}
+
+impl Functions<'_> {
+    fn get(&mut self, op: Op, operands: Vec<TensorType>) -> Result<&Function> {
+        let vacant = match self.made.entry((format!("{op:?}"), operands)) {
+            Entry::Occupied(made) => return Ok(made.into_mut()),
+            Entry::Vacant(vacant) => vacant,
+        };
+        let (op, context, mut results) = (op.emit(self.emit), self.builder.context(), vec![]);
+        let function = self.builder.function(
+            &format!("randhlo_{}", op.name()),
+            Visibility::Private,
+            &vacant.key().1,
+            Location::name(context, op.name(), Location::unknown(context)),
+            |builder, operands| {
+                let named = self.registry.apply(&op, builder, operands)?;
+                results = named.iter().map(|(name, tensor)| (*name, tensor.ty().clone())).collect();
+                Result::<_>::Ok(named.into_iter().map(|(_, tensor)| tensor).collect())
+            },
+        )?;
+        let symbol = symbols::name(function).expect("the builder names its functions");
+        Ok(vacant.insert(Function { symbol, results }))
+    }
+}
+
+fn replace_one<'c>(
+    placeholder: &Placeholder<'c>,
+    functions: &mut Functions,
+    heads: &Heads<'c>,
+) -> Result<Option<Node<'c>>> {
+    let node = placeholder.node;
+    let Request { op, operands, foreign: mut attributes } =
+        placeholder.request(functions.registry, heads)?;
+    let signature = functions.registry.signature(op.name())?;
+    let within = |error: Error| error.within(signature.name());
+    check_surroundings(node).map_err(within)?;
+
+    // A framework orders a stateful op by passing it tokens. The key does that job from now on.
+    let (tokens, operands): (Vec<_>, Vec<_>) = operands.into_iter().partition(is_token);
+    let (token_results, results): (Vec<_>, Vec<_>) =
+        ir::results(node).into_iter().partition(is_token);
+    if tokens.len() != token_results.len() {
+        return Err(within(Error::input("it must give as many tokens as it takes")));
+    }
+    let tuple = tuple_elements(&results);
+    let declared = tuple.clone().unwrap_or_else(|| ir::types(&results));
+
+    let mut operand_types = tensor_types(&ir::types(&operands)).map_err(within)?;
+    let declared_types = tensor_types(&declared).map_err(within)?;
+    let lacks_key = signature.lacks_key(&op, &operand_types);
+    operand_types.extend(lacks_key.then(Key::default_type));
+    let function = functions.get(op, operand_types)?;
+    let expected = &function.results[..function.results.len() - usize::from(lacks_key)];
+    check_results(expected, &declared_types, lacks_key).map_err(within)?;
+
+    let callee = ir::parse_attribute(node, &format!("@\"{}\"", function.symbol));
+    attributes.retain(|(name, _)| name != "callee");
+    attributes.push(("callee".into(), callee.expect("a rule's name is an identifier")));
+    let call = New { attributes: &attributes, ..New::op("func.call", &operands, &declared) };
+    let call = call.before(node);
+    let mut values = ir::results(call);
+    if tuple.is_some() {
+        values =
+            ir::results(New::op("stablehlo.tuple", &values, &ir::types(&results)).before(node));
+    }
+    let shape = placeholder.is_stateful_rng().then(|| ir::operands(node)[2]);
+    ir::replace_uses(&token_results, &tokens);
+    ir::replace_uses(&results, &values);
+    ir::erase(node);
+    if let Some(shape) = shape {
+        erase_if_dead_constant(shape);
+    }
+    Ok(lacks_key.then_some(call))
+}
+
+/// Without `func` or StableHLO, MLIR lets through IR that no call can stand in.
+fn check_surroundings(node: Node) -> Result<()> {
+    let own = ir::results(node);
+    if ir::operands(node).iter().any(|operand| own.contains(operand)) {
+        return Err(Error::input("it uses its own result"));
+    }
+    match ir::ancestors(node).skip_while(|&op| !ir::is_function(op)).nth(1) {
+        None => Ok(()),
+        Some(outer) => Err(Error::new(
+            ErrorKind::Unsupported,
+            format!(
+                "its function must be directly in a module, not in {}",
+                quoted(ir::name(outer))
+            ),
+        )),
+    }
+}
+
+fn is_token(value: &Val) -> bool {
+    let ty = value.r#type();
+    !ty.is_tensor() && matches!(ty.to_string().as_str(), "!stablehlo.token" | "!mhlo.token")
+}
+
+/// A module that was once HLO has one tuple where an op has several results.
+fn tuple_elements<'c>(results: &[Val<'c>]) -> Option<Vec<Type<'c>>> {
+    let [only] = results else { return None };
+    let tuple = only.r#type().is_tuple().then(|| TupleType::try_from(only.r#type()))?.ok()?;
+    (0..tuple.type_count()).map(|index| tuple.r#type(index).ok()).collect()
+}
+
+fn tensor_types(types: &[Type]) -> Result<Vec<TensorType>> {
+    types.iter().map(|&ty| Ok(TensorType::try_from(ty)?)).collect()
+}
+
+fn check_results(
+    expected: &[(&str, TensorType)],
+    declared: &[TensorType],
+    lacks_key: bool,
+) -> Result<()> {
+    if expected.len() != declared.len() {
+        let listed: Vec<_> = expected.iter().map(|(name, ty)| format!("{name}: {ty}")).collect();
+        let (listed, count) = (listed.join(", "), declared.len());
+        let condition = if lacks_key { "without a key operand " } else { "" };
+        let plural = if count == 1 { "" } else { "s" };
+        return Err(Error::input(format!(
+            "{condition}it gives ({listed}), but the placeholder declares {count} result{plural}"
+        )));
+    }
+    match expected.iter().zip(declared).find(|((_, ty), declared)| ty != *declared) {
+        None => Ok(()),
+        Some(((name, ty), declared)) => Err(Error::input(format!(
+            "the result `{name}` is {ty}, but the placeholder declares {}",
+            quoted(declared)
+        ))),
+    }
+}
+
+fn erase_if_dead_constant(value: Val) {
+    let constant = ir::definer(value).filter(|&op| ir::hlo_name(op) == Some("constant"));
+    if let Some(constant) = constant
+        && ir::children(constant).is_empty()
+        && !ir::results(constant).into_iter().any(ir::is_used)
+    {
+        ir::erase(constant);
+    }
+}

@@ -1,0 +1,65 @@
+"""A small `stablehlo-opt` on jaxlib: a module from stdin to stdout, with the same flags."""
+
+import sys
+
+# `python -c` would import from the working directory, where the user's files are.
+sys.path[:] = [entry for entry in sys.path if entry]
+
+try:
+    import importlib
+    import io
+    import re
+
+    from jaxlib.mlir import ir
+    from jaxlib.mlir._mlir_libs import _jax_mlir_ext
+    from jaxlib.mlir.dialects import stablehlo
+except ImportError:
+    sys.exit(69)
+
+
+def new_context():
+    context = ir.Context()
+    registry = ir.DialectRegistry()
+    _jax_mlir_ext.register_dialects(registry)
+    context.append_dialect_registry(registry)
+    context.load_all_available_dialects()
+    context.allow_unregistered_dialects = True
+    stablehlo.register_dialect(context)
+    for name, register in [
+        ("chlo", "register_dialect"),
+        ("mhlo", "register_mhlo_dialect"),
+        ("sdy", "register_dialect"),
+    ]:
+        try:
+            getattr(importlib.import_module("jaxlib.mlir.dialects." + name), register)(context)
+        except (ImportError, AttributeError):
+            continue
+    return context
+
+
+def read(source, context):
+    module = ir.Module.parse(source, context)
+    if "--stablehlo-deserialize" not in sys.argv:
+        return module
+    bytecode = io.BytesIO()
+    module.operation.write_bytecode(bytecode)
+    return stablehlo.deserialize_portable_artifact(context, bytecode.getvalue())
+
+
+def main():
+    try:
+        module = read(sys.stdin.buffer.read(), new_context())
+    except ir.MLIRError as error:
+        first = error.error_diagnostics[0] if error.error_diagnostics else None
+        place = first and re.search(r'"([^"]*)":(\d+):(\d+)', str(first.location))
+        prefix = ":".join(place.groups()) + ": " if place else ""
+        sys.exit(prefix + "error: " + (first.message if first else error.message))
+    module.operation.print(
+        file=sys.stdout.buffer,
+        binary=True,
+        enable_debug_info="--mlir-print-debuginfo" in sys.argv,
+        print_generic_op_form="--mlir-print-op-generic" in sys.argv,
+    )
+
+
+main()
