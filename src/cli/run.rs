@@ -42,6 +42,9 @@ fn execute(program: &Program, inputs: Vec<Input>, arguments: &Run) -> Result<Vec
     check_memory(program, 0)?;
     let client = Client::with_plugin(&runtime::find_plugin(arguments.plugin.as_deref())?, &[])?;
     let executable = client.compile(&program.text).with_context(|| match &program.file {
+        Some(file) if program.text.contains("sdy.manual_computation") => {
+            format!("cannot compile {file}: it has a shard_map, and `run` uses one device")
+        }
         Some(file) => format!("cannot compile {file}, as `randhlo legalize` prints it"),
         None => format!("cannot compile {}", arguments.op),
     })?;

@@ -105,17 +105,24 @@ impl Fault {
         self
     }
 
+    /// For bytecode, where a position can only be the op's own location.
+    pub fn in_file_without_lines(mut self) -> Self {
+        self.0.origin = self.0.position.take().filter(|position| position.file.is_some());
+        self
+    }
+
     /// The error as `file:line:column: message`. `source` is the name of the file.
     pub fn into_error(self, source: Option<&str>) -> Error {
         let Details { mut error, position, origin, function } = *self.0;
-        let Some(place) = position.map(|position| position.show(source)) else {
-            let places = function.map(|name| format!("in @{name}")).into_iter();
-            return places.chain(source.map(str::to_owned)).fold(error, Error::within);
-        };
-        if let Some(origin) = origin.map(|origin| origin.show(source)).filter(|it| *it != place) {
+        let [place, origin] = [position, origin].map(|it| it.map(|position| position.show(source)));
+        if let Some(origin) = origin.filter(|origin| Some(origin) != place.as_ref()) {
             error = Error::new(error.kind(), format!("{error} (from {origin})"));
         }
-        error.within(place)
+        let places = match place {
+            Some(place) => [Some(place), None],
+            None => [function.map(|name| format!("in @{name}")), source.map(str::to_owned)],
+        };
+        places.into_iter().flatten().fold(error, Error::within)
     }
 }
 

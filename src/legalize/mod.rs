@@ -96,6 +96,9 @@ pub fn legalize(
     let name = options.name();
     let source = Source::decode(source.as_ref()).map_err(|fault| fault.into_error(Some(name)))?;
     attempt(&source).map_err(|fault| {
+        if matches!(source, Source::Bytecode(_)) && options.file_name.is_some() {
+            return fault.in_file_without_lines().into_error(Some(name));
+        }
         // An op's own location hides its place in the file, so look for that in a second attempt.
         let wants_place = options.file_name.is_some() || !fault.has_position();
         let bare = wants_place.then(|| source.without_locations()).flatten();

@@ -5,7 +5,6 @@ mod cache;
 mod cipher;
 mod dropout;
 mod legalize;
-mod plugins;
 mod samplers;
 mod sparse;
 mod support;

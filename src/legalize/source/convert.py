@@ -7,7 +7,6 @@ sys.path[:] = [entry for entry in sys.path if entry]
 
 try:
     import importlib
-    import io
     import re
 
     from jaxlib.mlir import ir
@@ -39,11 +38,9 @@ def new_context():
 
 def read(source, context):
     module = ir.Module.parse(source, context)
-    if "--stablehlo-deserialize" not in sys.argv:
-        return module
-    bytecode = io.BytesIO()
-    module.operation.write_bytecode(bytecode)
-    return stablehlo.deserialize_portable_artifact(context, bytecode.getvalue())
+    if "--stablehlo-deserialize" in sys.argv:
+        return stablehlo.deserialize_portable_artifact(context, source)
+    return module
 
 
 def main():

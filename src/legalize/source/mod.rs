@@ -41,13 +41,8 @@ impl<'s> Source<'s> {
         if let Some(at) = text.find('\0') {
             return Err(not_text(text.as_bytes(), at));
         }
-        match scan::tokens(&text).next() {
-            None => Err(Error::input("it is empty; expected an MLIR module").into()),
-            Some((_, Token::Word("HloModule"))) => {
-                Err(Error::input("this is XLA's HLO text, not MLIR; export StableHLO instead"))?
-            }
-            Some(_) => limits::check(&text),
-        }?;
+        refuse_other_languages(&text)?;
+        limits::check(&text)?;
         Ok(Self::Text(text))
     }
 
@@ -78,7 +73,6 @@ impl<'s> Source<'s> {
     ) -> Result<T, Fault> {
         let (bytes, job) = match self {
             Self::Bytecode(bytes) => (*bytes, Job::ReadBytecode),
-            Self::Text(text) if is_vhlo(text) => (text.as_bytes(), Job::ReadVhlo),
             Self::Text(text) => match parse::with_module(text, options.name(), &work) {
                 Ok(done) => return done,
                 Err(fault) if parse::needs_dialect(&fault) => (text.as_bytes(), Job::ReadPretty),
@@ -86,6 +80,7 @@ impl<'s> Source<'s> {
             },
         };
         let generic = tools::run(job, bytes, options)?;
+        refuse_other_languages(&generic)?;
         limits::check(&generic)?;
         parse::with_module(&generic, options.name(), &work)?
     }
@@ -119,10 +114,17 @@ fn locations(text: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
     })
 }
 
-/// Stock MLIR would read VHLO in generic form, and we would then see no placeholder in it.
-fn is_vhlo(text: &str) -> bool {
-    let is_function = |(_, token)| matches!(token, Token::Word(word) if word.trim_matches('"').starts_with("vhlo.func_v"));
-    text.contains("vhlo.func_v") && scan::tokens(text).any(is_function)
+fn refuse_other_languages(text: &str) -> Result<(), Error> {
+    // We would see no placeholder in VHLO, and StableHLO's tools misread the floats in its text.
+    let is_vhlo = |(_, token)| matches!(token, Token::Word(word) if word.trim_matches('"').starts_with("vhlo.func_v"));
+    Err(Error::input(match scan::tokens(text).next() {
+        None => "it is empty; expected an MLIR module",
+        Some((_, Token::Word("HloModule"))) => "this is XLA's HLO, not MLIR; export StableHLO",
+        _ if text.contains("vhlo.func_v") && scan::tokens(text).any(is_vhlo) => {
+            "this is a portable artifact printed as VHLO text; give the artifact itself"
+        }
+        _ => return Ok(()),
+    }))
 }
 
 fn utf8(bytes: &[u8]) -> Result<&str, Fault> {

@@ -21,7 +21,6 @@ const NO_JAXLIB: i32 = 69;
 pub enum Job {
     ReadPretty,
     ReadBytecode,
-    ReadVhlo,
     Print { with_locations: bool },
 }
 
@@ -36,7 +35,7 @@ impl Job {
             flags.push("--mlir-print-debuginfo");
         }
         let names_vhlo = || input.windows(5).any(|window| window == b"vhlo\0");
-        if self == Self::ReadVhlo || self == Self::ReadBytecode && names_vhlo() {
+        if self == Self::ReadBytecode && names_vhlo() {
             flags.push("--stablehlo-deserialize");
         }
         flags
@@ -46,7 +45,6 @@ impl Job {
         let need = match self {
             Self::ReadPretty => "this is MLIR text in pretty form, and reading it",
             Self::ReadBytecode => "this is MLIR bytecode or a portable artifact, and reading it",
-            Self::ReadVhlo => "this is the text of a portable artifact (VHLO), and reading it",
             Self::Print { .. } => "printing the pretty form",
         };
         let advice = "run `python3 -m pip install jaxlib`, or put `stablehlo-opt` on PATH";
@@ -94,7 +92,7 @@ fn is_absent(output: &Output) -> bool {
 
 fn text(job: Job, output: Output, name: &str) -> String {
     let mut text = String::from_utf8_lossy(&output.stdout).trim_end().to_owned() + "\n";
-    if matches!(job, Job::ReadPretty | Job::ReadVhlo) {
+    if job == Job::ReadPretty {
         let escaped: String = name.bytes().map(|byte| format!("\\{byte:02X}")).collect();
         for nameless in ["loc(\"-\":", "loc(\"<stdin>\":"] {
             text = text.replace(nameless, &format!("loc(\"{escaped}\":"));
@@ -121,6 +119,6 @@ fn complaint(job: Job, tool: &Command, output: &Output) -> Fault {
     match job {
         Job::ReadBytecode => parse::diagnostic(None, &format!("invalid bytecode: {message}")),
         Job::Print { .. } => parse::diagnostic(None, &format!("invalid StableHLO: {message}")),
-        Job::ReadPretty | Job::ReadVhlo => parse::diagnostic(position(), message),
+        Job::ReadPretty => parse::diagnostic(position(), message),
     }
 }

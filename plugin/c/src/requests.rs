@@ -1,0 +1,55 @@
+//! The calls of the C API, once their strings are Rust's.
+
+use randhlo::{Error, LegalizeOptions, Op, Registry, Result, TensorType, Value, hlo::quoted};
+use std::sync::LazyLock;
+
+static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::standard);
+
+pub fn legalize(source: &[u8], settings: &[&str]) -> Result<String> {
+    let mut options = LegalizeOptions::default();
+    for (name, value) in pairs(settings)? {
+        options = match name {
+            "prefix" => options.prefix(value),
+            "emit" => options.emit(value.parse()?),
+            "file_name" => options.file_name(value),
+            "pretty" => options.pretty(flag(name, value)?),
+            "inline_in_unregistered" => options.inline_in_unregistered(flag(name, value)?),
+            _ => Err(unknown(name, "prefix, emit, file_name, pretty or inline_in_unregistered"))?,
+        };
+    }
+    Ok(randhlo::legalize(&REGISTRY, source, &options)?.into_text())
+}
+
+pub fn lower(name: &str, types: &[&str], attributes: &[&str], settings: &[&str]) -> Result<String> {
+    let mut op = Op::new(name);
+    for (name, value) in pairs(attributes)? {
+        op = op.attr(name, value.parse::<Value>().map_err(|error| error.within(quoted(name)))?);
+    }
+    for (name, value) in pairs(settings)? {
+        op = if name == "emit" { op.emit(value.parse()?) } else { Err(unknown(name, "emit"))? };
+    }
+    let types: Vec<TensorType> = types.iter().map(|ty| ty.parse()).collect::<Result<_, _>>()?;
+    Ok(randhlo::lower(&REGISTRY, &op, &types)?.text().to_owned())
+}
+
+fn pairs<'s>(items: &[&'s str]) -> Result<Vec<(&'s str, &'s str)>> {
+    let mut pairs: Vec<(&str, &str)> = vec![];
+    for item in items {
+        let malformed = || Error::input(format!("expected NAME=VALUE, got {}", quoted(item)));
+        let (name, value) = item.split_once('=').ok_or_else(malformed)?;
+        if pairs.iter().any(|(seen, _)| *seen == name) {
+            return Err(Error::input(format!("{} is given twice", quoted(name))));
+        }
+        pairs.push((name, value));
+    }
+    Ok(pairs)
+}
+
+fn flag(name: &str, value: &str) -> Result<bool> {
+    let invalid = |_| Error::input(format!("{name} must be true or false, got {}", quoted(value)));
+    value.parse().map_err(invalid)
+}
+
+fn unknown(name: &str, expected: &str) -> Error {
+    Error::input(format!("unknown option {}; expected {expected}", quoted(name)))
+}

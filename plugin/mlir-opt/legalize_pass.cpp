@@ -1,0 +1,86 @@
+// The pass `randhlo-legalize`, for mlir-opt's --load-pass-plugin. It hands the module to the C API
+// as text, because the library's MLIR is not the host's.
+
+#include <llvm/Support/Regex.h>
+#include <mlir/IR/BuiltinOps.h>
+#include <mlir/Parser/Parser.h>
+#include <mlir/Pass/Pass.h>
+#include <mlir/Tools/Plugins/PassPlugin.h>
+#include <randhlo.h>
+
+#include <memory>
+#include <string>
+
+namespace {
+
+using namespace mlir;
+
+struct LegalizePass : PassWrapper<LegalizePass, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(LegalizePass)
+
+  Option<std::string> prefix{*this, "prefix", llvm::cl::init("randhlo."),
+                             llvm::cl::desc("What a placeholder's name starts with")};
+  Option<std::string> emit{*this, "emit", llvm::cl::init("fused"),
+                           llvm::cl::desc("How random bits are spelled: fused or native")};
+
+  LegalizePass() = default;
+  // The pass manager copies the options' values itself.
+  LegalizePass(const LegalizePass &other) : PassWrapper(other) {}
+
+  StringRef getArgument() const override { return "randhlo-legalize"; }
+  StringRef getDescription() const override { return "Replace random placeholders with StableHLO"; }
+
+  // A pass may load no dialect while it runs, and the result has functions even if the input has none.
+  LogicalResult initialize(MLIRContext *context) override {
+    context->getOrLoadDialect("func");
+    return success();
+  }
+
+  void runOnOperation() override {
+    if (failed(legalize(getOperation()))) signalPassFailure();
+  }
+
+  LogicalResult legalize(ModuleOp module) {
+    std::string source;
+    llvm::raw_string_ostream stream(source);
+    // Each flag is set, so that the host's --mlir-elide-* options cannot cut data out.
+    module->print(stream, OpPrintingFlags()
+                              .printGenericOpForm()
+                              .enableDebugInfo(true, false)
+                              .elideLargeElementsAttrs(INT64_MAX)
+                              .elideLargeResourceString(INT64_MAX)
+                              .skipRegions(false));
+
+    std::string prefixOption = "prefix=" + prefix, emitOption = "emit=" + emit;
+    bool knowsStablehlo = getContext().isOperationRegistered("stablehlo.case");
+    const char *options[] = {prefixOption.c_str(), emitOption.c_str(),
+                             knowsStablehlo ? nullptr : "inline_in_unregistered=true", nullptr};
+    char *out = nullptr;
+    randhlo_status status = randhlo_legalize(source.data(), source.size(), options, &out);
+    std::unique_ptr<char, decltype(&randhlo_free)> text(out, randhlo_free);
+    if (status != RANDHLO_OK) return report(text.get());
+
+    ParserConfig config(&getContext(), /*verifyAfterParse=*/false);
+    OwningOpRef<ModuleOp> legal = parseSourceString<ModuleOp>(text.get(), config);
+    if (!legal) return failure();
+    module.getBodyRegion().takeBody(legal->getBodyRegion());
+    return success();
+  }
+
+  // Turns "file:line:column: message" back into a location, so that the host shows the line.
+  LogicalResult report(StringRef message) {
+    SmallVector<StringRef> parts;
+    unsigned line = 0, column = 0;
+    if (!llvm::Regex("^([^:]*):([0-9]+):([0-9]+): (.*)$").match(message, &parts) ||
+        parts[2].getAsInteger(10, line) || parts[3].getAsInteger(10, column))
+      return emitError(getOperation().getLoc(), message);
+    return emitError(FileLineColLoc::get(&getContext(), parts[1], line, column), parts[4]);
+  }
+};
+
+} // namespace
+
+extern "C" LLVM_ATTRIBUTE_WEAK PassPluginLibraryInfo mlirGetPassPluginInfo() {
+  return {MLIR_PLUGIN_API_VERSION, "randhlo", randhlo_version(),
+          [] { PassRegistration<LegalizePass>(); }};
+}

@@ -1,0 +1,16 @@
+#loc1 = loc("x")
+#loc2 = loc("key")
+module @jit_dropout attributes {mhlo.num_partitions = 1 : i32, mhlo.num_replicas = 1 : i32} {
+  func.func public @main(%arg0: tensor<4x8xf32> loc("x"), %arg1: tensor<2x2xi32> loc("key")) -> (tensor<4x8xf32> {jax.result_info = "result[0]"}, tensor<32xui8> {jax.result_info = "result[1]"}, tensor<2x2xi32> {jax.result_info = "result[2]"}) {
+    %0:3 = stablehlo.custom_call @randhlo.Dropout(%arg0, %arg1) {backend_config = "", mhlo.backend_config = {drop_prob = 2.500000e-01 : f32}, operand_layouts = [dense<[1, 0]> : tensor<2xindex>, dense<[1, 0]> : tensor<2xindex>], result_layouts = [dense<[1, 0]> : tensor<2xindex>, dense<0> : tensor<1xindex>, dense<[1, 0]> : tensor<2xindex>]} : (tensor<4x8xf32>, tensor<2x2xi32>) -> (tensor<4x8xf32>, tensor<32xui8>, tensor<2x2xi32>) loc(#loc9)
+    return %0#0, %0#1, %0#2 : tensor<4x8xf32>, tensor<32xui8>, tensor<2x2xi32> loc(#loc8)
+  } loc(#loc)
+} loc(#loc)
+#loc = loc(unknown)
+#loc3 = loc("export.py":18:11 to :91)
+#loc4 = loc("export.py":27:10 to :40)
+#loc5 = loc("dropout"(#loc3))
+#loc6 = loc("<module>"(#loc4))
+#loc7 = loc(callsite(#loc5 at #loc6))
+#loc8 = loc("jit(dropout)"(#loc6))
+#loc9 = loc("jit(dropout)/ffi_call"(#loc7))
