@@ -79,10 +79,24 @@ impl Lanes {
 
     /// The tensor whose lanes are `planes`.
     pub fn interleave<'b>(&self, planes: &[Tensor<'b>]) -> Tensor<'b> {
-        match planes {
-            [only] => only.reshape(&self.shape),
-            _ => self.merge(planes[0].builder().stack(planes, self.axis + 1)),
+        self.merge(self.stack(planes))
+    }
+
+    /// `planes` along a new lane axis, ready to [merge](Self::merge).
+    pub fn stack<'b>(&self, planes: &[Tensor<'b>]) -> Tensor<'b> {
+        if let [only] = planes {
+            return *only;
         }
+        let builder = planes[0].builder();
+        if !self.has_short_runs() {
+            return builder.stack(planes, self.axis + 1);
+        }
+        // Here a concatenation would not vectorise. With a selection, LLVM unrolls the loop over
+        // the lanes and computes what they share, such as a cipher, once.
+        let lane = builder.iota(&self.split_shape(), self.axis + 1, DType::U32);
+        let pick =
+            |others, (index, &plane)| lane.eq(index).select(self.in_each_lane(plane), others);
+        planes.iter().enumerate().skip(1).fold(self.in_each_lane(planes[0]), pick)
     }
 
     /// The inverse of [`Self::interleave`]. A short group is filled with zeros.
@@ -96,10 +110,8 @@ impl Lanes {
 
     /// Bit `i` of each of the `U8` `cells`, as `Bool`, at index `i` of a new lane axis.
     pub fn spread_bits<'b>(&self, cells: Tensor<'b>) -> Tensor<'b> {
-        let split = self.split_shape();
-        let axes: Vec<_> = (0..split.len()).filter(|&axis| axis != self.axis + 1).collect();
-        let lane = cells.builder().iota(&split, self.axis + 1, DType::U8);
-        (cells.broadcast_in_dim(&split, &axes) & 1 << lane).ne(0)
+        let lane = cells.builder().iota(&self.split_shape(), self.axis + 1, DType::U8);
+        (self.in_each_lane(cells) & 1 << lane).ne(0)
     }
 
     /// Joins the lane axis to the one before it, and drops the padding.
@@ -107,6 +119,11 @@ impl Lanes {
         let mut padded = self.cells();
         padded[self.axis] *= self.count;
         split.reshape(&padded).slice(self.axis, 0..self.view[self.axis]).reshape(&self.shape)
+    }
+
+    fn in_each_lane<'b>(&self, plane: Tensor<'b>) -> Tensor<'b> {
+        let axes: Vec<_> = (0..=plane.rank()).filter(|&axis| axis != self.axis + 1).collect();
+        plane.broadcast_in_dim(&self.split_shape(), &axes)
     }
 
     /// A plane's shape, with the lane axis after the axis that is cut.

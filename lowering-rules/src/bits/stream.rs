@@ -20,11 +20,11 @@ impl<'b> Key<'b> {
         let lanes = self.lanes(shape, drawn);
         let bits = self.outlined("randhlo_bits", &[], |key, _| {
             let planes = key.planes(flat_index(key.builder(), &lanes.cells()), drawn);
-            lanes.interleave(
+            lanes.stack(
                 &planes.into_iter().map(|plane| words::low_bits(plane, dtype)).collect::<Vec<_>>(),
             )
         });
-        (bits, self.advance(lanes.cell_count()))
+        (lanes.merge(bits), self.advance(lanes.cell_count()))
     }
 
     /// Where a draw of `U32` or `U64` puts each block's values. A cell is a block.

@@ -35,8 +35,9 @@ pub(super) fn draw<'b>(key: Key<'b>, shape: &[usize], rate: &Rate<'b>) -> (Decis
         let words = key.block_words(flat_index(key.builder(), &layout.blocks.cells()));
         let keep: Vec<_> = layout.fields(&words).map(|bits| rate.keeps(bits)).collect();
         let cells: Vec<_> = keep.chunks(layout.elements.count()).map(cells_of).collect();
-        layout.blocks.interleave(&cells)
+        layout.blocks.stack(&cells)
     });
+    let cells = layout.blocks.merge(cells);
     (Decisions::Packed(Packed { cells, lanes: layout.elements }), key.advance(blocks))
 }
 

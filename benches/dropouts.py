@@ -1,0 +1,25 @@
+"""The dropouts that the benchmarks compare, each a function of a key, an input and a rate."""
+
+import functools
+
+import randhlo.jax
+from transformer import Dropout, jax_dropout
+
+NATIVE = "`--emit native` (MegEngine's sequence)"
+JAX = "JAX's dropout"
+DEFAULT = "default"
+PACKED_16 = "`mask=packed random_bits=16`"
+
+# Attributes, by the name that they have in the tables.
+VARIANTS: dict[str, dict[str, object]] = {
+    NATIVE: {"emit": "native"},
+    DEFAULT: {},
+    "`mask=packed`": {"mask": "packed"},
+    PACKED_16: {"mask": "packed", "random_bits": 16},
+    "`mask=packed random_bits=8`": {"mask": "packed", "random_bits": 8},
+}
+
+
+def in_a_model() -> dict[str, Dropout]:
+    ours = {name: functools.partial(randhlo.jax.dropout, **v) for name, v in VARIANTS.items()}
+    return {JAX: jax_dropout, **ours}
