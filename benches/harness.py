@@ -16,6 +16,8 @@ class Table:
     name: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    # An SVG of the same figures, recorded as docs/NAME.svg.
+    chart: str | None = None
 
     def markdown(self) -> str:
         rule = ["---"] + ["--:"] * (len(self.header) - 1)

@@ -21,6 +21,8 @@ def record(table: Table) -> None:
     between = re.compile(f"{re.escape(start)}.*?{re.escape(end)}", re.DOTALL)
     for page in pages:
         page.write_text(between.sub(lambda _: start + table.markdown() + end, page.read_text()))
+    if table.chart:
+        (BENCHES.parent / "docs" / f"{table.name}.svg").write_text(table.chart)
 
 
 def main() -> None:

@@ -1,11 +1,12 @@
-//! The dropout family. Its members differ only in what they do with an element once its fate is
-//! known; [`rate`], [`decisions`] and [`mask`] serve them all.
+//! The dropout family. Dropout and AlphaDropout differ only in what they do with an element once its fate is
+//! known; [`rate`], [`decisions`] and [`mask`] serve both.
 
 mod alpha;
 mod decisions;
 mod mask;
 mod packed;
 mod rate;
+mod rrelu;
 mod signatures;
 
 use crate::{Call, Result, Results, Rule, results};
@@ -16,12 +17,13 @@ use rate::Rate;
 pub(crate) fn rules() -> Vec<Rule> {
     let [dropout, dropout_backward] = signatures::dropout();
     let [alpha, alpha_backward] = signatures::alpha_dropout();
-    vec![
+    let masked = vec![
         Rule::new(dropout, |op| forward(op, rescale)),
         Rule::new(dropout_backward, |op| backward(op, rescale)),
         Rule::new(alpha, |op| forward(op, alpha::saturate)),
         Rule::new(alpha_backward, |op| backward(op, alpha::gradient)),
-    ]
+    ];
+    [masked, rrelu::rules()].concat()
 }
 
 /// What an op makes of `x`, given which elements to keep, for a valid p below 1.

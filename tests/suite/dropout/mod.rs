@@ -5,6 +5,7 @@ mod errors;
 mod gradients;
 mod properties;
 pub mod reference;
+mod rrelu;
 mod statistics;
 
 use crate::support::{array, cases, run_both, snapshot_ir};

@@ -1,0 +1,70 @@
+//! The randomized leaky ReLU (Xu et al., "Empirical Evaluation of Rectified Activations in
+//! Convolutional Network", 2015).
+
+use crate::{Attribute, AttributeKind, Call, Key, Result, Results, Rule, Signature, results};
+use randhlo_hlo::{DType, Inlining, Tensor};
+
+/// The largest slope that every float type holds.
+const STEEPEST: f64 = 65504.0;
+
+pub(super) fn rules() -> Vec<Rule> {
+    let bound = |name, help| Attribute::new(name, AttributeKind::Number, help);
+    let training = "if false, every slope is the mean of the bounds and nothing is drawn";
+    let forward = Signature::new("RRelu", "A leaky ReLU that draws a slope for each element")
+        .operand("x", DType::FLOATS, "the input")
+        .attribute(bound("lower", "the least slope").with_default(1.0 / 8.0))
+        .attribute(bound("upper", "the greatest slope").with_default(1.0 / 3.0))
+        .attribute(Attribute::new("training", AttributeKind::Flag, training).with_default(true))
+        .result("y", "x * slope")
+        .result("slope", "1 where x ≥ 0, uniform in [lower, upper] elsewhere")
+        .draws();
+    let backward = Signature::new("RReluBackward", "The gradient of RRelu")
+        .operand("dy", DType::FLOATS, "the gradient of y")
+        .operand("slope", DType::FLOATS, "the slope that RRelu gave")
+        .result("dx", "the gradient of x");
+    vec![Rule::new(forward, rrelu), Rule::new(backward, rrelu_backward)]
+}
+
+fn rrelu<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    let (x, key) = (op.operand("x")?, op.key()?);
+    let (lower, upper) = (slope_bound(op, "lower")?, slope_bound(op, "upper")?);
+    op.require(lower <= upper, "upper", format_args!("be at least `lower`, {lower}"))?;
+    let (leak, key) = match op.flag("training")? {
+        true => draw_slopes(key, x, lower, upper),
+        false => (x.full_like(lower.midpoint(upper)), key),
+    };
+    let slope = x.ge(0).select(1, leak);
+    Ok(results![x * slope, slope, key])
+}
+
+fn rrelu_backward<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    let (dy, slope) = (op.operand("dy")?, op.operand("slope")?);
+    op.require(slope.ty() == dy.ty(), "slope", format_args!("be {} like dy", dy.ty()))?;
+    Ok(results![dy * slope])
+}
+
+fn slope_bound(op: &Call, name: &str) -> Result<f64> {
+    let bound = op.number(name)?;
+    op.require(bound.abs() <= STEEPEST, name, format_args!("lie in [-{STEEPEST}, {STEEPEST}]"))?;
+    Ok(bound)
+}
+
+/// lower + u (upper - lower), where u is the top of a random word, as many bits as a float holds.
+fn draw_slopes<'b>(key: Key<'b>, x: Tensor<'b>, lower: f64, upper: f64) -> (Tensor<'b>, Key<'b>) {
+    let (dtype, real) = (x.dtype(), x.dtype().widened());
+    let (word, digits) = match real {
+        DType::F64 => (DType::U64, f64::MANTISSA_DIGITS),
+        _ => (DType::U32, f32::MANTISSA_DIGITS),
+    };
+    let (bits, key) = key.bits(x.shape(), word);
+    // Inline, XLA would skip the rounding to 16 bits on the way to y, and y would not be x * slope.
+    let inlining = if dtype == real { Inlining::Allowed } else { Inlining::Never };
+    let slopes = x.builder().call("randhlo_slopes", inlining, &[bits], |bits| {
+        let step = (upper - lower) / 2f64.powi(digits as i32);
+        let steps = (bits[0] >> (word.bits() - digits)).cast(real);
+        // The sum comes first: after the product, some backends would fuse the two and round once.
+        let first = if step > 0.0 { lower / step } else { 0.0 };
+        vec![((first + steps) * step).max(lower).min(upper).cast(dtype)]
+    });
+    (slopes[0], key)
+}
