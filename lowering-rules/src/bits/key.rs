@@ -102,7 +102,15 @@ impl<'b> Key<'b> {
 
     /// The `U32` words of the blocks `index` past the counter: two from ThreeFry, four from Philox.
     pub(crate) fn block_words(&self, index: Tensor<'b>) -> Vec<Tensor<'b>> {
-        let key = words::split(self.state.at(0, 0));
+        self.block_words_under(words::split(self.state.at(0, 0)), index)
+    }
+
+    /// The same with other words for the cipher's key, which may differ from block to block.
+    pub(crate) fn block_words_under(
+        &self,
+        key: [Tensor<'b>; 2],
+        index: Tensor<'b>,
+    ) -> Vec<Tensor<'b>> {
         let (low, wrapped) = counter::add(self.state.at(0, 1), index);
         if self.algorithm == RngAlgorithm::ThreeFry {
             return threefry::block(key, low).into();

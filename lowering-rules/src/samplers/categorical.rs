@@ -46,43 +46,47 @@ fn categorical<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         return Ok(results![as_indices(op.builder().full(-1, batch, DType::I32), dtype), key]);
     }
     let logits = logits.reshape(&[rows, classes]).cast(logits.dtype().widened());
-    let has_no_nan = logits.eq(logits).all(&[1]);
+    let peak = greatest(logits);
     let class = if kept == 1 {
-        (has_no_nan & greatest(logits).gt(f64::NEG_INFINITY)).select(first_greatest(logits), -1)
+        first_greatest(logits)
     } else if kept < classes {
         // XLA's top-k would put 0 before -0.
         let [logits, classes] = top(logits.eq(0).select(0, logits), kept);
-        let rank = nucleus(source, logits, temperature, top_p);
-        (has_no_nan & rank.ge(0)).select(take(classes, rank), -1)
+        take(classes, nucleus(source, logits, peak, temperature, top_p))
     } else {
-        nucleus(source, logits, temperature, top_p)
+        nucleus(source, logits, peak, temperature, top_p)
     };
+    // Only a NaN makes this sum NaN, and XLA sums much faster than it tests each element.
+    let is_valid = logits.abs().sum(&[1]).ge(0) & peak.gt(f64::NEG_INFINITY);
+    let class = is_valid.select(class, -1);
     Ok(results![as_indices(class, dtype).reshape(batch), key])
 }
 
 /// A class from each row's nucleus (Holtzman et al., "The curious case of neural text
-/// degeneration", 2020), or -1.
+/// degeneration", 2020). `peak` is the row's greatest logit.
 ///
 /// A class is in the nucleus if the classes ahead of it weigh less than `top_p` of the total. If a
 /// draw is not, the nucleus lies ahead of it, so the next draw is among those classes alone. Each
 /// round halves their weight on average, and nothing is sorted.
-fn nucleus<'b>(source: Source<'b>, logits: Tensor<'b>, temperature: f64, top_p: f64) -> Tensor<'b> {
+fn nucleus<'b>(
+    source: Source<'b>,
+    logits: Tensor<'b>,
+    peak: Tensor<'b>,
+    temperature: f64,
+    top_p: f64,
+) -> Tensor<'b> {
     let Format { least, greatest: most, .. } = Format::of(logits.dtype());
-    let peak = greatest(logits);
-    // By selection, so that classes at +inf share the row.
+    // Clamped, so that classes at +inf share the row.
     let log_weight = |logits: Tensor<'b>| {
-        let peak = across(peak, logits);
-        logits.eq(peak).select(0, (logits - peak) * temperature.recip().clamp(least, most))
+        (logits.min(most) - across(peak.min(most), logits)) * temperature.recip().clamp(least, most)
     };
     let [class, total] = choose(source.branch(0), logits, |logits, _| log_weight(logits));
-    // A NaN makes the total NaN.
-    let is_valid = peak.gt(f64::NEG_INFINITY) & total.gt(0);
     if top_p == 1.0 {
-        return is_valid.select(class, -1);
+        return class;
     }
     let builder = source.builder();
     let [_, class, _] = builder.while_loop(
-        [builder.scalar(1, DType::U64), class, is_valid],
+        [builder.scalar(1, DType::U64), class, total.gt(0)],
         |[_, _, is_unchecked]| is_unchecked.any(&[0]),
         |[round, class, is_unchecked]| {
             let logit = take(logits, class);
@@ -95,5 +99,5 @@ fn nucleus<'b>(source: Source<'b>, logits: Tensor<'b>, temperature: f64, top_p: 
             [round + 1, is_outside.select(next, class), is_outside]
         },
     );
-    is_valid.select(class, -1)
+    class
 }

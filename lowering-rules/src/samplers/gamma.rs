@@ -2,9 +2,9 @@
 
 use super::{
     parameters::{Domain, Draw, number, or_invalid},
-    rows::greatest,
+    rows::{across, greatest, summable},
     source::Source,
-    special::series,
+    special::{quotient, series},
 };
 use crate::{Call, Result, Results, Rule, Signature, results};
 use randhlo_hlo::{DType, Tensor};
@@ -36,7 +36,7 @@ fn gamma<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     draw.finish(dtype, |source| {
         let x = Gamma::draw(source, alpha, draw.known("alpha"), draw.is_valid());
         // In two factors, so that a large scale makes up for an exponential that would underflow.
-        let root = (x.decay / alpha * -0.5).exp();
+        let root = (x.decay * (-0.5 / DECAY_UNIT)).exp();
         (x.base * root) * (scale * root)
     })
 }
@@ -50,8 +50,7 @@ fn beta<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         let [first, second] = source.split();
         let x = Gamma::draw(first, alpha, draw.known("alpha"), draw.is_valid());
         let y = Gamma::draw(second, beta, draw.known("beta"), draw.is_valid());
-        let unit = alpha.min(beta);
-        let lead = (y.decay * (unit / beta) - x.decay * (unit / alpha)) / unit;
+        let lead = (y.decay - x.decay) * (1.0 / DECAY_UNIT);
         // Halved, so that the sum of two huge variates is finite.
         let (x, y) = (x.base * 0.5 * lead.min(0).exp(), y.base * 0.5 * (-lead).min(0).exp());
         x / (x + y)
@@ -66,22 +65,19 @@ fn dirichlet<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     if given.size() == 0 {
         return Ok(results![given, key]);
     }
-    let (alpha, last) = (given.cast(given.dtype().widened()), given.rank() - 1);
-    let leading: Vec<_> = (0..last).collect();
-    let per_row = |reduced: Tensor<'b>| reduced.broadcast_in_dim(given.shape(), &leading);
-    let least = |x: Tensor<'b>| per_row(-greatest(-x));
-    let is_valid = per_row(Domain::Positive.contains(alpha).all(&[last]));
-
+    let alpha = given.cast(given.dtype().widened());
+    let is_valid = Domain::Positive.contains(alpha);
     let x = Gamma::draw(source, alpha, None, is_valid);
-    let unit = least(alpha);
-    let decay = x.decay * (unit / alpha);
-    let x = x.base * ((least(decay) - decay) / unit).min(0).exp();
-    let x = x / per_row(greatest(x));
-    let sample = (x / per_row(x.sum(&[last]))).cast(given.dtype());
-    Ok(results![or_invalid(is_valid, sample), key])
+    let lag = x.decay + across(greatest(-x.decay), alpha);
+    // One NaN spreads over its row through the sum.
+    let x = summable(or_invalid(is_valid, x.base * (lag * (-1.0 / DECAY_UNIT)).exp()));
+    Ok(results![(x / across(x.sum(&[x.rank() - 1]), x)).cast(given.dtype()), key])
 }
 
-/// The standard gamma variate `base * exp(-decay / alpha)`. It stays in parts because for a small
+/// Keeps ln(u) / alpha finite down to the least alpha.
+const DECAY_UNIT: f64 = 1.0 / 1024.0;
+
+/// The standard gamma variate `base * exp(-decay / DECAY_UNIT)`. It stays in parts because for a small
 /// alpha the product underflows, while the ratio of two such variates does not.
 struct Gamma<'b> {
     base: Tensor<'b>,
@@ -102,8 +98,9 @@ impl<'b> Gamma<'b> {
         if known.is_some_and(|alpha| alpha >= 1.0) {
             return Self { base, decay: alpha.full_like(0) };
         }
-        let decay = for_decay.outlined("decay", [is_small], |source, [is_small]| {
-            is_small.select(source.bits().point(alpha.dtype()).exponential(), 0)
+        let mean = is_small.select(DECAY_UNIT / alpha, 0);
+        let decay = for_decay.outlined("exponential", [mean], |source, [mean]| {
+            mean * source.bits().point(alpha.dtype()).exponential()
         });
         Self { base, decay }
     }
@@ -117,10 +114,9 @@ impl<'b> Gamma<'b> {
 fn marsaglia_tsang<'b>(source: Source<'b>, alpha: Tensor<'b>, is_valid: Tensor<'b>) -> Tensor<'b> {
     let real = alpha.dtype();
     let d = alpha - 1.0 / 3.0;
-    let c = 1.0 / (d.sqrt() * 3);
-    let t = source.first_accepted(real, is_valid, |bits, judge| {
+    let t = source.first_accepted(real, is_valid, [d], |[d], bits, judge| {
         let z = bits.point(real).normal();
-        let t = z * c;
+        let t = z * quotient(d.full_like(1.0 / 3.0), d.sqrt());
         let rest = series(-t, 5, |n| -1.0 / f64::from(3 * (n + 4))) * (z * t) * (z * t);
         let direct = ((t + 1).ln() - t * (1.0 - t * (0.5 - t * (1.0 / 3.0)))) * d * 3;
         (t, t.gt(-1) & judge.ln().lt(t.abs().lt(0.125).select(rest, direct)))

@@ -21,9 +21,10 @@ fn bernoulli<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let mut draw = Draw::new(op, &["p"])?;
     let p = draw.probability("p", DType::F32)?;
     draw.finish(DType::Bool, |source| {
-        source.outlined("bernoulli", [p.is_likely, p.rarer_fixed], |source, [is_likely, rarer]| {
-            let bits = source.bits().joined();
-            is_likely.select(!bits, bits).lt(rarer) ^ is_likely
+        let [low, high] = words::split(p.rarer_fixed);
+        source.outlined("bernoulli", [p.is_likely, low, high], |source, [is_likely, low, high]| {
+            let bits = source.bits().mirrored_where(is_likely);
+            (bits.high.lt(high) | bits.high.eq(high) & bits.low.lt(low)) ^ is_likely
         })
     })
 }
@@ -36,26 +37,33 @@ fn rand_int<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (mut draw, dtype) = (Draw::new(op, &["low", "high"])?, op.dtype("dtype")?);
     let bounds = if op.has("low") { known_bounds(op, dtype)? } else { bounds(&mut draw, dtype)? };
     draw.finish(dtype, |source| {
+        let word = if dtype.bits() == 64 { DType::U64 } else { DType::U32 };
+        let bounds = bounds.map(|bound| words::low_bits(bound, word));
         source.outlined("rand_int", bounds, |source, [first, last]| {
-            let extension = (dtype.bits() == 64).then(|| source.branch(0).bits());
-            let fraction = extension.into_iter().chain([source.bits()]);
-            let fraction: Vec<_> = fraction.flat_map(|bits| [bits.low, bits.high]).collect();
-            truncated_bits(first + scaled(&fraction, last - first), dtype)
+            let extension = source.branch(0);
+            let bits = source.bits();
+            let (high, low) = match word {
+                DType::U64 => (bits.joined(), extension.bits().joined()),
+                _ => (bits.high, bits.low),
+            };
+            // The span of a whole type wraps to 0.
+            let span = last - first + 1;
+            let spill = high_product(low, span);
+            let carry = (high * span + spill).lt(spill).cast(word);
+            let offset = span.eq(0).select(high, high_product(high, span) + carry);
+            truncated_bits(first + offset, dtype)
         })
     })
 }
 
-/// floor(fraction (top + 1)) by long multiplication. `fraction` is `U32` words, the least
-/// significant first; with only two, the `U64` `top` must fit in one word.
-fn scaled<'b>(fraction: &[Tensor<'b>], top: Tensor<'b>) -> Tensor<'b> {
-    let (low, high) = ((top & u32::MAX) + 1, top >> 32);
-    fraction.iter().fold(top.full_like(0), |carry, word| {
-        let word = word.cast(DType::U64);
-        match fraction.len() {
-            2 => (word * low + carry) >> 32,
-            _ => word * high + (carry >> 32) + ((word * low + (carry & u32::MAX)) >> 32),
-        }
-    })
+/// The high word of a product, from half words. A wider type would halve the vectors of the whole
+/// kernel, and `U64` has none.
+fn high_product<'b>(a: Tensor<'b>, b: Tensor<'b>) -> Tensor<'b> {
+    let half = a.dtype().bits() / 2;
+    let halves = |word: Tensor<'b>| [word & ((1u64 << half) - 1), word >> half];
+    let ([a_low, a_high], [b_low, b_high]) = (halves(a), halves(b));
+    let [middle, upper] = halves(a_high * b_low + ((a_low * b_low) >> half));
+    a_high * b_high + upper + ((a_low * b_high + middle) >> half)
 }
 
 /// The first and the last value of the range, as [`widened_bits`].
@@ -102,7 +110,7 @@ pub(super) fn widened_bits(integer: Tensor) -> Tensor {
         .bitcast(DType::U64)
 }
 
-/// The reverse of [`widened_bits`].
+/// The low bits of an unsigned integer, read as `dtype`.
 fn truncated_bits(bits: Tensor, dtype: DType) -> Tensor {
     let unsigned = DType::UNSIGNED.iter().find(|unsigned| unsigned.bits() == dtype.bits());
     words::low_bits(bits, *unsigned.expect("each width has an unsigned type")).bitcast(dtype)

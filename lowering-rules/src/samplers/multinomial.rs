@@ -3,8 +3,8 @@
 use super::{
     parameters::{Domain, dtype_attribute},
     rows::{
-        across, as_indices, choose, classes_of, greatest, group_size, index_type, perturbed, take,
-        top,
+        across, as_indices, choose, classes_of, greatest, group_size, index_type, perturbed,
+        summable, take, top,
     },
     source::Source,
 };
@@ -54,10 +54,11 @@ fn multinomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let weights = weights.cast(weights.dtype().widened());
     let peak = greatest(weights);
     let is_valid = Domain::NotNegative.contains(weights).all(&[1]) & peak.gt(0);
+    let log_weight = |some: Tensor<'b>| some.ln() - across(peak.ln(), some);
     let drawn = match count {
-        1 => choose(source, weights, |some, _| (some / across(peak, some)).ln())[0].unsqueeze(1),
-        _ if replacement => with_replacement(source, weights / across(peak, weights)),
-        _ => without_replacement(source, weights.ln() - across(peak.ln(), weights), count),
+        1 => choose(source, weights, |some, _| log_weight(some))[0].unsqueeze(1),
+        _ if replacement => with_replacement(source, summable(weights)),
+        _ => without_replacement(source, log_weight(weights), count),
     };
     Ok(results![as_indices(across(is_valid, drawn).select(drawn, -1), dtype), key])
 }
@@ -84,7 +85,9 @@ fn with_replacement<'b>(source: Source<'b>, weights: Tensor<'b>) -> Tensor<'b> {
         |[level, _]| level.lt(levels.len()),
         |[level, node]| {
             let (left, right) = (take(tree, node * 2), take(tree, node * 2 + 1));
-            let u = source.branch(level).bits().uniform(weights.dtype());
+            let u = source
+                .branch(level)
+                .outlined("unit", [], |source, []| source.bits().uniform(weights.dtype()));
             let takes_lighter = u.lt(left.min(right) / (left + right));
             [level + 1, node * 2 + 1 + takes_lighter.eq(right.lt(left)).cast(DType::I32)]
         },

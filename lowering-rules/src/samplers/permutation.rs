@@ -113,20 +113,23 @@ fn by_enciphering(source: Source) -> Tensor {
     let rounds = (MIXING_BITS + n.next_power_of_two().ilog2()).div_ceil(rows.min(columns).ilog2());
     let source = source.narrowed(&[rounds as usize, rows.max(columns)]);
     let turns = source.outlined("turns", [], |source, []| {
-        // One draw gives a turn for a column in the high half, and one for a row in the low half.
+        // A column's turn goes in the high half of a word, and a row's in the low half.
         let bits = source.bits().joined();
         let down = ((bits >> 16) * rows) >> 48;
         (down << 16 | bits & (columns - 1)).cast(DType::U32)
     });
-    let cells = builder.iota(&[rows * columns], 0, DType::U32);
-    let (mut row, mut column) = (cells >> column_bits, cells & (columns - 1));
-    for round in 0..rounds as usize {
-        let turns = turns.at(0, round);
-        let lower = row + (turns.take(column) >> 16);
-        row = lower.min(lower - rows);
-        column = (column + turns.take(row)) & (columns - 1);
-    }
-    without_spares(row << column_bits | column, n)
+    let [_, order] = builder.while_loop(
+        [builder.scalar(0, DType::U32), builder.iota(&[rows * columns], 0, DType::U32)],
+        |[round, _]| round.lt(rounds),
+        |[round, cell]| {
+            let (turns, column) = (turns.take(round), cell & (columns - 1));
+            let lower = (cell >> column_bits) + (turns.take(column) >> 16);
+            // Unless `lower` is past the last row, the difference wraps to a greater number.
+            let row = lower.min(lower - rows);
+            [round + 1, row << column_bits | (column + turns.take(row)) & (columns - 1)]
+        },
+    );
+    without_spares(order, n)
 }
 
 /// Cuts the items from `n` on out of the cycles of a permutation, which keeps it uniform.

@@ -1,49 +1,165 @@
 //! Rejection sampling on a whole tensor.
+//!
+//! An element's candidates are numbered, and it takes the first that is accepted, so the order of
+//! the work never shows in the result. Trying every element until the unluckiest has succeeded
+//! would waste most of it. So neighbours form a *team* that shares one try per step, and the luck
+//! of its members averages out. It takes no gather or scatter, which would not shard.
 
 use super::source::{Bits, Source};
+use crate::{Emit, bits::counter::flat_index};
 use randhlo_hlo::{DType, Tensor};
 
+/// Larger teams waste fewer tries, but take more steps, and each step rewrites the whole sample.
+const TEAM: usize = 8;
+/// With fewer elements than this, the steps cost more than the tries.
+const LEAST_FOR_TEAMS: usize = 1 << 10;
 /// Every method here accepts more than 2 in 3 candidates, so no element needs this many. The limit
 /// only rules out an endless loop.
-const MOST_ROUNDS: u64 = 100;
-
-/// Marks an element that has no accepted candidate yet. A mask of its own would be a second
-/// result of the round, for which XLA would run the cipher again.
-const PENDING: f64 = f64::INFINITY;
+const MOST_TRIES: usize = 100;
+/// Stands for a rejected candidate. As a second result, a mask would make XLA run the cipher twice.
+const REJECTED: f64 = f64::INFINITY;
 
 impl<'b> Source<'b> {
     /// Each element's first accepted candidate where `is_wanted`, and 0 elsewhere.
     ///
-    /// `propose` gets bits for the candidate and a uniform to judge it by. It returns the
-    /// candidate, of type `real`, and whether it is accepted. Round r draws from branch r.
-    pub fn first_accepted(
+    /// `propose` gets the `parameters`, bits for the candidate and a uniform to judge it by. It
+    /// returns the candidate, of type `real`, and whether it is accepted.
+    pub fn first_accepted<const N: usize>(
         self,
         real: DType,
         is_wanted: Tensor<'b>,
-        propose: impl FnOnce(Bits<'b>, Tensor<'b>) -> (Tensor<'b>, Tensor<'b>),
+        parameters: [Tensor<'b>; N],
+        propose: impl FnOnce([Tensor<'b>; N], Bits<'b>, Tensor<'b>) -> (Tensor<'b>, Tensor<'b>),
     ) -> Tensor<'b> {
-        let builder = self.builder();
-        let axes: Vec<_> = (0..self.shape().len()).collect();
-        let start = is_wanted.select(builder.scalar(PENDING, real), 0).broadcast_to(self.shape());
-        let [_, sample] = builder.while_loop(
-            [builder.scalar(0, DType::U64), start],
-            |[round, sample]| round.lt(MOST_ROUNDS) & sample.eq(PENDING).any(&axes),
-            |[round, sample]| {
-                let [bits, judge] = self.branch(round).pair(real);
-                let (candidate, is_accepted) = propose(bits, judge.uniform(real));
-                [round + 1, (sample.eq(PENDING) & is_accepted).select(candidate, sample)]
+        let (builder, teams) = (self.builder(), Teams::of(&self));
+        let inputs: Vec<_> =
+            parameters.iter().chain([&is_wanted]).map(|x| teams.deal(*x)).collect();
+        let try_once = |step: Tensor<'b>, member: Tensor<'b>, tries: Tensor<'b>| {
+            // A team of one has tried once per step, and `rng_bit_generator` needs that scalar.
+            let tries = if teams.size == 1 { step } else { tries };
+            self.outlined_over("try", &[&[member, tries], &inputs[..]].concat(), |source, inner| {
+                let (member, tries) = (inner[0], inner[1]);
+                let own = |input: usize| teams.pick(inner[2 + input], member);
+                let index = teams.index(member);
+                let [bits, judge] = source.pair(real, |source| source.branch_bits(index, tries));
+                let (candidate, is_accepted) =
+                    propose(std::array::from_fn(own), bits, judge.uniform(real));
+                own(N).select(is_accepted.select(candidate, REJECTED), 0)
+            })
+        };
+
+        let zero = builder.scalar(0, DType::U32);
+        let first = whole(is_wanted, Tensor::any).select(zero, teams.size);
+        let [member, tries] = [first, zero].map(|start| start.broadcast_to(&teams.shape));
+        let [_, _, _, sample] = builder.while_loop(
+            [zero, member, tries, builder.full(0, &teams.dealt_shape(), real)],
+            |[step, member, _, _]| {
+                // XLA's CPU backend reduces floats in one kernel, and integers in several.
+                let least = |x: Tensor<'b>, axes: &[usize]| x.reduce(axes, REJECTED, Tensor::min);
+                step.lt(MOST_TRIES * teams.size)
+                    & whole(member.cast(DType::F32), least).lt(teams.size)
+            },
+            |[step, member, tries, sample]| {
+                let drawn = try_once(step, member, tries);
+                let is_rejected = drawn.eq(REJECTED);
+                [
+                    step + 1,
+                    is_rejected.select(member, member + 1),
+                    is_rejected.select(tries + 1, 0),
+                    teams.put(sample, member, drawn),
+                ]
             },
         );
-        sample
+        teams.collect(sample)
     }
 
     /// Bits for two variates. For `F32` one draw serves both: each leads with a word of its own,
     /// and goes on with the other's least significant bits, which matter only far in its tail.
-    fn pair(self, real: DType) -> [Bits<'b>; 2] {
+    fn pair(self, real: DType, draw: impl Fn(Self) -> Bits<'b>) -> [Bits<'b>; 2] {
         if real == DType::F64 {
-            return self.split().map(Self::bits);
+            return self.split().map(draw);
         }
-        let Bits { high, low } = self.bits();
+        let Bits { high, low } = draw(self);
         [Bits { high, low: low << 16 }, Bits { high: low, low: high << 16 }]
+    }
+}
+
+fn whole<'b>(x: Tensor<'b>, reduce: impl Fn(Tensor<'b>, &[usize]) -> Tensor<'b>) -> Tensor<'b> {
+    if x.rank() == 0 { x } else { reduce(x, &(0..x.rank()).collect::<Vec<_>>()) }
+}
+
+/// Elements that are neighbours in row-major order, in teams. A *dealt* tensor has an axis of
+/// members and then the axes of the teams, so that a vector holds one member of several teams.
+struct Teams {
+    size: usize,
+    /// One element per team. It keeps the sample's axes if it can, so that they can be sharded.
+    shape: Vec<usize>,
+    sample_shape: Vec<usize>,
+}
+
+impl Teams {
+    fn of(source: &Source) -> Self {
+        let sample_shape = source.shape().to_vec();
+        let count: usize = sample_shape.iter().product();
+        let size = if source.emit() == Emit::Native || count < LEAST_FOR_TEAMS { 1 } else { TEAM };
+        let shape = match sample_shape.split_last() {
+            Some((last, others)) if last % size == 0 => [others, &[last / size]].concat(),
+            _ => vec![count.div_ceil(size)],
+        };
+        Self { size, shape, sample_shape }
+    }
+
+    fn dealt_shape(&self) -> Vec<usize> {
+        [&[self.size], &self.shape[..]].concat()
+    }
+
+    /// The elements that fill up the last team.
+    fn padding(&self) -> usize {
+        self.dealt_shape().iter().product::<usize>() - self.sample_shape.iter().product::<usize>()
+    }
+
+    /// A tensor of the sample's shape, dealt. A scalar stays as it is.
+    fn deal<'b>(&self, x: Tensor<'b>) -> Tensor<'b> {
+        if x.rank() == 0 {
+            return x;
+        }
+        let padded = if self.padding() == 0 { x } else { x.flatten().pad(0, 0, self.padding(), 0) };
+        let rank = self.shape.len();
+        let members_first: Vec<_> = [rank].into_iter().chain(0..rank).collect();
+        padded.reshape(&[&self.shape[..], &[self.size]].concat()).transpose(&members_first)
+    }
+
+    /// The reverse of [`Self::deal`].
+    fn collect<'b>(&self, dealt: Tensor<'b>) -> Tensor<'b> {
+        let padded = dealt.transpose(&(1..dealt.rank()).chain([0]).collect::<Vec<_>>());
+        let exact = match self.padding() {
+            0 => padded,
+            padding => padded.flatten().slice(0, 0..padded.size() - padding),
+        };
+        exact.reshape(&self.sample_shape)
+    }
+
+    /// The row-major index of one member of each team.
+    fn index<'b>(&self, member: Tensor<'b>) -> Tensor<'b> {
+        let is_long = self.dealt_shape().iter().product::<usize>() > 1 << 32;
+        let dtype = if is_long { DType::U64 } else { DType::U32 };
+        let team = flat_index(member.builder(), &self.shape).cast(dtype);
+        if self.size == 1 { team } else { team * self.size + member.cast(dtype) }
+    }
+
+    /// The value of one member of each team.
+    fn pick<'b>(&self, dealt: Tensor<'b>, member: Tensor<'b>) -> Tensor<'b> {
+        if dealt.rank() == 0 {
+            return dealt;
+        }
+        (1..self.size)
+            .fold(dealt.at(0, 0), |x, other| member.eq(other).select(dealt.at(0, other), x))
+    }
+
+    /// Replaces that value. A team that is past its last member changes nothing.
+    fn put<'b>(&self, dealt: Tensor<'b>, member: Tensor<'b>, value: Tensor<'b>) -> Tensor<'b> {
+        let members = dealt.builder().iota(dealt.shape(), 0, DType::U32);
+        let is_replaced = members.eq(member.broadcast_to(dealt.shape()));
+        is_replaced.select(value.broadcast_to(dealt.shape()), dealt)
     }
 }

@@ -38,9 +38,16 @@ pub(super) fn greatest(x: Tensor) -> Tensor {
     x.reduce(&[x.rank() - 1], NEVER, Tensor::max)
 }
 
+/// Numbers that are at least 0, scaled row by row so that their sum and its reciprocal are finite
+/// and normal. Dividing by the maximum would not do, since XLA multiplies by its reciprocal.
+pub(super) fn summable(x: Tensor) -> Tensor {
+    let (peak, huge) = (greatest(x), 2f64.powi(64));
+    x * across(peak.gt(huge).select(peak.full_like(1.0 / huge), 1), x)
+}
+
 /// A value per row, repeated to the shape of `like`.
 pub(super) fn across<'b>(per_row: Tensor<'b>, like: Tensor<'b>) -> Tensor<'b> {
-    per_row.broadcast_in_dim(like.shape(), &[0])
+    per_row.broadcast_in_dim(like.shape(), &(0..per_row.rank()).collect::<Vec<_>>())
 }
 
 /// Each element's class.

@@ -17,6 +17,12 @@ impl<'b> Bits<'b> {
     pub fn joined(self) -> Tensor<'b> {
         words::join(self.low, self.high)
     }
+
+    /// The complement where `is_mirrored`, which turns the fraction u into 1 - u.
+    pub fn mirrored_where(self, is_mirrored: Tensor<'b>) -> Self {
+        let flip = is_mirrored.select(is_mirrored.builder().scalar(u32::MAX, DType::U32), 0);
+        Self { high: self.high ^ flip, low: self.low ^ flip }
+    }
 }
 
 /// A stretch of a key's `ui64` stream, one value per element in row-major order.
@@ -40,6 +46,10 @@ impl<'b> Source<'b> {
         self.key.builder()
     }
 
+    pub fn emit(&self) -> Emit {
+        self.key.emit()
+    }
+
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
@@ -53,8 +63,11 @@ impl<'b> Source<'b> {
     /// The branch with a `U64` label. Distinct labels give distinct cipher keys.
     pub fn branch(&self, label: impl Operand<'b>) -> Self {
         let state = self.key.state();
-        let cipher_key = scramble(state.slice(0, 0..1)) + label;
-        let state = self.builder().concatenate(&[cipher_key, state.slice(0, 1..state.size())], 0);
+        // In a state of two words, Philox would take the new key for the counter's high half.
+        let words = if self.key.algorithm() == RngAlgorithm::Philox { 3 } else { 2 };
+        let state = state.pad(0, 0, words - state.size(), 0);
+        let is_key = self.builder().iota(&[words], 0, DType::U32).eq(0);
+        let state = is_key.select(scramble(state.at(0, 0)) ^ label, state);
         Self { key: self.key.with_state(state), shape: self.shape.clone() }
     }
 
@@ -64,20 +77,37 @@ impl<'b> Source<'b> {
     }
 
     pub fn bits(self) -> Bits<'b> {
-        let [low, high] = match (self.key.emit(), self.key.algorithm()) {
-            (Emit::Native, _) => words::split(self.key.bits(&self.shape, DType::U64).0),
-            (_, RngAlgorithm::ThreeFry) => {
-                let block = self.key.block_words(flat_index(self.builder(), &self.shape));
-                [block[0], block[1]]
-            }
-            // Both elements of a Philox block compute it: interleaving would not shard.
-            _ => {
-                let index = flat_index(self.builder(), &self.shape);
-                let block = self.key.block_words(index >> 1);
-                [0, 1].map(|word| (index & 1).eq(0).select(block[word], block[word + 2]))
-            }
-        };
-        Bits { high, low }
+        if self.emit() == Emit::Native {
+            let [low, high] = words::split(self.key.bits(&self.shape, DType::U64).0);
+            return Bits { high, low };
+        }
+        self.fused_bits(self.cipher_key(), flat_index(self.builder(), &self.shape))
+    }
+
+    /// The bits of the elements `index` in the branches `label`, a `U32` each. In native mode that
+    /// must be every element, in one branch.
+    pub fn branch_bits(self, index: Tensor<'b>, label: Tensor<'b>) -> Bits<'b> {
+        if self.emit() == Emit::Native {
+            return self.branch(label.cast(DType::U64)).narrowed(index.shape()).bits();
+        }
+        let first = self.branch(0);
+        let [low, high] = first.cipher_key();
+        first.fused_bits([low ^ label, high], index)
+    }
+
+    fn cipher_key(&self) -> [Tensor<'b>; 2] {
+        words::split(self.key.state().at(0, 0))
+    }
+
+    fn fused_bits(&self, cipher_key: [Tensor<'b>; 2], index: Tensor<'b>) -> Bits<'b> {
+        if self.key.algorithm() == RngAlgorithm::ThreeFry {
+            let block = self.key.block_words_under(cipher_key, index);
+            return Bits { high: block[1], low: block[0] };
+        }
+        // Both elements of a Philox block compute it: interleaving would not shard.
+        let block = self.key.block_words_under(cipher_key, index >> 1);
+        let word = |word: usize| (index & 1).eq(0).select(block[word], block[word + 2]);
+        Bits { high: word(1), low: word(0) }
     }
 
     /// Computes `body` of the source and `arguments` once; see [`Key::outlined`].
@@ -87,9 +117,21 @@ impl<'b> Source<'b> {
         arguments: [Tensor<'b>; N],
         body: impl FnOnce(Self, [Tensor<'b>; N]) -> Tensor<'b>,
     ) -> Tensor<'b> {
+        self.outlined_over(name, &arguments, |source, inner| {
+            body(source, std::array::from_fn(|index| inner[index]))
+        })
+    }
+
+    /// The same for any number of arguments.
+    pub fn outlined_over(
+        self,
+        name: &str,
+        arguments: &[Tensor<'b>],
+        body: impl FnOnce(Self, &[Tensor<'b>]) -> Tensor<'b>,
+    ) -> Tensor<'b> {
         let Self { key, shape } = self;
-        key.outlined(&format!("randhlo_{name}"), &arguments, |key, inner| {
-            body(Self { key, shape }, std::array::from_fn(|index| inner[index]))
+        key.outlined(&format!("randhlo_{name}"), arguments, |key, inner| {
+            body(Self { key, shape }, inner)
         })
     }
 }

@@ -16,6 +16,12 @@ pub(super) fn series(x: Tensor, terms: i32, term: impl Fn(i32) -> f64) -> Tensor
     polynomial(x, &(0..terms).map(term).collect::<Vec<_>>())
 }
 
+/// a / b, where that is at least 0. XLA ends a kernel at a division that has several users, and
+/// runs all that comes before it again in the next. The `abs` is its only user.
+pub(super) fn quotient<'b>(a: Tensor<'b>, b: Tensor<'b>) -> Tensor<'b> {
+    (a / b).abs()
+}
+
 /// A numerator and a denominator for each of the centre, the near tail and the far tail.
 type Rationals = [[&'static [f64]; 2]; 3];
 
@@ -55,14 +61,14 @@ pub(super) fn normal_quantile(tail: Tensor) -> Tensor {
         let outer = r.le(5).select(polynomial(r - 1.6, near[part]), polynomial(r - 5, far[part]));
         q.le(0.425).select(polynomial(0.180625 - q * q, centre[part]), outer)
     };
-    q.le(0.425).select(q, 1) * part(0) / part(1)
+    quotient(q.le(0.425).select(q, 1) * part(0), part(1))
 }
 
 /// The probability that a standard normal exceeds `z >= 0`, to within [`NORMAL_TAIL_ERROR`].
 ///
 /// Börjesson and Sundberg, "Simple approximations of the error function Q(x)", 1979.
 pub(super) fn rough_normal_tail(z: Tensor) -> Tensor {
-    (z * z * -0.5).exp() / ((z * 0.661 + (z * z + 5.51).sqrt() * 0.339) * TAU.sqrt())
+    quotient((z * z * -0.5).exp(), (z * 0.661 + (z * z + 5.51).sqrt() * 0.339) * TAU.sqrt())
 }
 
 /// A bound on the relative error of [`rough_normal_tail`].
@@ -80,16 +86,17 @@ pub(super) fn poisson_mass<'b>(k: Tensor<'b>, mean: Tensor<'b>, excess: Tensor<'
 
 /// x ln(x / mean) - excess, where excess = x - mean.
 fn deviance<'b>(x: Tensor<'b>, mean: Tensor<'b>, excess: Tensor<'b>) -> Tensor<'b> {
-    let v = excess / (x + mean);
+    let size = quotient(excess.abs(), x + mean);
+    let v = excess.lt(0).select(-size, size);
     let near = v * (excess + x * v * v * series(v * v, 4, |n| 2.0 / f64::from(2 * n + 3)));
-    v.abs().lt(0.2).select(near, x * (x / mean).ln() - excess)
+    size.lt(0.2).select(near, x * (x / mean).ln() - excess)
 }
 
 /// ln(n!) less Stirling's formula for it, for a whole `n >= 1`.
 pub(super) fn stirling_error(n: Tensor) -> Tensor {
     const SERIES: [f64; 5] = [1. / 12., -1. / 360., 1. / 1260., -1. / 1680., 1. / 1188.];
     let (terms, tabulated) = if n.dtype() == DType::F64 { (5, 15) } else { (3, 3) };
-    let inverse = 1.0 / n;
+    let inverse = quotient(n.full_like(1), n);
     let asymptotic = inverse * polynomial(inverse * inverse, &SERIES[..terms]);
     (1..=tabulated).fold(asymptotic, |others, small: u32| {
         let (x, factorial) = (f64::from(small), (1..=small).map(f64::from).product::<f64>());

@@ -3,7 +3,7 @@
 use super::{
     interval::LowerBound,
     parameters::{Domain, Draw, number, rounded},
-    special::{NORMAL_TAIL_ERROR, rough_normal_tail},
+    special::{NORMAL_TAIL_ERROR, quotient, rough_normal_tail, series},
     variates::Point,
 };
 use crate::{Call, Result, Results, Rule, Signature};
@@ -31,16 +31,15 @@ fn truncated_normal<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     // Mirrored if need be, so that b >= |a|.
     let is_mirrored = upper.lt(-lower);
     let (a, b) = (lower.max(-upper), upper.max(-lower));
-    let is_steep = a.ge(FAR) | (b - a).le(NARROW);
     let known_steep = draw.known("lower").zip(draw.known("upper")).map(|(lower, upper)| {
         let (lower, upper) = (rounded(lower, real), rounded(upper, real));
         lower.max(-upper) >= FAR || rounded(upper - lower, real) <= NARROW
     });
     draw.finish(dtype, |source| {
-        let (normal, exponential) = (normal_proposal(a, b), exponential_proposal(a, b));
-        let x = source.first_accepted(real, draw.is_valid(), |bits, judge| {
+        let x = source.first_accepted(real, draw.is_valid(), [a, b], |[a, b], bits, judge| {
             let point = bits.point(real);
-            let (steep, flat) = (exponential(point, judge), normal(point));
+            let (steep, flat) = (from_exponential(a, b, point, judge), from_normal(a, b, point));
+            let is_steep = a.ge(FAR) | (b - a).le(NARROW);
             match known_steep {
                 Some(true) => steep,
                 Some(false) => flat,
@@ -53,37 +52,37 @@ fn truncated_normal<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 
 /// Inverts the normal on an interval slightly wider than [a, b], and rejects what falls outside.
 /// The law is exact although the probabilities of the two ends are rough.
-fn normal_proposal<'b>(
-    a: Tensor<'b>,
-    b: Tensor<'b>,
-) -> impl Fn(Point<'b>) -> (Tensor<'b>, Tensor<'b>) {
+fn from_normal<'b>(a: Tensor<'b>, b: Tensor<'b>, point: Point<'b>) -> (Tensor<'b>, Tensor<'b>) {
     let (less, more) = (1.0 - NORMAL_TAIL_ERROR, 1.0 + NORMAL_TAIL_ERROR);
     let (past_a, above_b) = (rough_normal_tail(a.abs()), rough_normal_tail(b) * less);
     let below_a = a.lt(0).select(past_a * less, 1.0 - past_a * more);
     let mass = a.lt(0).select(1.0 - past_a * less, past_a * more) - above_b;
-    move |point| {
-        let [below, above] = point.distances();
-        let x = Point::between(below_a + below * mass, above_b + above * mass).normal();
-        (x, x.ge(a) & x.le(b))
-    }
+    let [below, above] = point.distances();
+    let x = Point::between(below_a + below * mass, above_b + above * mass).normal();
+    (x, x.ge(a) & x.le(b))
 }
 
 /// a + y, for y from an exponential cut off at b - a. The normal's density over the exponential's
 /// is proportional to exp(-(a + y - rate)^2 / 2).
 ///
 /// Robert, "Simulation of truncated normal variables", 1995.
-fn exponential_proposal<'b>(
+fn from_exponential<'b>(
     a: Tensor<'b>,
     b: Tensor<'b>,
-) -> impl Fn(Point<'b>, Tensor<'b>) -> (Tensor<'b>, Tensor<'b>) {
+    point: Point<'b>,
+    judge: Tensor<'b>,
+) -> (Tensor<'b>, Tensor<'b>) {
     let rate = a.max(NARROW / 2.0);
-    // Far past where exp underflows, and short of where a backend's expm1 may overflow.
-    let exponent = (rate * (a - b)).max(-800);
-    let (above_b, mass) = (exponent.exp(), -exponent.exp_m1());
-    move |point, judge| {
-        let [below, above] = point.distances();
-        let y = Point::between(below * mass, above_b + above * mass).exponential() / rate;
-        let gap = y + (a - rate);
-        (a + y, judge.lt((gap * gap * -0.5).exp()))
-    }
+    let length = rate * (b - a);
+    let above_b = (-length).exp();
+    let mass = length.lt(0.25).select(length * series(-length, 6, exprel_term), 1.0 - above_b);
+    let [below, above] = point.distances();
+    let y = quotient(Point::between(below * mass, above_b + above * mass).exponential(), rate);
+    let gap = y + (a - rate);
+    (a + y, judge.lt((gap * gap * -0.5).exp()))
+}
+
+/// 1 / (n + 1)!, the coefficient of x^n in (e^x - 1) / x.
+fn exprel_term(n: i32) -> f64 {
+    (1..=n + 1).map(f64::from).product::<f64>().recip()
 }

@@ -2,7 +2,11 @@
 //! (bits + 1/2) / 2^64. A float near 1 cannot hold that fraction, so the upper half of a
 //! distribution works from its distance to 1. Both tails then reach 2^-65, and neither reaches 0.
 
-use super::{interval::Format, source::Bits, special::normal_quantile};
+use super::{
+    interval::Format,
+    source::Bits,
+    special::{normal_quantile, series},
+};
 use randhlo_hlo::{DType, Tensor};
 
 const WORD: f64 = 1.0 / (1u64 << 32) as f64;
@@ -34,7 +38,9 @@ impl<'b> Point<'b> {
 
     /// -ln(1 - u)
     pub fn exponential(self) -> Tensor<'b> {
-        -self.is_upper.select(self.tail.ln(), (-self.tail).ln_1p())
+        // A short series costs far less than a second logarithm, ln(1 + x).
+        let [u, rest] = self.distances();
+        u.lt(1.0 / 16.0).select(u * series(u, 6, |n| 1.0 / f64::from(n + 1)), -rest.ln())
     }
 
     /// -ln(-ln u)
@@ -50,10 +56,8 @@ impl<'b> Bits<'b> {
     }
 
     pub fn point(self, real: DType) -> Point<'b> {
-        let sign = self.high.bitcast(DType::I32) >> 31;
-        let flip = sign.bitcast(DType::U32);
-        let mirrored = Self { high: self.high ^ flip, low: self.low ^ flip };
-        Point { is_upper: sign.ne(0), tail: mirrored.fraction(real) }
+        let is_upper = self.high.bitcast(DType::I32).lt(0);
+        Point { is_upper, tail: self.mirrored_where(is_upper).fraction(real) }
     }
 
     fn fraction(self, real: DType) -> Tensor<'b> {

@@ -1,13 +1,16 @@
 //! Two ways to draw a count, given its probabilities. Both return `U32`.
 
-use crate::{bits::words, samplers::source::Source};
+use crate::{
+    bits::words,
+    samplers::{source::Source, special::quotient},
+};
 use randhlo_hlo::{DType, Tensor};
 
 /// The hats hold from this mean on.
 pub(super) const LARGE_MEAN: f64 = 10.0;
 /// Below [`LARGE_MEAN`], the counts past this one have a probability of 1e-18 in all.
 const LAST_SMALL_COUNT: u32 = 48;
-/// The published hats touch the probabilities, and their rounded constants cut through some.
+/// As published, the Poisson hat lies up to 0.6% below a probability (at a mean of 14.05).
 const HAT_MARGIN: f64 = 1.01;
 
 /// A real number in two parts, because `F32` cannot tell counts near 1e9 apart.
@@ -52,32 +55,38 @@ pub(super) fn inversion<'b>(source: Source<'b>, ratio: impl Fn(f64) -> Tensor<'b
     tails.iter().zip(1..).fold(zero, |count, (&tail, k)| level.lt(tail).select(k, count))
 }
 
-/// The proposal (2a / (1/2 - |u|) + b) u + mean + shift, for u uniform on (-1/2, 1/2). Its
+/// The proposal (2a / (1/2 - |u|) + b) u + shift, for u uniform on (-1/2, 1/2). Its
 /// density, times `area`, lies above the probabilities.
 pub(super) struct Hat<'b> {
     pub a: Tensor<'b>,
     pub b: Tensor<'b>,
-    pub shift: f64,
+    pub shift: Tensor<'b>,
     pub area: Tensor<'b>,
 }
 
-/// Hörmann's transformed rejection. `mass` gives the probability of the count that lies a whole
-/// offset from `mean.whole`. There is no squeeze, since every lane of a vector would pay for both.
-pub(super) fn transformed_rejection<'b>(
+/// Hörmann's transformed rejection. There is no squeeze, since each lane of a vector would pay for
+/// both tests.
+///
+/// `law` gets the `parameters`. It gives the hat, and the probability of the count that lies a whole offset from `whole_mean`.
+pub(super) fn transformed_rejection<'b, const N: usize, Mass>(
     source: Source<'b>,
-    mean: Count<'b>,
-    Hat { a, b, shift, area }: Hat<'b>,
     is_wanted: Tensor<'b>,
-    mass: impl FnOnce(Tensor<'b>) -> Tensor<'b>,
-) -> Tensor<'b> {
-    let real = b.dtype();
-    let offset = source.first_accepted(real, is_wanted, |bits, judge| {
+    whole_mean: Tensor<'b>,
+    parameters: [Tensor<'b>; N],
+    law: impl FnOnce([Tensor<'b>; N]) -> (Hat<'b>, Mass),
+) -> Tensor<'b>
+where
+    Mass: FnOnce(Tensor<'b>) -> Tensor<'b>,
+{
+    let real = parameters[0].dtype();
+    let offset = source.first_accepted(real, is_wanted, parameters, |parameters, bits, judge| {
+        let (Hat { a, b, shift, area }, mass) = law(parameters);
         let point = bits.point(real);
-        let inverse = 1.0 / point.tail;
+        let inverse = quotient(a.full_like(1), point.tail);
         let distance = (a * inverse * 2 + b) * (0.5 - point.tail);
-        let offset = (point.is_upper.select(distance, -distance) + (mean.fraction + shift)).floor();
+        let offset = (point.is_upper.select(distance, -distance) + shift).floor();
         let slope = a * inverse * inverse + b;
-        (offset, (judge * area * HAT_MARGIN).lt(mass(offset) * slope))
+        (offset, (judge * (area * HAT_MARGIN)).lt(mass(offset) * slope))
     });
-    mean.whole + offset.cast(DType::I32).bitcast(DType::U32)
+    whole_mean + offset.cast(DType::I32).bitcast(DType::U32)
 }

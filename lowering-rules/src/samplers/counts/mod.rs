@@ -6,7 +6,7 @@ use super::{
     interval::Format,
     parameters::{Draw, number},
     source::Source,
-    special::{poisson_mass, stirling_error},
+    special::{poisson_mass, quotient, stirling_error},
 };
 use crate::{Call, Error, ErrorKind, Result, Results, Rule, Signature};
 use DType::{F32, F64, U32};
@@ -41,11 +41,16 @@ fn poisson<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         source.outlined("poisson", [lam], |source, [lam]| inversion(source, |k| lam * (1.0 / k)))
     };
     let large = |source, is_wanted| {
-        let b = lam.sqrt() * 2.53 + 0.931;
-        let hat = Hat { a: b * 0.02483 - 0.059, b, shift: 0.43, area: 1.1328 / (b - 3.4) + 1.1239 };
-        transformed_rejection(source, mean, hat, is_wanted, |offset| {
-            let k = mean.whole_value() + offset;
-            k.ge(0).select(poisson_mass(k, lam, offset - mean.fraction), 0)
+        let parameters = [mean.whole_value(), mean.fraction];
+        transformed_rejection(source, is_wanted, mean.whole, parameters, |[whole, fraction]| {
+            let lam = whole + fraction;
+            let b = lam.sqrt() * 2.53 + 0.931;
+            let area = 1.1328 / (b - 3.4) + 1.1239;
+            let mass = move |offset: Tensor<'b>| {
+                let k = whole + offset;
+                k.ge(0).select(poisson_mass(k, lam, offset - fraction), 0)
+            };
+            (Hat { a: b * 0.02483 - 0.059, b, shift: fraction + 0.43, area }, mass)
         })
     };
     draw.finish(dtype, |source| {
@@ -74,24 +79,32 @@ fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         })
     };
     let large = |source, is_wanted| {
-        let b = (mean.value() * (1.0 - p)).sqrt() * 2.53 + 1.15;
-        let area = (5.1 / b + 2.83) * (1.0 / TAU.sqrt());
-        let hat = Hat { a: b * 0.0248 + p * 0.01 - 0.0873, b, shift: 0.5, area };
-        // A binomial is one of two Poisson variates, given that their sum is n.
-        let given_sum = (n * TAU).sqrt() * stirling_error(n).exp();
         let others = (trials.whole - mean.whole).cast(real(dtype));
-        transformed_rejection(source, mean, hat, is_wanted, |offset| {
-            let (k, rest) = (mean.whole_value() + offset, others - offset);
-            let excess = offset - mean.fraction;
-            let joint = poisson_mass(k, mean.value(), excess)
-                * poisson_mass(rest, others - mean.fraction, -excess);
-            (k.ge(0) & rest.ge(0)).select(joint * given_sum, 0)
-        })
+        let parameters = [mean.whole_value(), mean.fraction, others];
+        transformed_rejection(source, is_wanted, mean.whole, parameters, large_binomial)
     };
     draw.finish(dtype, |source| {
         let k = either(&draw, source, mean, known_mean, small, large);
         chance.is_likely.select(trials.whole - k, k)
     })
+}
+
+/// For a mean of `whole + fraction`, and `whole + others` trials.
+fn large_binomial<'b>(
+    [whole, fraction, others]: [Tensor<'b>; 3],
+) -> (Hat<'b>, impl FnOnce(Tensor<'b>) -> Tensor<'b>) {
+    let (mean, n) = (whole + fraction, whole + others);
+    let p = quotient(mean, n);
+    let b = (mean * (1.0 - p)).sqrt() * 2.53 + 1.15;
+    let area = (5.1 / b + 2.83) * (1.0 / TAU.sqrt());
+    // A binomial is one of two Poisson variates, given that their sum is n.
+    let given_sum = (n * TAU).sqrt() * stirling_error(n).exp();
+    let mass = move |offset: Tensor<'b>| {
+        let (k, rest, excess) = (whole + offset, others - offset, offset - fraction);
+        let joint = poisson_mass(k, mean, excess) * poisson_mass(rest, others - fraction, -excess);
+        (k.ge(0) & rest.ge(0)).select(joint * given_sum, 0)
+    };
+    (Hat { a: b * 0.0248 + p * 0.01 - 0.0873, b, shift: fraction + 0.5, area }, mass)
 }
 
 /// The count from the method that suits each element's mean. A known mean emits only one.
