@@ -5,6 +5,7 @@ mod cache;
 mod cipher;
 mod dropout;
 mod legalize;
+mod plain;
 mod samplers;
 mod sparse;
 mod support;

@@ -110,6 +110,20 @@ impl<'b> Builder<'b> {
     }
 }
 
+impl<'b> Tensor<'b> {
+    /// Runs only `on_true` or only `on_false`, as the `Bool` scalar `self` says.
+    pub fn branch<const N: usize>(
+        self,
+        on_true: impl Fn() -> [Self; N],
+        on_false: impl Fn() -> [Self; N],
+    ) -> [Self; N] {
+        let is_flag = self.dtype() == DType::Bool;
+        self.builder().require(is_flag, "case", || format!("cannot branch on {}", self.ty()));
+        let branch = |number| if number == 0 { on_false() } else { on_true() };
+        self.builder().case(self.cast(DType::I32), 2, branch)
+    }
+}
+
 /// `tensors` was made from an array of the same length.
 pub(super) fn array<'b, const N: usize>(tensors: &[Tensor<'b>]) -> [Tensor<'b>; N] {
     std::array::from_fn(|index| tensors[index])

@@ -1,5 +1,18 @@
+//! Minibatches of examples with sparse, hashed features, and the models that learn from them.
+
+mod arg_max;
+mod averaged;
+mod embed;
+mod feature_hash;
+mod merge;
+mod search;
+
 use crate::Rule;
 
+/// Indices and counts are `i32`.
+const MAX_COUNT: usize = i32::MAX as usize;
+
 pub(crate) fn rules() -> Vec<Rule> {
-    vec![]
+    [merge::rules(), arg_max::rules(), embed::rules(), feature_hash::rules(), averaged::rules()]
+        .concat()
 }

@@ -1,0 +1,103 @@
+//! A cache of fixed-size blocks, which a table assigns to each sequence (Kwon et al., "Efficient
+//! memory management for large language model serving with PagedAttention", SOSP 2023).
+
+use super::MAX_COUNT;
+use crate::{Call, Result, Results, Rule, Signature, results};
+use randhlo_hlo::{
+    DType::{self, I32, I64},
+    Tensor,
+};
+
+pub(super) fn rules() -> Vec<Rule> {
+    const TABLES: &str = "[B,M]: each sequence's blocks, in order";
+    let write =
+        Signature::new("PagedCacheWrite", "Stores each sequence's newest token in its block")
+            .operand("k", DType::ALL, "[B,H,Dk]: the token's keys")
+            .operand("v", DType::ALL, "[B,H,Dv]: the token's values")
+            .operand("k_cache", DType::ALL, "[blocks,H,block_size,Dk]")
+            .operand("v_cache", DType::ALL, "[blocks,H,block_size,Dv]")
+            .operand("lengths", &[I32], "[B]: each sequence's length, with the token")
+            .operand("block_tables", &[I32, I64], TABLES)
+            .result_in_place("k_cache", "with k at position length - 1")
+            .result_in_place("v_cache", "with v at position length - 1")
+            .result(
+                "written",
+                "[B]: false where that position has no block, and nothing was stored",
+            );
+    let read = Signature::new("PagedCacheRead", "Each sequence's tokens, gathered from its blocks")
+        .operand("cache", DType::ALL, "[blocks,H,block_size,D]")
+        .operand("lengths", &[I32], "[B]: each sequence's length")
+        .operand("block_tables", &[I32, I64], TABLES)
+        .result(
+            "values",
+            "[B,H,M*block_size,D]: zero past each length, and where there is no block",
+        );
+    vec![Rule::new(write, paged_cache_write), Rule::new(read, paged_cache_read)]
+}
+
+/// `cache[block_tables[b, position / block_size], :, position % block_size] = x[b]` for K and V.
+fn paged_cache_write<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    let (k, [_, heads, _]) = op.shaped("k", ["B", "H", "Dk"])?;
+    let (v, _) = op.shaped("v", ["B", "H", "Dv"])?;
+    let (k_cache, _) = op.shaped("k_cache", ["blocks", "H", "block_size", "Dk"])?;
+    let (v_cache, _) = op.shaped("v_cache", ["blocks", "H", "block_size", "Dv"])?;
+    op.require_dtype_of("k", "k_cache")?;
+    op.require_dtype_of("v", "v_cache")?;
+    let Pages { lengths, tables, batch, columns, blocks, block_size } = Pages::of(op, "k_cache")?;
+
+    let builder = op.builder();
+    let position = lengths.cast(I64) - 1;
+    let entry = builder.iota(&[batch], 0, I64) * columns + position / block_size;
+    let block = tables.flatten().take(entry);
+    let written = is_below(position, columns * block_size) & is_below(block, blocks);
+
+    // A scatter skips the block -1. It indexes the head too, because XLA transposes the whole
+    // cache unless the indexed axes come first.
+    let [block, offset] = [written.select(block, -1), position % block_size]
+        .map(|index| index.broadcast_in_dim(&[batch, heads], &[0]));
+    let slots = builder.stack(&[block, builder.iota(&[batch, heads], 1, I64), offset], 2);
+    let store = |cache: Tensor<'b>, x| cache.scatter(&[0, 1, 2], slots, x, |_, new| new);
+    Ok(results![store(k_cache, k), store(v_cache, v), written])
+}
+
+/// `values[b, :, position] = cache[block_tables[b, position / block_size], :, position % block_size]`.
+fn paged_cache_read<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    let (cache, [_, heads, _, width]) = op.shaped("cache", ["blocks", "H", "block_size", "D"])?;
+    let Pages { lengths, tables, batch, columns, blocks, block_size } = Pages::of(op, "cache")?;
+
+    let slots = [batch, columns, block_size];
+    let position = op.builder().iota(&[columns * block_size], 0, I32).reshape(&slots[1..]);
+    let is_used = position.broadcast_to(&slots).lt(lengths.broadcast_in_dim(&slots, &[0]))
+        & is_below(tables, blocks).broadcast_in_dim(&slots, &[0, 1]);
+    let pages = cache.take(tables).transpose(&[0, 2, 1, 3, 4]);
+    let values = is_used.broadcast_in_dim(pages.shape(), &[0, 2, 3]).select(pages, 0);
+    Ok(results![values.reshape(&[batch, heads, columns * block_size, width])])
+}
+
+/// `0 <= index < count`.
+fn is_below(index: Tensor, count: usize) -> Tensor {
+    index.ge(0) & index.lt(count)
+}
+
+/// Where each sequence is in a cache.
+struct Pages<'b> {
+    lengths: Tensor<'b>,
+    /// As `I64`, so that no offset computed from a block's number can wrap.
+    tables: Tensor<'b>,
+    batch: usize,
+    columns: usize,
+    blocks: usize,
+    block_size: usize,
+}
+
+impl<'b> Pages<'b> {
+    fn of(op: &Call<'b>, cache: &str) -> Result<Self> {
+        let (lengths, _) = op.shaped("lengths", ["B"])?;
+        let (tables, [batch, columns]) = op.shaped("block_tables", ["B", "M"])?;
+        let shape = op.operand(cache)?.shape();
+        let (blocks, block_size) = (shape[0], shape[2]);
+        op.require(block_size > 0, cache, "have a block_size of at least 1")?;
+        op.limit("block_tables", columns.saturating_mul(block_size), "tokens a row", MAX_COUNT)?;
+        Ok(Self { lengths, tables: tables.cast(I64), batch, columns, blocks, block_size })
+    }
+}

@@ -1,0 +1,144 @@
+//! A cache's sizes, and how its heads divide among devices.
+
+use super::refusal;
+use crate::{
+    Array, DType, Error, ErrorKind, TensorType,
+    runtime::{Buffer, Device, Result, check_memory},
+};
+
+/// The sizes of a [`KvCache`](super::KvCache). None may be 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// The number of layers.
+    pub layers: usize,
+    /// The number of sequences.
+    pub batch: usize,
+    /// The most tokens that a sequence can have.
+    pub capacity: usize,
+    /// The number of heads, over all devices.
+    pub heads: usize,
+    /// The size of one head of K.
+    pub key_size: usize,
+    /// The size of one head of V.
+    pub value_size: usize,
+    /// The element type of K and V.
+    pub dtype: DType,
+}
+
+impl Layout {
+    /// Refuses a cache that cannot be made on `devices`.
+    pub(super) fn check(self, devices: &[Device]) -> Result<()> {
+        let Self { layers, batch, capacity, heads, key_size, value_size, .. } = self;
+        for (name, size) in [
+            ("layers", layers),
+            ("batch", batch),
+            ("capacity", capacity),
+            ("heads", heads),
+            ("key_size", key_size),
+            ("value_size", value_size),
+        ] {
+            if size == 0 {
+                return Err(refusal(format!("`{name}` must be at least 1, got 0")));
+            }
+            if i32::try_from(size).is_err() {
+                let message = format!("`{name}` is {size}; the limit is {}", i32::MAX);
+                return Err(Error::new(ErrorKind::Limit, message).into());
+            }
+        }
+        let count = devices.len();
+        if !heads.is_multiple_of(count) {
+            return Err(refusal(format!("{heads} heads do not divide among {count} devices")));
+        }
+        if devices.iter().any(|device| device.client() != devices[0].client()) {
+            return Err(refusal("the devices must belong to one client".into()));
+        }
+        // On the CPU the devices' memory is the host's. Even the smallest buffer has its records.
+        const RECORDS: usize = 1024;
+        let mut part = 0;
+        for ty in self.types(capacity, count) {
+            part += ty.checked().map_err(Error::from)?.bytes() + RECORDS;
+        }
+        // The one more is the zeros that `new` uploads.
+        check_memory("this KV cache", (part as u64).saturating_mul((layers * count + 1) as u64))
+    }
+
+    /// The types of K and V for `tokens`, on one of `devices`.
+    fn types(self, tokens: usize, devices: usize) -> [TensorType; 2] {
+        [self.key_size, self.value_size].map(|size| {
+            TensorType::new(&[self.batch, tokens, self.heads / devices, size], self.dtype)
+        })
+    }
+
+    /// An empty K and V for one of `devices`.
+    pub(super) fn zeros(self, devices: usize) -> Result<[Array; 2]> {
+        let zeros = |ty: TensorType| Array::from_bytes(ty.clone(), vec![0; ty.bytes()]);
+        let [k, v] = self.types(self.capacity, devices).map(zeros);
+        Ok([k?, v?])
+    }
+
+    /// The number of tokens in `k` and `v`, which must be the share of one of `devices`.
+    pub(super) fn tokens_in(self, k: &TensorType, v: &TensorType, devices: usize) -> Result<usize> {
+        let tokens = k.shape().get(1).copied().unwrap_or(1);
+        let [expected_k, expected_v] = self.types(tokens, devices);
+        if (k, v) != (&expected_k, &expected_v) {
+            return Err(refusal(format!(
+                "K and V must be [batch, tokens, heads, size], such as {expected_k} and \
+                 {expected_v}; got {k} and {v}"
+            )));
+        }
+        Ok(tokens)
+    }
+
+    /// The number of tokens in `parts`, which must be K and V on each of `devices`.
+    pub(super) fn tokens_on(
+        self,
+        devices: &[Device],
+        parts: &[(&Buffer, &Buffer)],
+    ) -> Result<usize> {
+        let (given, count) = (parts.len(), devices.len());
+        if given != count {
+            return Err(refusal(format!("each of {count} devices needs a part, got {given}")));
+        }
+        let mut tokens = vec![];
+        for (part, ((k, v), device)) in parts.iter().zip(devices).enumerate() {
+            if k.device() != device || v.device() != device {
+                return Err(refusal(format!("part {part} must be on device {}", device.index())));
+            }
+            tokens.push(self.tokens_in(&k.ty()?, &v.ty()?, count)?);
+        }
+        match tokens.iter().all(|&other| other == tokens[0]) {
+            true => Ok(tokens[0]),
+            false => {
+                Err(refusal(format!("the parts must have as many tokens each, got {tokens:?}")))
+            }
+        }
+    }
+}
+
+/// Part `part` of `count` of the heads of `x`, which is `[batch, tokens, heads, size]`.
+pub(super) fn heads_of(x: &Array, part: usize, count: usize) -> Result<Array> {
+    let mut shape = x.ty().shape().to_vec();
+    shape[2] /= count;
+    let runs = x.bytes().chunks(bytes_per_token(x) / count).skip(part).step_by(count);
+    Ok(Array::from_bytes(
+        TensorType::new(&shape, x.ty().dtype()),
+        runs.collect::<Vec<_>>().concat(),
+    )?)
+}
+
+/// The first `tokens` of each of `parts`, with their heads side by side.
+pub(super) fn join_heads(parts: &[Array], tokens: usize) -> Result<Array> {
+    let (mut shape, run) = (parts[0].ty().shape().to_vec(), bytes_per_token(&parts[0]));
+    let mut bytes = vec![];
+    for row in 0..shape[0] {
+        for start in (0..tokens).map(|token| (row * shape[1] + token) * run) {
+            parts.iter().for_each(|part| bytes.extend_from_slice(&part.bytes()[start..][..run]));
+        }
+    }
+    (shape[1], shape[2]) = (tokens, shape[2] * parts.len());
+    Ok(Array::from_bytes(TensorType::new(&shape, parts[0].ty().dtype()), bytes)?)
+}
+
+fn bytes_per_token(x: &Array) -> usize {
+    TensorType::new(&x.ty().shape()[2..], x.ty().dtype()).bytes()
+}
