@@ -9,6 +9,7 @@ mod dropout;
 mod error;
 mod registry;
 mod samplers;
+mod shapes;
 mod sparse;
 
 pub use bits::Key;
