@@ -1,13 +1,14 @@
 """Lowers random ops and dropout to StableHLO. `randhlo.jax` runs them in JAX."""
 
 import importlib
-from types import ModuleType
+import sys
+from typing import TYPE_CHECKING
 
 from randhlo import _native
 from randhlo._native import Error
 from randhlo._op import Emit, Op, Shaped, type_text
 
-__all__ = ["Error", "lower"]
+__all__ = ["Error", "legalize", "lower"]
 __version__ = _native.VERSION
 
 
@@ -24,8 +25,27 @@ def lower(op: str, /, *types: str | Shaped, emit: Emit = "fused", **attrs: objec
     return _native.lower(op, [type_text(ty) for ty in types], attributes, emit)[0]
 
 
-def __getattr__(name: str) -> ModuleType:
-    # Importing JAX takes a second, so it waits for its first use.
-    if name == "jax":
-        return importlib.import_module("randhlo.jax")
-    raise AttributeError(f"module 'randhlo' has no attribute {name!r}")
+def legalize(
+    text: str | bytes, *, prefix: str = "randhlo.", emit: Emit = "fused", pretty: bool = False
+) -> str:
+    """The module `text`, with each placeholder replaced by its rule's IR.
+
+    `text` is MLIR in generic or pretty form, MLIR bytecode or a portable artifact. The result is in
+    generic form unless `pretty`. If a placeholder has no key, `@main` gains a `2x2xi32` one as its
+    last argument and result. Raises `Error`, with a line and a column, if one cannot be lowered.
+    """
+    if not isinstance(text, str | bytes | bytearray | memoryview):
+        raise TypeError(f"a module is str or bytes, got {type(text).__name__}")
+    source = text.encode() if isinstance(text, str) else bytes(text)
+    return _native.legalize(source, prefix, emit, pretty, sys.executable or "python3")
+
+
+if TYPE_CHECKING:
+    from randhlo import jax as jax
+else:
+
+    def __getattr__(name):
+        # Importing JAX takes a second, so it waits for its first use.
+        if name == "jax":
+            return importlib.import_module("randhlo.jax")
+        raise AttributeError(f"module 'randhlo' has no attribute {name!r}")

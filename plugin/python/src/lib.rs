@@ -1,8 +1,8 @@
 //! The extension module `randhlo._native`. Only text crosses, so its MLIR never meets jaxlib's.
 
 use pyo3::{create_exception, exceptions::PyValueError, prelude::*};
-use randhlo::{Op, Registry, TensorType};
-use std::sync::LazyLock;
+use randhlo::{LegalizeOptions, Op, Registry, TensorType};
+use std::{path::PathBuf, sync::LazyLock};
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::standard);
 
@@ -41,10 +41,21 @@ fn lower(
     })
 }
 
-/// The name of every op.
+/// A module with its placeholders replaced. `python` has the jaxlib that reads the pretty form.
 #[pyfunction]
-fn ops() -> Vec<&'static str> {
-    REGISTRY.signatures().map(|signature| signature.name()).collect()
+fn legalize(
+    py: Python,
+    source: &[u8],
+    prefix: &str,
+    emit: &str,
+    pretty: bool,
+    python: PathBuf,
+) -> PyResult<String> {
+    detached(py, || {
+        let options = LegalizeOptions::default().prefix(prefix).emit(emit.parse()?);
+        let options = options.pretty(pretty).python(python);
+        Ok(randhlo::legalize(&REGISTRY, source, &options)?.into_text())
+    })
 }
 
 /// Whether the op's last operand is a key.
@@ -56,7 +67,7 @@ fn takes_key(py: Python, name: &str) -> PyResult<bool> {
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Error, lower, ops, takes_key};
+    use super::{Error, legalize, lower, takes_key};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

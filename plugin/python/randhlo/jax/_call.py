@@ -11,10 +11,10 @@ from jax import Array
 
 from randhlo import _native
 from randhlo._op import Emit, Op
-from randhlo.jax import _gradients
+from randhlo.jax import _autodiff
 from randhlo.jax._primitive import bind
 
-_gradients.register()
+_autodiff.register()
 
 
 def call(op: str, /, *operands: Any, emit: Emit = "fused", **attrs: object) -> Any:
@@ -38,12 +38,12 @@ def draw(
     so that they are checked, and else as operands."""
     if repeated := parameters.keys() & attrs.keys():
         raise TypeError(f"{name}: `{min(repeated)}` is given twice")
-    if all(map(is_host_number, parameters.values())):
+    if all(map(_is_host_number, parameters.values())):
         return run(name, (*operands, key), {**parameters, **attrs}, count=1)[0]
     return run(name, (*operands, *parameters.values(), key), attrs, count=1)[0]
 
 
-def is_host_number(value: object) -> bool:
+def _is_host_number(value: object) -> bool:
     return not isinstance(value, Array | list | tuple) and np.ndim(value) == 0  # type: ignore[arg-type]
 
 
@@ -69,26 +69,37 @@ def run(
 def _run(op: Op, count: int | None, *operands: Any) -> list[Array]:
     if _native.takes_key(op.name) and operands:
         operands = (*operands[:-1], _state(operands[-1]))
+    for operand in operands:
+        if _is_jax_key(operand):
+            raise _native.Error(
+                f"{op.name}: a key is out of place; it comes last in `call`, and first elsewhere"
+            )
     return bind(op, *map(jnp.asarray, operands))[:count]
 
 
 def _state(key: Any) -> Any:
     """A JAX key's words, then zeros for the counter. Anything else is for the rule to check."""
-    if jnp.issubdtype(jnp.result_type(key), jax.dtypes.prng_key):
+    if _is_jax_key(key):
         if key.shape:
             raise _native.Error(
                 f"expected one key, got {jax.typeof(key)}; use jax.vmap for several"
             )
         key = jax.random.key_data(key)
-    elif (jnp.shape(key), jnp.result_type(key)) != ((2,), np.uint32):
+    elif jnp.shape(key) != (2,) or jnp.result_type(key) != np.uint32:
         return key
     return jnp.pad(key, (0, 4 - key.size)).view(np.int32).reshape(2, 2)
 
 
+def _is_jax_key(operand: Any) -> bool:
+    return jnp.issubdtype(jax.typeof(operand).dtype, jax.dtypes.prng_key)
+
+
 def _array(name: str, operand: Any) -> Any:
-    """Refuses the 64-bit keys and hashes that JAX would silently cut in half."""
     if isinstance(operand, list | tuple):
         return jnp.asarray(operand)
+    if isinstance(operand, int) and operand > np.iinfo(jax.dtypes.canonicalize_dtype(int)).max:
+        operand = np.array(operand, np.min_scalar_type(operand))
+    # JAX would silently cut a 64-bit key or hash in half.
     is_wide = isinstance(operand, np.ndarray | np.generic) and operand.dtype == np.uint64
     if is_wide and not jax.config.read("jax_enable_x64"):
         raise _native.Error(f"{name}: a uint64 operand needs jax_enable_x64")

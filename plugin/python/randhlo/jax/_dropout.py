@@ -1,31 +1,37 @@
 """Dropout and its relatives."""
 
+from typing import Any
+
 from jax import Array
 from jax.typing import ArrayLike
 
 from randhlo.jax._call import draw
 
+# The op's own default is flat, so it could be sharded only along the first axis.
+_DEFAULTS = {"mask": "bool"}
 
-def dropout(key: ArrayLike, x: ArrayLike, rate: ArrayLike, **attrs: object) -> Array:
+
+def dropout(key: ArrayLike, x: ArrayLike, rate: ArrayLike, **attrs: Any) -> Array:
     """Zeroes each element of `x` with probability `rate`, and scales the rest by 1 / (1 - rate).
 
     `rate` is a number, or an array that broadcasts to the mask's shape; it may be traced. `attrs`
-    are those of the op Dropout: `mask` (what the backward pass keeps: "bytes", "bool", "packed" or
-    "none"), `random_bits`, `broadcast_dims`, `training` and `algorithm`; and `emit`.
+    are those of the op Dropout: `mask` (what the backward pass keeps: "bool", the default here,
+    "bytes", "packed" or "none"), `random_bits`, `broadcast_dims`, `training` and `algorithm`; and
+    `emit`.
     """
-    return draw("Dropout", key, (x,), {"drop_prob": rate}, attrs)
+    return draw("Dropout", key, (x,), {"drop_prob": rate}, _DEFAULTS | attrs)
 
 
-def alpha_dropout(key: ArrayLike, x: ArrayLike, rate: ArrayLike, **attrs: object) -> Array:
+def alpha_dropout(key: ArrayLike, x: ArrayLike, rate: ArrayLike, **attrs: Any) -> Array:
     """Dropout for SELU networks, which keeps a standard normal's mean and variance.
 
     The arguments are those of `dropout`.
     """
-    return draw("AlphaDropout", key, (x,), {"drop_prob": rate}, attrs)
+    return draw("AlphaDropout", key, (x,), {"drop_prob": rate}, _DEFAULTS | attrs)
 
 
 def rrelu(
-    key: ArrayLike, x: ArrayLike, lower: float = 1 / 8, upper: float = 1 / 3, **attrs: object
+    key: ArrayLike, x: ArrayLike, lower: float = 1 / 8, upper: float = 1 / 3, **attrs: Any
 ) -> Array:
     """A leaky ReLU whose slope is drawn for each negative element, between `lower` and `upper`.
 

@@ -1,10 +1,11 @@
 """A rule's module, and how it joins the one that JAX is building."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.mlir import ir
@@ -13,6 +14,10 @@ from jax.interpreters import mlir
 
 from randhlo import _native
 from randhlo._op import Op, Shaped, type_text
+
+# A lowering rule's context and an MLIR value. JAX's annotations for them are too loose to check.
+Context: TypeAlias = Any
+Value: TypeAlias = Any
 
 _DTYPES = {
     "i1": np.dtype(bool),
@@ -61,10 +66,35 @@ def _module(op: Op, types: tuple[str, ...]) -> Module:
     return Module(text, operands, results)
 
 
-def emit_call(context: mlir.LoweringRuleContext, *operands: ir.Value, op: Op) -> list[ir.Value]:
+def emit_call(context: Context, *operands: Value, op: Op) -> list[Value]:
     """A lowering rule. JAX runs it once for all the equal calls in a module."""
     host = context.module_context
     guest = ir.Module.parse(module(op, context.avals_in).text)
-    types = ir.SymbolTable(guest.operation)["main"].type.results
+    types = _result_types(context)
     symbol = mlir.merge_mlir_modules(host.module, f"randhlo_{op.name}", guest, host.symbol_table)
     return list(func.CallOp(types, ir.FlatSymbolRefAttr.get(symbol), operands).results)
+
+
+def emit_out_of_line(
+    context: Context, rule: Callable[..., Any], *operands: Value, **params: Any
+) -> list[Value]:
+    """Lowers by `rule` into a function that XLA runs as a unit, when all the operands are ready."""
+    host = context.module_context
+    inputs, outputs = [operand.type for operand in operands], _result_types(context)
+    name, signature = f"{context.primitive}_unit", ir.FunctionType.get(inputs, outputs)
+    function = func.FuncOp(name, signature, visibility="private", ip=host.ip)  # type: ignore[call-arg]
+    symbol = host.symbol_table.insert(function).value
+    body = function.body.blocks.append(*inputs)
+    with ir.InsertionPoint(body):
+        func.ReturnOp(jax.tree.leaves(rule(context, *body.arguments, **params)))
+    call = func.CallOp(outputs, ir.FlatSymbolRefAttr.get(symbol), operands)
+    forbid_inlining(call)
+    return list(call.results)
+
+
+def forbid_inlining(call: Any) -> None:
+    call.attributes["mhlo.frontend_attributes"] = ir.Attribute.parse('{inlineable = "false"}')
+
+
+def _result_types(context: Context) -> list[ir.Type]:
+    return [mlir.aval_to_ir_type(context.module_context, aval) for aval in context.avals_out]

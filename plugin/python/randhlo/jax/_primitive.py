@@ -15,10 +15,14 @@ from jax.sharding import PartitionSpec
 
 from randhlo._native import Error
 from randhlo._op import Op
-from randhlo.jax._module import Port, emit_call, module
+from randhlo.jax._module import Context, Port, Value, emit_call, emit_out_of_line, module
 
 rule_p = Primitive("randhlo")
 rule_p.multiple_results = True
+
+
+class Redrawn(Op):
+    """The gradient of an op with mask=none: typed like the op, with dy in place of x."""
 
 
 def bind(op: Op, *operands: Any) -> list[Array]:
@@ -67,6 +71,20 @@ def _partitions(result: Port, operands: dict[str, ShapedArray]) -> list[Any]:
     return [axes if size % parts(axes) == 0 else None for size, axes in pairs]
 
 
+def _lower(context: Context, *operands: Value, op: Op) -> list[Value]:
+    if op.get("mask") != "none" or not op.is_training:
+        return emit_call(context, *operands, op=op)
+    # Inline, the forward and the backward draw are equal, so XLA makes one and keeps its mask.
+    rule = mlir.lower_fun(_redraw) if isinstance(op, Redrawn) else emit_call
+    return emit_out_of_line(context, rule, *operands, op=op)
+
+
+def _redraw(dy: Array, *parameters_and_key: Array, op: Op) -> list[Array]:
+    masked = Op(op.name, op.attributes, op.emit).changed(mask="bool")
+    _, mask, key = bind(masked, dy, *parameters_and_key)
+    return [*bind(masked.named(f"{op.name}Backward"), dy, mask, *parameters_and_key[:-1]), key]
+
+
 def _batch(
     operands: Sequence[Array], axes: Sequence[int | None], *, op: Op
 ) -> tuple[list[Array], list[int]]:
@@ -105,5 +123,5 @@ def _run_eagerly(*operands: Any, op: Op) -> Any:
 
 rule_p.def_impl(_run_eagerly)
 rule_p.def_abstract_eval(_result_types)
-mlir.register_lowering(rule_p, emit_call)
+mlir.register_lowering(rule_p, _lower)
 batching.primitive_batchers[rule_p] = _batch

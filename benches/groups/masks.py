@@ -1,0 +1,40 @@
+"""What each mask form costs in the training step of a small transformer."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from harness import Table, compiled, ms, race, times
+from transformer import Dropout, Transformer, jax_dropout, no_dropout
+
+import randhlo.jax
+
+
+def ours(**attrs: Any) -> tuple[str, Dropout]:
+    name = " ".join(f"{attribute}={value}" for attribute, value in attrs.items())
+    return f"`{name}`", functools.partial(randhlo.jax.dropout, **attrs)
+
+
+def tables() -> Iterator[Table]:
+    model = Transformer()
+    arguments = model.arguments()
+    contestants: list[tuple[str, Dropout]] = [
+        ("no dropout", no_dropout),
+        ("stock JAX", jax_dropout),
+        *(ours(mask=form) for form in ("bytes", "bool", "packed", "none")),
+        *(ours(mask=form, random_bits=16) for form in ("packed", "none")),
+    ]
+    steps = {name: compiled(model.step(dropout), *arguments) for name, dropout in contestants}
+    seconds = race(steps, rounds=9)
+    rows = [
+        [
+            name,
+            ms(seconds[name]),
+            times(seconds[name] / seconds["no dropout"]),
+            f"{step.scratch_bytes / 2**20:.1f}",
+            f"{step.scratch_bytes / steps['no dropout'].scratch_bytes - 1:+.1%}",
+        ]
+        for name, step in steps.items()
+    ]
+    header = ["Dropout", "Step, ms", "Against no dropout", "Memory, MiB", "Against no dropout"]
+    yield Table("mask-forms", header, rows)

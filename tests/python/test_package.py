@@ -1,0 +1,109 @@
+"""`lower` and `legalize`, which need no JAX until their result runs."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.extend
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import randhlo
+
+X = np.arange(1, 33, dtype=np.float32).reshape(4, 8)
+STATE = np.array([[1, 2], [3, 4]], np.int32)
+KEYLESS = """func.func @main(%x: tensor<4x8xf32>) -> tensor<4x8xf32> {
+  %y = "mine.Dropout"(%x) {drop_prob = 0.5, mask = "none"} : (tensor<4x8xf32>) -> tensor<4x8xf32>
+  return %y : tensor<4x8xf32>
+}"""
+
+
+def execute(text, *arguments):
+    backend = jax.extend.backend.get_backend()
+    executable = backend.compile_and_load(text, backend.devices()[:1])
+    return executable.execute([jax.device_put(argument) for argument in arguments])
+
+
+def assert_is_dropout(results):
+    y, _, key = randhlo.jax.call("Dropout", X, STATE, drop_prob=0.5)
+    assert_array_equal(results[0], y)
+    assert_array_equal(results[-1], key)
+
+
+def test_a_lowered_op_runs():
+    for emit in "fused", "native":
+        text = randhlo.lower("Dropout", "4x8xf32", drop_prob=0.5, emit=emit)
+        assert ("rng_bit_generator" in text) == (emit == "native")
+        assert_is_dropout(execute(text, X, STATE))
+
+
+def test_spellings_of_types_and_values():
+    types = ["4x8xf32", "float32[4, 8]", X, jax.ShapeDtypeStruct((4, 8), np.float32)]
+    rates = [0.5, "0.5", np.float32(0.5), jax.numpy.array(0.5)]
+    axes = [[1], (-1,), np.array([1]), "[1]"]
+    cases = zip(types, rates, axes, strict=True)
+    assert (
+        len({randhlo.lower("Dropout", t, drop_prob=p, broadcast_dims=a) for t, p, a in cases}) == 1
+    )
+    dtypes = ["ui8", "uint8", np.uint8, np.dtype("uint8"), jax.numpy.uint8]
+    assert len({randhlo.lower("RngBitGenerator", shape=3, dtype=dtype) for dtype in dtypes}) == 1
+
+
+@pytest.mark.parametrize(
+    ("types", "attrs", "error", "message"),
+    [
+        (["4xf32"], {}, randhlo.Error, "`drop_prob` .* must be given"),
+        (["?xf32"], {"drop_prob": 0.5}, randhlo.Error, "dynamic shape"),
+        (["4x\0f32"], {"drop_prob": 0.5}, randhlo.Error, "is not a type"),
+        (["4xf32"], {"drop_prob": float("nan")}, randhlo.Error, "must lie in"),
+        (["4xf32"], {"drop_prob": 10**400}, randhlo.Error, "must lie in"),
+        (["4xf32"], {"drop_prob": {}}, TypeError, "`drop_prob` must be a number"),
+        ([(4, 8)], {"drop_prob": 0.5}, TypeError, r"got \(4, 8\)"),
+    ],
+)
+def test_lower_names_mistakes(types, attrs, error, message):
+    with pytest.raises(error, match=message):
+        randhlo.lower("Dropout", *types, **attrs)
+
+
+def test_legalize_takes_what_jax_exports():
+    types = [jax.typeof(array) for array in (X, np.zeros(32, np.uint8), STATE)]
+    placeholder = jax.ffi.ffi_call("randhlo.Dropout", types)
+    step = jax.jit(lambda x, key: placeholder(x, key, drop_prob=0.5))
+    lowered = step.lower(X, STATE)
+    allowed = [jax.export.DisabledSafetyCheck.custom_call("randhlo.Dropout")]
+    artifact = jax.export.export(step, disabled_checks=allowed)(X, STATE).mlir_module_serialized
+    for source in lowered.as_text(), lowered.as_text(debug_info=True).encode(), artifact:
+        text = randhlo.legalize(source)
+        assert "custom_call" not in text
+        assert_is_dropout(execute(text, X, STATE))
+
+
+def test_legalize_takes_options_and_adds_a_key():
+    text = randhlo.legalize(KEYLESS, prefix="mine.", emit="native", pretty=True)
+    assert "= stablehlo.rng_bit_generator" in text
+    assert_is_dropout(execute(text, X, STATE))
+
+
+def test_legalize_names_mistakes():
+    with pytest.raises(randhlo.Error, match=r":2:8: .*`drop_prob` must lie in \[0, 1\], got `2"):
+        randhlo.legalize(KEYLESS.replace("0.5", "2.0"), prefix="mine.")
+    with pytest.raises(randhlo.Error):
+        randhlo.legalize("func.func \0")
+    with pytest.raises(TypeError, match="str or bytes, got int"):
+        randhlo.legalize(3)
+
+
+def test_threads():
+    def work(size):
+        return randhlo.lower("Gumbel", shape=size), randhlo.legalize(KEYLESS, prefix="mine.")
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(8))) == list(map(work, range(8)))
+
+
+def test_jax_is_imported_on_first_use():
+    script = "import sys, randhlo; assert 'jax' not in sys.modules; randhlo.jax.dropout"
+    subprocess.run([sys.executable, "-c", script], check=True)
