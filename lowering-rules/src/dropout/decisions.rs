@@ -41,6 +41,12 @@ pub(super) fn draw<'b>(key: Key<'b>, shape: &[usize], rate: &Rate<'b>) -> (Decis
     (Decisions::Packed(Packed { cells, lanes: layout.elements }), key.advance(blocks))
 }
 
+/// The key that [`draw`] would return.
+pub(super) fn skip<'b>(key: Key<'b>, shape: &[usize], rate: &Rate) -> Key<'b> {
+    let blocks = Layout::new(&key, shape, rate.random_bits()).blocks.cell_count();
+    key.advance(blocks)
+}
+
 /// A `U32` per element, from the key's ordinary stream.
 fn bits_of_each_element<'b>(
     key: Key<'b>,

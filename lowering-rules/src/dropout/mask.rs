@@ -41,6 +41,10 @@ impl Mask {
         &self.shape
     }
 
+    pub fn is_stored(&self) -> bool {
+        self.form != Form::None
+    }
+
     /// The mask that keeps everything.
     pub fn all_kept<'b>(&self, builder: Builder<'b>) -> Option<Tensor<'b>> {
         self.encode(builder.full(1, &self.shape, DType::Bool))
@@ -56,8 +60,10 @@ impl Mask {
         let (keep, mask) = match (decisions, self.form) {
             (Decisions::Plain(keep), _) => (keep, self.encode(keep)),
             (Decisions::Packed(drawn), Form::Bytes) => {
-                let bytes = drawn.unpack(DType::U8);
-                (bytes.ne(0), Some(bytes.flatten()))
+                // A flat mask cannot be split by columns. Read through it, and XLA's partitioner
+                // sees that and draws it on each device, where else it would gather the pieces.
+                let bytes = drawn.unpack(DType::U8).flatten();
+                (bytes.ne(0).reshape(&self.shape), Some(bytes))
             }
             (Decisions::Packed(drawn), Form::Bool) => {
                 let keep = drawn.unpack(DType::Bool);
@@ -84,7 +90,7 @@ impl Mask {
         let expectation = format_args!("be {expected} for this dy with mask={form}");
         op.require(*mask.ty() == expected, "mask", expectation)?;
         Ok(match self.form {
-            Form::Bytes => mask.reshape(&self.shape).ne(0),
+            Form::Bytes => mask.ne(0).reshape(&self.shape),
             Form::Packed => Packed { cells: mask, lanes: self.packing() }.flags(),
             _ => mask,
         })

@@ -40,9 +40,22 @@ fn forward<'b>(op: &Call<'b>, formula: Formula) -> Result<Results<'b>> {
     let Some(rate) = Rate::read(op, mask.shape())? else {
         return Ok(results![x, mask.all_kept(op.builder()), key]);
     };
-    let (decisions, key) = decisions::draw(key, mask.shape(), &rate);
-    let (keep, stored) = mask.store(decisions, &rate);
-    Ok(results![apply(formula, x, keep, &rate), stored, key])
+    let compute = |x, rate: &Rate<'b>, key| {
+        let (decisions, key) = decisions::draw(key, mask.shape(), rate);
+        let (keep, stored) = mask.store(decisions, rate);
+        (apply(formula, x, keep, rate), stored, key)
+    };
+    if mask.is_stored() || rate.certain_fate().is_some() {
+        let (y, stored, key) = compute(x, &rate, key);
+        return Ok(results![y, stored, key]);
+    }
+    // The gradient draws the same bits again. XLA would merge the two draws and hold their result
+    // in between, even across a barrier; it cannot merge two calls on different inputs.
+    let y =
+        key.outlined("randhlo_dropout", &[&[x], &rate.captures()[..]].concat(), |key, inner| {
+            compute(inner[0], &rate.within(key.builder(), &inner[1..]), key).0
+        });
+    Ok(results![y, None, decisions::skip(key, mask.shape(), &rate)])
 }
 
 fn backward<'b>(op: &Call<'b>, formula: Formula) -> Result<Results<'b>> {

@@ -1,0 +1,90 @@
+"""The fused modules on other compilers, and under XLA's partitioner, against `native` on jaxlib."""
+
+import re
+
+import iree.compiler
+import iree.runtime
+import jax
+import numpy as np
+import pytest
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import randhlo
+
+# The counter's low word carries within the first few blocks.
+KEY = np.array([[1, 2], [-3, 4]], np.int32)
+COLLECTIVE = re.compile("all-gather|all-reduce|all-to-all|collective-permute|reduce-scatter")
+
+
+def ramp(*shape, dtype=np.float32):
+    return np.sin(np.arange(np.prod(shape, dtype=int)) + 0.4).reshape(shape).astype(dtype)
+
+
+def on_iree(text, operands):
+    flatbuffer = iree.compiler.compile_str(
+        text,
+        input_type="stablehlo",
+        target_backends=["llvm-cpu"],
+        extra_args=["--iree-llvmcpu-target-cpu=generic"],
+    )
+    results = iree.runtime.load_vm_flatbuffer(flatbuffer, driver="local-sync").main(*operands)
+    return [result.to_host() for result in (results if isinstance(results, tuple) else [results])]
+
+
+def assert_same_bits(found, expected):
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours.shape == theirs.shape
+        assert np.asarray(ours).tobytes() == np.asarray(theirs).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "attrs"),
+    [
+        ("Dropout", [ramp(16, 70)], {"drop_prob": 0.1}),
+        ("Dropout", [ramp(3, 5, dtype=np.float16)], {"drop_prob": 0.5, "algorithm": "philox"}),
+        ("Dropout", [ramp()], {"drop_prob": 0.25}),
+        ("Dropout", [ramp(15, 64)], {"drop_prob": 0.1, "mask": "packed", "random_bits": 16}),
+        ("Dropout", [ramp(4, 6, 5), np.array(0.3, np.float32)], {"broadcast_dims": [1]}),
+        ("Dropout", [ramp(40)], {"drop_prob": 0.5, "mask": "none", "random_bits": 8}),
+        ("RRelu", [ramp(7, 9)], {}),
+        ("RngBitGenerator", [], {"shape": [3, 3], "dtype": "ui16"}),
+        ("RngBitGenerator", [], {"shape": [2, 0]}),
+    ],
+)
+def test_iree_and_jaxlib_give_the_bits_of_xlas_own_generator(op, operands, attrs):
+    expected = randhlo.jax.call(op, *operands, KEY, emit="native", **attrs)
+    assert_same_bits(randhlo.jax.call(op, *operands, KEY, **attrs), expected)
+    assert_same_bits(on_iree(randhlo.lower(op, *operands, **attrs), [*operands, KEY]), expected)
+
+
+def test_iree_runs_the_gradient():
+    dy, mask = ramp(4, 6), (np.arange(24) % 3 > 0).astype(np.uint8)
+    dx = on_iree(randhlo.lower("DropoutBackward", dy, mask, drop_prob=0.5), [dy, mask])
+    assert_same_bits(dx, [np.where(mask.reshape(4, 6), 2 * dy, np.float32(0))])
+
+
+@pytest.mark.parametrize("split", [P("devices", None), P(None, "devices")], ids=["rows", "columns"])
+@pytest.mark.parametrize(
+    "attrs",
+    [
+        {},
+        {"algorithm": "philox"},
+        {"mask": "bool"},
+        {"mask": "packed", "random_bits": 16},
+        {"mask": "none", "random_bits": 8},
+    ],
+    ids=str,
+)
+def test_the_partitioner_needs_no_collective(split, attrs):
+    def dropout(x, key, emit="fused"):
+        return randhlo.jax.call("Dropout", x, key, drop_prob=0.1, emit=emit, **attrs)
+
+    mesh = jax.make_mesh((4,), ("devices",), (AxisType.Auto,))
+    x = jax.device_put(ramp(64, 256), NamedSharding(mesh, split))
+    compiled = jax.jit(dropout).lower(x, KEY).compile()
+    results = compiled(x, KEY)
+
+    assert not COLLECTIVE.search(compiled.as_text())
+    assert results[0].sharding.is_equivalent_to(x.sharding, 2)
+    assert_same_bits(results, dropout(np.asarray(x), KEY, emit="native"))
