@@ -2,8 +2,9 @@
 
 import functools
 
-import randhlo.jax
 from transformer import Dropout, jax_dropout
+
+import randhlo.jax
 
 NATIVE = "`--emit native` (MegEngine's sequence)"
 JAX = "JAX's dropout"

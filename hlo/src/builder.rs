@@ -65,6 +65,7 @@ pub(crate) enum Captures {
 pub(crate) trait Emit {
     fn keep(&self, ty: TensorType) -> &TensorType;
     fn fail(&self, error: Error);
+    fn failure(&self) -> Option<Error>;
     fn append(&self, op: Op) -> Vec<ValueId>;
     /// Starts a block, and returns its arguments.
     fn open(&self, arguments: &[TensorType], captures: Captures) -> Vec<ValueId>;
@@ -95,6 +96,11 @@ impl<'b> Builder<'b> {
     /// A tensor with `value` in every element.
     pub fn full(self, value: impl ToPrimitive, shape: &[usize], dtype: DType) -> Tensor<'b> {
         self.scalar(value, dtype).broadcast_to(shape)
+    }
+
+    /// The first op so far that was ill typed, which will fail the whole build.
+    pub fn check(self) -> Result<(), Error> {
+        self.0.failure().map_or(Ok(()), Err)
     }
 
     fn literal(self, value: &impl ToPrimitive, dtype: DType) -> String {

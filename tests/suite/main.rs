@@ -3,9 +3,13 @@
 mod bits;
 mod cache;
 mod cipher;
+mod cli;
+mod docs;
 mod dropout;
 mod legalize;
+mod library;
 mod plain;
+mod runtime;
 mod samplers;
 mod sparse;
 mod support;

@@ -208,6 +208,10 @@ impl<'c: 'a, 'a> Emit for Emitter<'c, 'a, '_> {
         self.state.borrow_mut().error.get_or_insert(error);
     }
 
+    fn failure(&self) -> Option<Error> {
+        self.state.borrow().error.clone()
+    }
+
     fn append(&self, op: Op) -> Vec<ValueId> {
         self.state.borrow_mut().append(op)
     }

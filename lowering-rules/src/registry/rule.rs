@@ -69,6 +69,7 @@ impl Rule {
         operands: &[Tensor<'b>],
     ) -> Result<Vec<(&'static str, Tensor<'b>)>> {
         let results = (self.lower)(&Call::bind(&self.signature, op, builder, operands)?)?;
+        builder.check()?;
         let declared = self.signature.results();
         if results.len() != declared.len() {
             return Err(Error::bug(format!(

@@ -1,0 +1,36 @@
+//! Alone in its process, so that no other test's memory counts.
+
+use randhlo::{Array, Op, Registry, runtime::Client};
+
+/// The bytes that malloc has handed out, to Rust and to the plugin alike, and not got back.
+#[expect(unsafe_code, reason = "only the C library knows")]
+fn allocated_bytes() -> usize {
+    // SAFETY: `mallinfo2` takes nothing and only reads the allocator's counters.
+    let counters = unsafe { libc::mallinfo2() };
+    counters.uordblks + counters.hblkhd
+}
+
+#[test]
+fn ten_thousand_runs_leak_nothing() {
+    const RUNS: usize = 10_000;
+    let inputs = ["16x16xf32=1".parse().unwrap(), Array::key(1)];
+    let op = Op::new("Dropout").attr("drop_prob", 0.5);
+    let lowered = randhlo::lower(&Registry::standard(), &op, &[inputs[0].ty().clone()]).unwrap();
+    let client = Client::new().unwrap();
+    let executable = client.compile(lowered.text()).unwrap();
+    let repeat = |count| {
+        for _ in 0..count {
+            executable.run(&inputs).unwrap();
+            executable.run(&inputs[..1]).unwrap_err();
+        }
+    };
+
+    repeat(1000);
+    let before = allocated_bytes();
+    repeat(RUNS);
+    let growth = allocated_bytes().saturating_sub(before);
+
+    // malloc's smallest block is 32 bytes, so one lost per run would show four times over.
+    assert!(growth < 8 * RUNS, "{growth} bytes more after {RUNS} runs");
+    assert_eq!(client.live_buffers(), 0);
+}

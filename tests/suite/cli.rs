@@ -1,0 +1,162 @@
+//! The commands on one op. tests/python/test_npy.py holds the files to NumPy.
+
+use crate::support::{REGISTRY, snapshot};
+use std::{
+    fs,
+    process::{Command, Output},
+};
+
+fn command(line: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_randhlo"));
+    command.args(line.split_whitespace());
+    command
+}
+
+fn randhlo(line: &str) -> Output {
+    command(line).output().unwrap()
+}
+
+pub fn stdout(line: &str) -> String {
+    let output = randhlo(line);
+    assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// The message of a command that must exit with `code` and print no result.
+fn refusal(command: &mut Command, code: i32) -> String {
+    let output = command.output().unwrap();
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(code), &[][..]), "{command:?}");
+    String::from_utf8(output.stderr).unwrap()
+}
+
+fn transcript(lines: &str, answer: impl Fn(&str) -> String) -> String {
+    lines
+        .trim()
+        .lines()
+        .map(|line| format!("$ randhlo {}\n{}\n", line.trim(), answer(line)))
+        .collect()
+}
+
+#[test]
+fn results_are_shown_by_name() {
+    let lines = "describe Dropout
+        run Dropout 2x4xf32=1 --attr drop_prob=0.25 --seed 42
+        run Dropout bf16=3 f32=0.1 2xui64=1,2 --attr mask=bool
+        run Dropout 0x3xf64= --attr drop_prob=0.5 --seed -1
+        run Dropout 100x100xf32=1 --attr drop_prob=0.5 --attr mask=none
+        run RngBitGenerator 2xui64=1,2 --attr shape=2 --attr dtype=ui64";
+    snapshot("cli_results", &transcript(lines, stdout));
+}
+
+#[test]
+fn bad_input_exits_1_with_its_cause() {
+    let lines = "describe Dropuot
+        lower Dropout 4x8xf33 --attr drop_prob=0.5
+        lower Dropout 4x-8xf32 --attr drop_prob=0.5
+        lower Dropout tensor<?x8xf32> --attr drop_prob=0.5
+        lower Dropout 4xf32 --attr drop_prob
+        lower Dropout 4xf32 --attr drop_prob=[0.5
+        lower Dropout 4xf32 --attr drop_prob=0.5 --attr drop_prob=0.5
+        lower Dropout 4xf32 --attr drop_prob=0.5 -o no/such/folder/out.mlir
+        run Dropout 4xf32 --attr drop_prob=0.5
+        run Dropout 4xf32=1,2 --attr drop_prob=0.5
+        run Dropout 4xf32=one --attr drop_prob=0.5
+        run Dropout missing.npy --attr drop_prob=0.5
+        run Dropout 4xf32=1 2xui64=-1 --attr drop_prob=0.5
+        run Dropout 4xf32=1 2xui64=1 --attr drop_prob=0.5 --seed 1";
+    snapshot("cli_errors", &transcript(lines, |line| refusal(&mut command(line), 1)));
+}
+
+#[test]
+fn bad_usage_exits_2() {
+    for line in ["", "lower", "frobnicate", "lower Dropout --emit fast", "run Dropout --steps 0"] {
+        assert!(refusal(&mut command(line), 2).contains("--help"), "{line}");
+    }
+}
+
+#[test]
+fn a_run_too_large_for_memory_is_refused() {
+    let line = "run Dropout 1000000x1000000xf32=1 --attr drop_prob=0.5";
+    let message = refusal(&mut command(line), 1);
+    assert!(message.contains("`1000000x1000000xf32`") && message.contains("TiB"), "{message}");
+}
+
+#[test]
+fn every_spelling_of_a_type_or_a_shape_means_the_same() {
+    let dropout = |ty| command("lower Dropout --attr drop_prob=0.5").arg(ty).output().unwrap();
+    for ty in ["tensor<4x8xf32>", "f32[4,8]", "f32[4, 8]", "float32[4,8]"] {
+        assert!(dropout(ty).status.success() && dropout(ty) == dropout("4x8xf32"), "{ty}");
+    }
+    let bits = |shape| stdout(&format!("lower RngBitGenerator --attr shape={shape}"));
+    assert!(bits("4,8") == bits("[4,8]") && bits("4x8") == bits("[4,8]"));
+}
+
+#[test]
+fn steps_feed_the_key_back() {
+    let line = "run RngBitGenerator --attr shape=4";
+    assert_eq!(
+        stdout(&format!("{line} --seed 7 --steps 3")),
+        stdout(&format!("{line} 2x2xi32=7,0,4,0"))
+    );
+}
+
+#[test]
+fn a_failure_leaves_the_output_file_as_it_was() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("out");
+    let write = |line: &str| command(line).arg("-o").arg(&path).output().unwrap();
+    let line = "lower Dropout 4xf32 --attr drop_prob=0.5";
+    assert!(write(line).stdout.is_empty());
+    for bad in
+        ["lower Dropout 4xf32 --attr drop_prob=2", "run Dropout 4xf32=1,2 --attr drop_prob=0.5"]
+    {
+        assert_eq!(write(bad).status.code(), Some(1));
+    }
+    assert_eq!(fs::read_to_string(&path).unwrap(), stdout(line));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}
+
+#[test]
+fn the_plugin_is_found_by_flag_then_variable_then_data_folder() {
+    const VARIABLE: &str = "RANDHLO_PJRT_PLUGIN";
+    let (plugin, empty) =
+        (randhlo::runtime::find_plugin(None).unwrap(), tempfile::tempdir().unwrap());
+    let bare = |line| {
+        let mut command = command(line);
+        command.env("XDG_DATA_HOME", empty.path()).env_remove(VARIABLE);
+        command
+    };
+    let run = || bare("run RngBitGenerator --attr shape=1");
+    let succeeds = |command: &mut Command| command.output().unwrap().status.success();
+
+    let message = refusal(&mut run(), 1);
+    assert!(message.contains("pip install") && message.contains("--hash=sha256:"), "{message}");
+    assert!(succeeds(run().env(VARIABLE, &plugin)));
+    assert!(succeeds(run().env(VARIABLE, "gone.so").arg("--plugin").arg(&plugin)));
+    assert!(
+        refusal(run().env(VARIABLE, &plugin).args(["--plugin", "gone.so"]), 1).contains("gone.so")
+    );
+    assert!(succeeds(&mut bare("lower RngBitGenerator --attr shape=1")));
+}
+
+#[test]
+fn the_lists_and_the_completions_know_every_op() {
+    let json: serde_json::Value = serde_json::from_str(&stdout("list --json")).unwrap();
+    let (list, bash) = (stdout("list"), stdout("completions bash"));
+    for (index, name) in REGISTRY.signatures().map(|signature| signature.name()).enumerate() {
+        assert_eq!(json[index]["name"], name);
+        assert!(list.lines().nth(index).unwrap().starts_with(name) && bash.contains(name));
+    }
+}
+
+#[test]
+fn the_examples_in_the_help_work() {
+    let help = ["--help", "lower --help", "run --help"].map(stdout).concat();
+    let examples = help.lines().filter_map(|line| line.strip_prefix("  randhlo "));
+    let without_files: Vec<_> =
+        examples.filter(|line| !line.contains(".mlir") && !line.contains(".np")).collect();
+    assert!(without_files.len() >= 5);
+    for line in without_files {
+        assert!(!stdout(line).is_empty());
+    }
+}

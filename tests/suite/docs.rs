@@ -1,0 +1,68 @@
+//! Keeps the docs true. `UPDATE_DOCS=1 cargo test --test suite docs` rewrites the op reference.
+
+use crate::{cli, support::REGISTRY};
+use std::{fs, path::PathBuf};
+
+fn path(page: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), page].iter().collect()
+}
+
+fn read(page: &str) -> String {
+    fs::read_to_string(path(page)).unwrap()
+}
+
+#[test]
+fn the_op_reference_is_what_describe_prints() {
+    const MARKER: &str = "<!-- The rest is made from the registry, by tests/suite/docs.rs. -->\n";
+    let page = read("docs/ops.md");
+    let mut expected = format!(
+        "{}{MARKER}\n| Op | What it does |\n|---|---|\n",
+        page.split(MARKER).next().unwrap()
+    );
+    for signature in REGISTRY.signatures() {
+        let name = signature.name();
+        expected += &format!("| [{name}](#{}) | {} |\n", name.to_lowercase(), signature.help());
+    }
+    for name in REGISTRY.signatures().map(|signature| signature.name()) {
+        expected +=
+            &format!("\n### {name}\n\n```text\n{}```\n", cli::stdout(&format!("describe {name}")));
+    }
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(path("docs/ops.md"), &expected).unwrap();
+    }
+    assert!(
+        read("docs/ops.md") == expected,
+        "docs/ops.md is stale; run this test with UPDATE_DOCS=1"
+    );
+}
+
+#[test]
+fn the_readme_shows_real_output() {
+    let readme = read("README.md");
+    let (_, session) = readme.split_once("$ ./dev run ").unwrap();
+    let (arguments, rest) = session.split_once('\n').unwrap();
+    assert!(rest.starts_with(&cli::stdout(&format!("run {arguments}"))));
+}
+
+#[test]
+fn the_guide_to_adding_a_rule_quotes_its_example() {
+    let (guide, example) = (read("docs/adding-a-rule.md"), read("examples/custom_rule.rs"));
+    let quotes: Vec<_> =
+        guide.split("```rust\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    assert!(!quotes.is_empty());
+    for line in quotes.iter().flat_map(|quote| quote.lines()) {
+        assert!(example.contains(line), "{line}");
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file() {
+    let pages = fs::read_dir(path("docs")).unwrap().map(|entry| entry.unwrap().path());
+    for page in pages.filter(|page| page.extension().unwrap() == "md").chain([path("README.md")]) {
+        for link in fs::read_to_string(&page).unwrap().split("](").skip(1) {
+            let target = link.split([')', '#']).next().unwrap();
+            let exists = target.contains("://") || page.with_file_name(target).exists();
+            assert!(exists, "{} links to {target}", page.display());
+        }
+    }
+}

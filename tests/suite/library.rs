@@ -1,0 +1,117 @@
+//! The library as another crate uses it: the examples, embedding, and rules of its own.
+
+#[path = "../../examples/custom_rule.rs"]
+mod custom_rule;
+#[path = "../../examples/embed.rs"]
+mod embed;
+#[path = "../../examples/lower.rs"]
+mod lower;
+
+use crate::{
+    bits::reference::draw,
+    dropout::reference::dropout,
+    support::{CLIENT, Case, MODES, REGISTRY, array, snapshot},
+};
+use randhlo::{
+    Array, DType, Embedding, Emit, Op, Registry, Result, TensorType,
+    melior::{
+        Context,
+        ir::{Block, BlockLike, Location, Module, operation::OperationLike},
+    },
+    rules::{Call, Results, Rule, Signature, results},
+};
+use std::iter::successors;
+
+#[test]
+fn the_examples_run() {
+    lower::main().unwrap();
+    embed::main().unwrap();
+    custom_rule::main().unwrap();
+}
+
+#[test]
+fn embedded_ops_share_their_functions_and_agree_with_the_host() {
+    let text = embed::two_dropouts().unwrap();
+    assert_eq!(text.matches("func.func private @randhlo_keep").count(), 1);
+
+    let inputs = [array("4x8xf32=3"), Array::key(42)];
+    let once = |inputs: &[Array]| {
+        let mut results = dropout(&Op::new("Dropout").attr("drop_prob", 0.25), inputs);
+        results.remove(1);
+        results
+    };
+    assert_eq!(CLIENT.compile(text).unwrap().run(&inputs).unwrap(), once(&once(&inputs)));
+}
+
+#[test]
+fn an_embedded_op_is_located_and_a_failed_one_leaves_no_trace() {
+    let context = Context::new();
+    let location = Location::new(&context, "model.py", 12, 4);
+    let (module, block) = (Module::new(location), Block::new(&[]));
+    let operands = ["4xf32", "2xui64"].map(|ty| {
+        block.add_argument(ty.parse::<TensorType>().unwrap().to_mlir(&context), location)
+    });
+    let mut embedding = Embedding::new(&REGISTRY, &context, &module);
+    let mut lower =
+        |p| embedding.lower(&Op::new("Dropout").attr("drop_prob", p), &block, &operands, location);
+
+    assert!(lower(2.0).unwrap_err().to_string().contains("`2.0`"));
+    assert!(block.first_operation().is_none() && module.body().first_operation().is_none());
+
+    assert_eq!(lower(0.5).unwrap().len(), 3);
+    for op in successors(block.first_operation(), |op| op.next_in_block()) {
+        assert_eq!(op.location().to_string(), r#"loc("Dropout"("model.py":12:4))"#);
+    }
+}
+
+#[test]
+fn a_rule_from_another_crate_draws_the_same_stream_in_both_modes() {
+    let mut registry = Registry::new();
+    registry.register(custom_rule::rule()).unwrap();
+    let (op, inputs) = (Op::new("Jitter"), [array("3x5xf32=10"), Array::key(1)]);
+    let (words, key) = draw(&op, &inputs[1], &[3, 5], 32);
+    let y = words.into_iter().map(|word| 9 + 2 * (word >> 31));
+    let expected = [Array::from_numbers(inputs[0].ty().clone(), y).unwrap(), key];
+    for emit in MODES {
+        let lowered = randhlo::lower(&registry, &op.clone().emit(emit), &[inputs[0].ty().clone()]);
+        assert_eq!(
+            CLIENT.compile(lowered.unwrap().text()).unwrap().run(&inputs).unwrap(),
+            expected
+        );
+    }
+}
+
+#[test]
+fn a_faulty_rule_is_blamed() {
+    type Lower = for<'b> fn(&Call<'b>) -> Result<Results<'b>>;
+    let unary = |name| Signature::new(name, "").operand("x", DType::ALL, "").result("y", "");
+    let identity: Lower = |op| Ok(results![op.operand("x")?]);
+    let rules: [(Signature, Lower); 8] = [
+        (unary("Dropout"), identity),
+        (unary("Two words"), identity),
+        (unary("Repeated").result("y", ""), identity),
+        (unary("KeyFirst").draws().result("z", ""), identity),
+        (unary("TooFewResults").result("z", ""), identity),
+        (unary("Misspelt"), |op| Ok(results![op.operand("z")?])),
+        (unary("IllTyped"), |op| {
+            Ok(results![op.operand("x")? + op.operand("x")?.cast(DType::F16)])
+        }),
+        (unary("DrawsTwice").draws(), |op| Ok(results![op.key()?, op.key()?])),
+    ];
+    let report = |(signature, lower): (Signature, Lower)| {
+        let (mut registry, op) = (Registry::standard(), Op::new(signature.name()));
+        let outcome = registry.register(Rule::new(signature, lower));
+        let outcome = outcome.and_then(|()| randhlo::lower(&registry, &op, &["4xf32".parse()?]));
+        let error = outcome.unwrap_err();
+        format!("{:?}: {error}\n", error.kind())
+    };
+    snapshot("faulty_rules", &rules.map(report).concat());
+}
+
+#[test]
+fn lowering_gives_the_same_text_on_any_thread() {
+    let text =
+        || Case::new("Dropout 9x70xbf16 drop_prob=0.3 mask=packed").lower(Emit::Fused).unwrap();
+    let threads = [(); 4].map(|()| std::thread::spawn(text));
+    assert!(threads.into_iter().all(|thread| thread.join().unwrap() == text()));
+}
