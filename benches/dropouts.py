@@ -1,6 +1,7 @@
 """The dropouts that the benchmarks compare, each a function of a key, an input and a rate."""
 
 import functools
+from typing import Any
 
 from transformer import Dropout, jax_dropout
 
@@ -12,9 +13,9 @@ DEFAULT = "default"
 PACKED_16 = "`mask=packed random_bits=16`"
 
 # Attributes, by the name that they have in the tables.
-VARIANTS: dict[str, dict[str, object]] = {
-    NATIVE: {"emit": "native"},
-    DEFAULT: {},
+VARIANTS: dict[str, dict[str, Any]] = {
+    NATIVE: {"emit": "native", "mask": "bytes"},
+    DEFAULT: {"mask": "bytes"},
     "`mask=packed`": {"mask": "packed"},
     PACKED_16: {"mask": "packed", "random_bits": 16},
     "`mask=packed random_bits=8`": {"mask": "packed", "random_bits": 8},

@@ -35,7 +35,7 @@ def contestants(dtype: str, shape: tuple[int, ...], names: list[str]) -> dict[st
 
     def ours(name: str) -> Compiled:
         attributes = {"drop_prob": RATE, **VARIANTS[name]}
-        return compiled(lambda x, key: randhlo.jax.call("Dropout", x, key, **attributes), x, key)  # type: ignore[arg-type]
+        return compiled(lambda x, key: randhlo.jax.call("Dropout", x, key, **attributes), x, key)
 
     return {
         JAX: compiled(jax_dropout_and_mask, key, x),

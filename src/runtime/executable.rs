@@ -58,8 +58,10 @@ impl Client {
     /// Compiles a StableHLO module, given as text or as bytecode.
     pub fn compile(&self, module: impl AsRef<[u8]>) -> Result<Executable> {
         let (api, code, format) = (self.0.api, module.as_ref(), "mlir");
+        // MLIR's lexer stops at a NUL and not at the size, so XLA would read past the end.
+        let terminated = [code, b"\0"].concat();
         let program = ffi::Program {
-            code: code.as_ptr(),
+            code: terminated.as_ptr(),
             code_size: code.len(),
             format: format.as_ptr(),
             format_size: format.len(),

@@ -77,6 +77,14 @@ fn the_plugins_errors_are_rust_errors() {
 }
 
 #[test]
+fn a_module_ends_where_its_slice_does() {
+    let (module, rest) =
+        ("func.func @main(%x: tensor<i8>) -> tensor<i8> { return %x : tensor<i8> }", " $");
+    let executable = CLIENT.compile(&[module, rest].concat()[..module.len()]).unwrap();
+    assert_eq!(executable.run(&[array("i8=7")]).unwrap(), [array("i8=7")]);
+}
+
+#[test]
 fn a_buffer_or_a_device_from_elsewhere_is_refused() {
     let (double, devices) = (double(), CLIENT.devices());
     let x = devices[1].upload(&array("3xi32=1")).unwrap();

@@ -3,11 +3,14 @@
 pub mod reference;
 pub mod strategies;
 
-use crate::support::{Case, cases, run_both, seeded, snapshot_errors, snapshot_ir};
+use crate::support::{CLIENT, Case, array, cases, run_both, seeded, snapshot_errors};
 use proptest::{prelude::*, sample::select};
 use randhlo::{
-    Array, DType, Op,
-    host::{Philox, ThreeFry, rand_core::SeedableRng},
+    Array, DType, Emit, Op,
+    host::{
+        Philox, ThreeFry,
+        rand_core::{Rng, SeedableRng},
+    },
 };
 
 cases! { reference::rng_bit_generator;
@@ -115,9 +118,29 @@ fn a_ui64_draw_fills_all_64_bits() {
     }
 }
 
+/// The draw takes 32 GiB. Inlined under a slice, XLA computes only the elements that are left.
 #[test]
-fn indices_past_2_to_the_32_are_64_bits_wide() {
-    snapshot_ir("bits_past_2_to_the_32", "RngBitGenerator 2xui64 shape=[65537,65536] dtype=ui64");
+fn indices_do_not_wrap_at_2_to_the_32() {
+    let (rows, columns) = (65537, 65536);
+    let case = Case::new(&format!("RngBitGenerator 2xui64 shape=[{rows},{columns}] dtype=ui64"));
+    let draw = case.lower(Emit::Fused).unwrap().text().replace("public @main", "private @draw");
+    let all = format!("tensor<{rows}x{columns}xui64>");
+    let main = format!(
+        "module {{ func.func @main(%key: tensor<2xui64>) -> (tensor<1x4xui64>, tensor<2xui64>) {{
+            %bits, %next = call @draw(%key) : (tensor<2xui64>) -> ({all}, tensor<2xui64>)
+            %last = stablehlo.slice %bits [{}:{rows}, 8:12] : ({all}) -> tensor<1x4xui64>
+            return %last, %next : tensor<1x4xui64>, tensor<2xui64>
+        }}",
+        rows - 1
+    );
+    let text = draw.replace("inlineable", "ignored").replacen("module {", &main, 1);
+    let executable = CLIENT.compile(text).unwrap();
+    assert!(executable.memory_use().unwrap().scratch < 1 << 20);
+
+    let results = executable.run(&[array("2xui64=1,2")]).unwrap();
+    let mut host = ThreeFry::new(1, 2 + (rows - 1) * columns + 8);
+    assert_eq!(results[0].to_vec::<u64>().unwrap(), [(); 4].map(|()| host.next_u64()));
+    assert_eq!(results[1].to_vec::<u64>().unwrap(), [1, 2 + rows * columns]);
 }
 
 #[test]
