@@ -138,9 +138,7 @@ impl<'c> Placeholder<'c> {
 fn dictionary<'c>(op: Node<'c>, name: &str, attribute: Attribute<'c>) -> Result<Attributes<'c>> {
     let dictionary = match ir::string(attribute) {
         Some(text) if text.trim().is_empty() => return Ok(vec![]),
-        Some(text) => {
-            source::check_limits(&text).ok().and_then(|()| ir::parse_attribute(op, &text))
-        }
+        Some(text) => source::screen(&text).ok().and_then(|()| ir::parse_attribute(op, &text)),
         None => Some(attribute),
     };
     dictionary.and_then(attributes::entries).ok_or_else(|| {

@@ -11,7 +11,9 @@ use crate::{
     hlo::{ModuleBuilder, Visibility, quoted},
     rules::Key,
 };
-use melior::ir::{Location, Type, TypeLike, ValueLike, r#type::TupleType};
+use melior::ir::{
+    Location, Type, TypeLike, ValueLike, operation::OperationLike, r#type::TupleType,
+};
 use std::collections::{HashMap, hash_map::Entry};
 
 /// Replaces `placeholders`, and returns the calls that still lack their key, as operand and result.
@@ -128,6 +130,9 @@ fn check_surroundings(node: Node) -> Result<()> {
     let own = ir::results(node);
     if ir::operands(node).iter().any(|operand| own.contains(operand)) {
         return Err(Error::input("it uses its own result"));
+    }
+    if node.next_in_block().is_none() && ir::ancestors(node).next().is_some() {
+        return Err(Error::input("its block does not end in a return"));
     }
     match ir::ancestors(node).skip_while(|&op| !ir::is_function(op)).nth(1) {
         None => Ok(()),

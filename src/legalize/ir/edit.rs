@@ -61,7 +61,7 @@ impl<'n, 'c> New<'n, 'c> {
     }
 }
 
-/// Parses text that this crate wrote, or whose limits are checked, in the context of `op`.
+/// Parses text that this crate wrote, or that has been screened, in the context of `op`.
 pub fn parse_attribute<'c>(op: Node<'c>, text: &str) -> Option<Attribute<'c>> {
     // MLIR's lexer reads the byte after the text.
     let text = std::ffi::CString::new(text).ok()?;

@@ -4,8 +4,7 @@ mod limits;
 mod parse;
 pub mod scan;
 mod tools;
-
-pub use limits::check as check_limits;
+mod traps;
 
 use super::{
     LegalizeOptions,
@@ -42,7 +41,7 @@ impl<'s> Source<'s> {
             return Err(not_text(text.as_bytes(), at));
         }
         refuse_other_languages(&text)?;
-        limits::check(&text)?;
+        screen(&text)?;
         Ok(Self::Text(text))
     }
 
@@ -81,9 +80,14 @@ impl<'s> Source<'s> {
         };
         let generic = tools::run(job, bytes, options)?;
         refuse_other_languages(&generic)?;
-        limits::check(&generic)?;
+        screen(&generic)?;
         parse::with_module(&generic, options.name(), &work)?
     }
+}
+
+/// Refuses text that MLIR could not safely parse.
+pub fn screen(text: &str) -> Result<(), Fault> {
+    limits::check(text).and_then(|()| traps::check(text))
 }
 
 /// The same module in StableHLO's pretty form.

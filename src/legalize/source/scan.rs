@@ -28,7 +28,7 @@ pub fn tokens(text: &str) -> impl Iterator<Item = (usize, Token<'_>)> {
                 [b'}', ..] => (1, Some(Token::Close(b'{'))),
                 [b'>', ..] => (1, Some(Token::Close(b'<'))),
                 [byte, ..] => match word_length(rest) {
-                    0 => (1, Some(Token::Other(byte))),
+                    0 => (text.ceil_char_boundary(start + 1) - start, Some(Token::Other(byte))),
                     length => (length, Some(Token::Word(&text[start..start + length]))),
                 },
             };

@@ -1,0 +1,165 @@
+//! `randhlo legalize`, `randhlo run FILE` and `--pretty`.
+
+use super::{legalize, run, sample, sample_path};
+use crate::support::array;
+use randhlo::Array;
+use std::{
+    fs::{self, File},
+    os::unix::fs::PermissionsExt,
+    path::Path,
+    process::Command,
+};
+
+/// The words of `line` are the arguments, and the samples are in the working directory.
+fn randhlo(line: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_randhlo"));
+    command.args(line.split_whitespace()).current_dir(sample_path(""));
+    command
+}
+
+fn succeeds(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn fails(command: &mut Command, part: &str) {
+    let output = command.output().unwrap();
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(1), &[][..]), "{stderr}");
+    assert!(stderr.contains(part), "{stderr}");
+}
+
+#[test]
+fn legalize_reads_a_file_or_stdin_and_can_write_over_its_input() {
+    let name = "dropout-composite.generic.mlir";
+    let expected = legalize(sample(name));
+    assert_eq!(succeeds(&mut randhlo(&format!("legalize {name}"))), expected);
+    assert_eq!(
+        succeeds(randhlo("legalize -").stdin(File::open(sample_path(name)).unwrap())),
+        expected
+    );
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a \"quoted\" name.mlir");
+    fs::write(&path, sample("dropout-composite.mlir")).unwrap();
+    assert_eq!(succeeds(randhlo("legalize").arg(&path).arg("-o").arg(&path)), "");
+    assert_eq!(fs::read_to_string(&path).unwrap(), expected);
+}
+
+#[test]
+fn a_failure_prints_nothing_and_keeps_the_output_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let (output, huge) = (folder.path().join("out.mlir"), folder.path().join("huge.mlir"));
+    fs::write(&output, "earlier").unwrap();
+    File::create(&huge).unwrap().set_len(1 << 40).unwrap();
+    let cases = [
+        (
+            "--prefix rand one-branch-case.mlir",
+            "one-branch-case.mlir:4:17: unknown op `hlo.Dropout`",
+        ),
+        ("missing.mlir", "cannot read missing.mlir: No such file"),
+        (".", "cannot read .: Is a directory"),
+        ("-", "<stdin>: it is empty"),
+    ];
+    for (arguments, part) in cases {
+        fails(randhlo(&format!("legalize {arguments} -o")).arg(&output), part);
+    }
+    fails(randhlo("legalize").arg(huge).arg("-o").arg(&output), "larger than the limit of 1 GiB");
+    assert_eq!(fs::read_to_string(output).unwrap(), "earlier");
+}
+
+#[test]
+fn pretty_output_is_stablehlos_own_form_and_runs_the_same() {
+    let inputs = [array("2x4xf32=1"), Array::key(2)];
+    for line in ["lower Dropout 2x4xf32 --attr drop_prob=0.25", "legalize dropout-composite.mlir"] {
+        let generic = succeeds(&mut randhlo(line));
+        let pretty = succeeds(randhlo(line).arg("--pretty"));
+        assert!(pretty.contains("= stablehlo.add %") && !pretty.contains("\"stablehlo.add\""));
+        assert_eq!(run(&pretty, &inputs), run(&generic, &inputs));
+    }
+}
+
+/// With nothing in its environment but `folder` as its home and its PATH.
+fn isolated(line: &str, folder: &Path) -> Command {
+    let mut command = randhlo(line);
+    command.env_clear().env("HOME", folder).env("PATH", folder);
+    command
+}
+
+#[test]
+fn without_stablehlos_tools_it_says_what_the_file_is_and_what_to_install() {
+    let folder = tempfile::tempdir().unwrap();
+    let advice = "takes StableHLO's own tools; run `python3 -m pip install jaxlib`";
+    for (line, what) in [
+        ("legalize dropout-composite.mlir", "in pretty form, and reading it"),
+        ("legalize jax-portable.mlirbc", "bytecode or a portable artifact, and reading it"),
+        ("lower RngBitGenerator --attr shape=2 --pretty", "printing the pretty form"),
+    ] {
+        fails(&mut isolated(line, folder.path()), &format!("{what} {advice}"));
+    }
+    succeeds(&mut isolated("legalize dropout-composite.generic.mlir", folder.path()));
+}
+
+#[test]
+fn tools_are_found_in_the_active_python_and_on_path() {
+    let environment = dirs::data_dir().unwrap().join("randhlo/venv");
+    let python = environment.join("bin/python");
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/legalize/source/convert.py");
+    let (line, expected) =
+        ("legalize dropout-composite.mlir", legalize(sample("dropout-composite.mlir")));
+
+    let folder = tempfile::tempdir().unwrap();
+    let put = |name: &str, arguments: &str| {
+        let path = folder.path().join(name);
+        fs::write(&path, format!("#!/bin/sh\nexec \"$REAL\" {arguments} \"$@\"\n")).unwrap();
+        fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+    };
+    let command = || {
+        let mut command = isolated(line, folder.path());
+        command.env("REAL", &python).env("SCRIPT", &script);
+        command
+    };
+    assert_eq!(succeeds(command().env("VIRTUAL_ENV", &environment)), expected);
+    // `-S` hides jaxlib, so the search must go on.
+    put("python3", "-S");
+    put("stablehlo-opt", "\"$SCRIPT\"");
+    assert_eq!(succeeds(&mut command()), expected);
+    fs::remove_file(folder.path().join("stablehlo-opt")).unwrap();
+    put("python", "");
+    assert_eq!(succeeds(&mut command()), expected);
+}
+
+#[test]
+fn run_feeds_the_key_back() {
+    let as_op =
+        succeeds(&mut randhlo("run Dropout 8xf32=1 --attr drop_prob=0.5 --seed 7 --steps 3"));
+    let (y, key) = (as_op.lines().nth(1).unwrap(), &as_op[as_op.find("key:").unwrap()..]);
+    assert!(key.contains("[12,  0]"), "{key}");
+    for key_words in ["--seed 7", "2x2xi32=7,0,0,0"] {
+        let line = format!("run one-branch-case.mlir 8xf32=1 {key_words} --steps 3");
+        assert_eq!(succeeds(&mut randhlo(&line)), format!("result0: 8xf32\n{y}\n{key}"));
+    }
+}
+
+#[test]
+fn run_names_results_as_the_module_does() {
+    let printed = succeeds(&mut randhlo("run legacy-rng-uniform.mlir f32=0 f32=1"));
+    let names: Vec<_> = printed.lines().filter(|line| !line.starts_with(' ')).collect();
+    assert_eq!(names, ["result[0]: 2x3xf32", "result[1]: 2x3xf32", "key: 2x2xi32"]);
+}
+
+#[test]
+fn run_checks_the_inputs_against_main() {
+    let cases = [
+        ("", "@main takes (8xf32, 2x2xi32), where --seed can stand for the last, got 0 inputs"),
+        ("8xf16=1", "argument 0 of @main is 8xf32, got `8xf16`"),
+        ("8xf32=1 2x2xi32=0 --seed 1", "both as an input and by --seed"),
+        ("8xf32=1 --attr drop_prob=0.1", "--attr is for an op"),
+    ];
+    for (arguments, part) in cases {
+        fails(&mut randhlo(&format!("run one-branch-case.mlir {arguments}")), part);
+    }
+    fails(&mut randhlo("run jax-shard-map.mlir 4x8xf32=1"), "`run` uses one device");
+    fails(&mut randhlo("run missing.mlir"), "cannot read missing.mlir");
+}
