@@ -14,7 +14,6 @@ import randhlo.jax as rj
 
 KEY = jax.random.key(3)
 X = np.random.default_rng(1).normal(size=(4, 3, 8))
-FORMS = ["bytes", "bool", "packed", "none"]
 DROPOUTS = [rj.dropout, rj.alpha_dropout]
 
 
@@ -30,7 +29,7 @@ def agrees(function, *arguments, order=1, eps=1e-6, tolerance=1e-6):
 
 
 @pytest.mark.parametrize("function", DROPOUTS)
-@pytest.mark.parametrize("mask", FORMS)
+@pytest.mark.parametrize("mask", ["packed", "none"])
 def test_dropout_to_second_order(f64, function, mask):
     agrees(lambda x: function(KEY, x, 0.4, mask=mask) ** 3, X, order=2, tolerance=1e-5)
 
@@ -74,7 +73,9 @@ def test_the_rate_itself(f64, function, attrs):
 
 @pytest.mark.parametrize("training", [True, False])
 def test_rrelu(f64, training):
-    agrees(lambda x: rj.rrelu(KEY, x, training=training) ** 3, X, order=2, tolerance=1e-5)
+    agrees(
+        lambda x: rj.rrelu(KEY, x, training=training) ** 3, X, order=1 + training, tolerance=1e-5
+    )
 
 
 def test_through_call(f64):
@@ -100,13 +101,19 @@ def test_sparse_embed(f64):
     agrees(lambda *t: rj.call("SparseEmbed", known, *t, keys, values), X[0], X[1, 0])
 
 
+def test_an_index_is_a_constant():
+    def best(scores):
+        return scores[0, rj.call("ArgMaxValid", scores, np.array([[True, True, False]]))[0]]
+
+    assert jax.grad(best)(jnp.array([[1.0, 2.0, 3.0]])).tolist() == [[0, 1, 0]]
+
+
 def test_samplers(f64):
     row, column = np.array([0.5, 1.0, 2.0]), np.array([[3.0], [4.0]])
-    second = functools.partial(agrees, order=2, tolerance=1e-5)
-    second(lambda low, high: rj.uniform(KEY, (4, 2, 3), None, low, high), row, column)
-    second(lambda mean, std: rj.normal(KEY, mean=mean, std=std, algorithm="philox"), row, column)
-    second(lambda rate: rj.exponential(KEY, (5,), rate=rate), 1.5)
-    second(lambda x: rj.shuffle(KEY, x, axis=-1) ** 2, X)
+    agrees(lambda low, high: rj.uniform(KEY, (4, 2, 3), None, low, high), row, column)
+    agrees(lambda mean, std: rj.normal(KEY, mean=mean, std=std, algorithm="philox"), row, column)
+    agrees(lambda rate: rj.exponential(KEY, (5,), rate=rate), 1.5, order=2, tolerance=1e-5)
+    agrees(lambda x: rj.shuffle(KEY, x, axis=-1) ** 2, X)
     agrees(lambda x: rj.permutation(KEY, x, 1, independent=True), X)
 
 

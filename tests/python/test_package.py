@@ -1,8 +1,10 @@
 """`lower` and `legalize`, which need no JAX until their result runs."""
 
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import jax
 import jax.extend
@@ -107,3 +109,14 @@ def test_threads():
 def test_jax_is_imported_on_first_use():
     script = "import sys, randhlo; assert 'jax' not in sys.modules; randhlo.jax.dropout"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_manuals_examples_run():
+    page = (Path(__file__).parents[2] / "docs/jax.md").read_text()
+    names = {}
+    try:
+        exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    finally:
+        randhlo.jax.uninstall()
+    assert names["ok"] and names["size"] == 256
+    assert [name for name in randhlo.jax.__all__ if f"`{name}(" not in page] == []

@@ -69,6 +69,7 @@ def test_default_types_follow_x64(x64):
         dtype = jax.eval_shape(sampler, *parameters).dtype
         fixed = {"bernoulli": 1, "bits": 1, "categorical": 4}
         assert dtype.itemsize == fixed.get(name, 8 if x64 else 4), name
+    assert rj.binomial(KEY, 0, 0.5).dtype == jax.eval_shape(jax.random.binomial, KEY, 0, 0.5).dtype
     assert rj.bits(KEY).dtype == jax.random.bits(KEY).dtype
     assert rj.uniform(KEY, dtype=jnp.bfloat16).dtype == jnp.bfloat16
 
@@ -80,7 +81,7 @@ def test_parameters_broadcast():
     assert rj.bernoulli(KEY, [0.0, 1.0]).tolist() == [False, True]
     assert_array_equal(rj.normal(KEY, mean=low, std=np.zeros(3)), np.tile(low, 3))
     assert rj.randint(KEY, (N,), 0, 256, np.uint8).max() == 255
-    assert rj.randint(KEY, (N,), np.zeros(N, np.uint32), 2**32 - 1, np.uint32).max() > 2**31
+    assert rj.randint(KEY, (N,), np.zeros(N, np.uint32), 2**32 - 1, np.uint32).max() > 4e9
 
 
 def test_a_bad_number_is_an_error_and_a_bad_array_gives_nan():

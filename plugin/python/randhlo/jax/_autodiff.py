@@ -23,6 +23,8 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, op: Op) -> tuple[An
     operands = dict(zip(lowered.operand_names, primals, strict=True))
     point = Point(op, operands, dict(zip(lowered.result_names, results, strict=True)))
     outputs: list[Any] = [ad.Zero(jax.typeof(result).to_tangent_aval()) for result in results]
+    if "key" not in operands and all(zero.aval.dtype == jax.dtypes.float0 for zero in outputs):
+        return results, outputs  # Like argmax.
     for name, tangent in zip(operands, tangents, strict=True):
         if isinstance(tangent, ad.Zero) or jax.typeof(tangent).dtype == jax.dtypes.float0:
             continue

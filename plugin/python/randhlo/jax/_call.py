@@ -101,7 +101,7 @@ def _array(name: str, operand: Any) -> Any:
         operand = np.array(operand, np.min_scalar_type(operand))
     # JAX would silently cut a 64-bit key or hash in half.
     is_wide = isinstance(operand, np.ndarray | np.generic) and operand.dtype == np.uint64
-    if is_wide and not jax.config.read("jax_enable_x64"):
+    if is_wide and jax.dtypes.canonicalize_dtype(np.uint64) != np.uint64:
         raise _native.Error(f"{name}: a uint64 operand needs jax_enable_x64")
     return operand
 

@@ -135,8 +135,8 @@ def binomial(
     dtype: DType = None,
     **attrs: Any,
 ) -> Array:
-    """The successes in `n` trials. They are integers, whereas jax.random's are floats."""
-    return _sample("Binomial", key, shape, canonical(dtype, int), attrs, n=n, p=p)
+    """The successes in `n` trials. As in jax.random, they are floats by default."""
+    return _sample("Binomial", key, shape, canonical(dtype, float), attrs, n=n, p=p)
 
 
 def canonical(dtype: DType, default: DTypeLike) -> np.dtype[Any]:
