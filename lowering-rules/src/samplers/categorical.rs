@@ -11,6 +11,9 @@ use super::{
 use crate::{Attribute, AttributeKind, Call, Result, Results, Rule, Signature, results};
 use randhlo_hlo::{DType, Tensor};
 
+/// Less than the likeliest class can weigh, so any smaller `top_p` means the same.
+const LEAST_TOP_P: f64 = 1e-10;
+
 pub(super) fn rules() -> Vec<Rule> {
     let top_k =
         "keeps this many of the likeliest classes, the lower first among equals; 0 keeps all";
@@ -30,7 +33,8 @@ fn categorical<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let logits = op.operand("logits")?;
     let no_classes = || op.invalid("logits", "have an axis of classes");
     let (&classes, batch) = logits.shape().split_last().ok_or_else(no_classes)?;
-    let dtype = index_type(op, "logits", classes)?;
+    let rows = batch.iter().product();
+    let dtype = index_type(op, "logits", [rows, classes])?;
     let (temperature, top_p) = (op.number("temperature")?, op.number("top_p")?);
     op.require((0.0..=f64::MAX).contains(&temperature), "temperature", "be finite and at least 0")?;
     op.require(top_p > 0.0 && top_p <= 1.0, "top_p", "lie in (0, 1]")?;
@@ -40,7 +44,6 @@ fn categorical<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         top_k => top_k.min(classes),
     };
 
-    let rows = batch.iter().product();
     let (source, key) = Source::reserve(op.key()?, &[rows, group_size(kept)]);
     if logits.size() == 0 {
         return Ok(results![as_indices(op.builder().full(-1, batch, DType::I32), dtype), key]);
@@ -87,7 +90,7 @@ fn nucleus<'b>(
     let builder = source.builder();
     let [_, class, _] = builder.while_loop(
         [builder.scalar(1, DType::U64), class, total.gt(0)],
-        |[_, _, is_unchecked]| is_unchecked.any(&[0]),
+        |[round, _, is_unchecked]| round.le(logits.shape()[1]) & is_unchecked.any(&[0]),
         |[round, class, is_unchecked]| {
             let logit = take(logits, class);
             let [next, ahead] = choose(source.branch(round), logits, |logits, classes| {
@@ -95,7 +98,7 @@ fn nucleus<'b>(
                 let is_ahead = logits.gt(logit) | logits.eq(logit) & classes.lt(class);
                 is_ahead.select(log_weight(logits), f64::NEG_INFINITY)
             });
-            let is_outside = is_unchecked & ahead.ge(total * top_p.max(least));
+            let is_outside = is_unchecked & ahead.ge(total * top_p.max(LEAST_TOP_P));
             [round + 1, is_outside.select(next, class), is_outside]
         },
     );

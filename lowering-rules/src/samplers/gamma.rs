@@ -116,7 +116,8 @@ fn marsaglia_tsang<'b>(source: Source<'b>, alpha: Tensor<'b>, is_valid: Tensor<'
     let d = alpha - 1.0 / 3.0;
     let t = source.first_accepted(real, is_valid, [d], |[d], bits, judge| {
         let z = bits.point(real).normal();
-        let t = z * quotient(d.full_like(1.0 / 3.0), d.sqrt());
+        // Not a division by the root: XLA makes that an `rsqrt`, whose last bit varies by processor.
+        let t = z * quotient(d.full_like(1.0 / 9.0), d).sqrt();
         let rest = series(-t, 5, |n| -1.0 / f64::from(3 * (n + 4))) * (z * t) * (z * t);
         let direct = ((t + 1).ln() - t * (1.0 - t * (0.5 - t * (1.0 / 3.0)))) * d * 3;
         (t, t.gt(-1) & judge.ln().lt(t.abs().lt(0.125).select(rest, direct)))

@@ -33,13 +33,14 @@ fn multinomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let &[rows, classes] = weights.shape() else {
         return Err(op.invalid("weights", "be a matrix [B, K]"));
     };
-    let dtype = index_type(op, "weights", classes)?;
+    let dtype = index_type(op, "weights", [rows, classes])?;
     let (count, replacement) = (op.size("num_samples")?, op.flag("replacement")?);
     let expectation = format_args!("be at most the {classes} classes, without replacement");
     op.require(replacement || count <= classes.max(1), "num_samples", expectation)?;
     TensorType::new(&[rows, count], dtype).checked()?;
 
     let noise = match count {
+        0 => 0,
         1 => group_size(classes),
         _ if replacement => count,
         _ => classes,

@@ -11,7 +11,7 @@ use randhlo_hlo::{DType, Tensor};
 const MOST_SORTED: usize = 1 << 12;
 /// The indices are computed as `I32`.
 const MOST_ITEMS: usize = 1 << 31;
-/// The joint law of any two items' places is uniform to within 2 to the minus this, relatively.
+/// The joint law of any two items' places is uniform to about this many bits.
 const MIXING_BITS: u32 = 40;
 
 pub(super) fn rules() -> Vec<Rule> {

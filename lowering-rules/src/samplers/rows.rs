@@ -10,11 +10,10 @@ const NEVER: f64 = f64::NEG_INFINITY;
 const FEW_CLASSES: usize = 64;
 
 /// The attribute `dtype`, for results that index the last axis of `operand` or are invalid.
-pub(super) fn index_type(op: &Call, operand: &str, classes: usize) -> Result<DType> {
+pub(super) fn index_type(op: &Call, operand: &str, [rows, classes]: [usize; 2]) -> Result<DType> {
     // Half of `I32` leaves room for the padding to a power of two.
-    const MOST_CLASSES: usize = 1 << 30;
-    if classes > MOST_CLASSES {
-        let error = op.invalid(operand, "have at most 2^30 classes");
+    if rows.max(classes) > 1 << 30 {
+        let error = op.invalid(operand, "have at most 2^30 rows and 2^30 classes");
         return Err(Error::new(ErrorKind::Limit, error.to_string()));
     }
     let dtype = op.dtype("dtype")?;

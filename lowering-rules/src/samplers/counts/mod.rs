@@ -71,7 +71,11 @@ fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let chance = draw.probability("p", real(dtype))?;
     let (n, p) = (trials.whole_value(), chance.rarer);
     let mean = Count::product(trials.whole, chance.rarer_fixed, real(dtype));
-    let known_mean = draw.known("n").zip(draw.known("p")).map(|(n, p)| n * p.min(1.0 - p));
+    // In the fixed point of `mean`, so that an attribute picks the method that an operand would.
+    let known_mean = draw
+        .known("n")
+        .zip(draw.known("p"))
+        .map(|(n, p)| ((n as u128 * (p.min(1.0 - p) * 2f64.powi(64)) as u128) >> 64) as f64);
 
     let small = |source: Source<'b>| {
         source.outlined("binomial", [n, p / (1.0 - p)], |source, [n, odds]| {
@@ -85,7 +89,8 @@ fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     };
     draw.finish(dtype, |source| {
         let k = either(&draw, source, mean, known_mean, small, large);
-        chance.is_likely.select(trials.whole - k, k)
+        let k = chance.is_likely.select(trials.whole - k, k);
+        if dtype.is_float() { k.min(rounded_down(trials.whole, dtype)) } else { k }
     })
 }
 
@@ -149,6 +154,13 @@ fn count<'b>(draw: &mut Draw<'_, 'b>, name: &str, limit: f64, dtype: DType) -> R
     let whole = is_near.select(whole, 0).cast(U32);
     draw.check(is_near & whole.le(limit));
     Ok(Count { whole, fraction })
+}
+
+/// The greatest value of a float type up to a `U32`, so that no count is rounded past `n`.
+fn rounded_down(n: Tensor, dtype: DType) -> Tensor {
+    let digits = 1.0 - Format::of(dtype).epsilon.log2();
+    let dropped = (32 - n.leading_zeros()).max(digits) - digits;
+    n >> dropped << dropped
 }
 
 /// The type that probabilities are computed in, for a sample of `dtype`.

@@ -1,0 +1,249 @@
+"""Every sampler beside jax.random and NumPy: run time, compile time, and how both scale."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from harness import Compiled, Table, compiled, ms, race, times
+from jax import random
+
+from randhlo.jax import call
+
+DRAWS = 1 << 20
+VOCABULARY = 50257
+KEY = np.array([[7, 0], [0, 0]], np.int32)
+RNG = np.random.default_rng(7)
+
+
+@dataclass(frozen=True)
+class Contest:
+    """One sampler in each library. Each function takes the operands, then its kind of key."""
+
+    name: str
+    ours: Callable[..., Any]
+    jax: Callable[..., Any]
+    numpy: Callable[..., Any]
+    operands: tuple[Any, ...] = ()
+
+    def compile_ours(self) -> Compiled:
+        return compiled(lambda *inputs: self.ours(*inputs), *jax.device_put((*self.operands, KEY)))
+
+    def compile_jax(self) -> Compiled:
+        return compiled(self.jax, *jax.device_put(self.operands), random.key(7))
+
+
+def op(name: str, **attrs: object) -> Callable[..., Any]:
+    return functools.partial(call, name, **attrs)
+
+
+def elementwise(n: int) -> list[Contest]:
+    f32 = np.float32
+    return [
+        Contest(
+            "Uniform",
+            op("Uniform", shape=n),
+            lambda key: random.uniform(key, (n,)),
+            lambda rng: rng.random(n, f32),
+        ),
+        Contest(
+            "Normal",
+            op("Normal", shape=n),
+            lambda key: random.normal(key, (n,)),
+            lambda rng: rng.standard_normal(n, f32),
+        ),
+        Contest(
+            "TruncatedNormal (-2, 2)",
+            op("TruncatedNormal", shape=n, lower=-2, upper=2),
+            lambda key: random.truncated_normal(key, -2, 2, (n,)),
+            lambda rng: numpy_truncated_normal(rng, n, 2),
+        ),
+        Contest(
+            "Exponential",
+            op("Exponential", shape=n),
+            lambda key: random.exponential(key, (n,)),
+            lambda rng: rng.standard_exponential(n, f32),
+        ),
+        Contest(
+            "Gumbel",
+            op("Gumbel", shape=n),
+            lambda key: random.gumbel(key, (n,)),
+            lambda rng: rng.gumbel(size=n),
+        ),
+        Contest(
+            "Gamma (2.5)",
+            op("Gamma", shape=n, alpha=2.5),
+            lambda key: random.gamma(key, 2.5, (n,)),
+            lambda rng: rng.standard_gamma(2.5, n, f32),
+        ),
+        Contest(
+            "Beta (2, 3)",
+            op("Beta", shape=n, alpha=2, beta=3),
+            lambda key: random.beta(key, 2, 3, (n,)),
+            lambda rng: rng.beta(2, 3, n),
+        ),
+        Contest(
+            "Bernoulli (0.3)",
+            op("Bernoulli", shape=n, p=0.3),
+            lambda key: random.bernoulli(key, 0.3, (n,)),
+            lambda rng: rng.random(n, f32) < 0.3,
+        ),
+        Contest(
+            "RandInt [0, 1000)",
+            op("RandInt", shape=n, low=0, high=1000),
+            lambda key: random.randint(key, (n,), 0, 1000),
+            lambda rng: rng.integers(0, 1000, n, np.int32),
+        ),
+        Contest(
+            "Poisson (3)",
+            op("Poisson", shape=n, lam=3),
+            lambda key: random.poisson(key, 3, (n,)),
+            lambda rng: rng.poisson(3, n),
+        ),
+        Contest(
+            "Poisson (30)",
+            op("Poisson", shape=n, lam=30),
+            lambda key: random.poisson(key, 30, (n,)),
+            lambda rng: rng.poisson(30, n),
+        ),
+        Contest(
+            "Binomial (100, 0.3)",
+            op("Binomial", shape=n, n=100, p=0.3),
+            lambda key: random.binomial(key, 100, 0.3, (n,)),
+            lambda rng: rng.binomial(100, 0.3, n),
+        ),
+    ]
+
+
+def by_rows(n: int) -> list[Contest]:
+    rows = max(1, n * 64 // DRAWS)
+    logits = 3 * RNG.standard_normal((rows, VOCABULARY), np.float32)
+    weights = RNG.random((1, 1000), np.float32)
+    alpha = np.full((n // 8, 8), 2.5, np.float32)
+    items = RNG.random((n // 64, 64), np.float32)
+    return [
+        Contest(
+            "Dirichlet (2.5, 8 classes)",
+            op("Dirichlet"),
+            lambda alpha, key: random.dirichlet(key, alpha),
+            lambda alpha, rng: rng.dirichlet(alpha[0], len(alpha)),
+            (alpha,),
+        ),
+        Contest(
+            f"Categorical [64, {VOCABULARY}]",
+            op("Categorical"),
+            lambda logits, key: random.categorical(key, logits),
+            numpy_categorical,
+            (logits,),
+        ),
+        Contest(
+            "Categorical, top_k = 50",
+            op("Categorical", top_k=50),
+            jax_top_k,
+            numpy_top_k,
+            (logits,),
+        ),
+        Contest(
+            "Categorical, top_p = 0.9",
+            op("Categorical", top_p=0.9),
+            jax_top_p,
+            numpy_top_p,
+            (logits,),
+        ),
+        Contest(
+            "Multinomial (1000 classes, with replacement)",
+            op("Multinomial", num_samples=n, replacement=True),
+            lambda weights, key: random.choice(key, 1000, (n,), p=weights[0]),
+            lambda weights, rng: rng.choice(1000, n, p=weights[0] / weights.sum()),
+            (weights,),
+        ),
+        Contest(
+            "Permutation",
+            op("Permutation", n=n),
+            lambda key: random.permutation(key, n),
+            lambda rng: rng.permutation(n),
+        ),
+        Contest(
+            "Shuffle (rows of 64)",
+            op("Shuffle"),
+            lambda x, key: random.permutation(key, x),
+            lambda x, rng: rng.permutation(x),
+            (items,),
+        ),
+    ]
+
+
+def numpy_truncated_normal(rng: np.random.Generator, n: int, bound: float) -> Any:
+    x = rng.standard_normal(n, np.float32)
+    outside = np.flatnonzero(np.abs(x) >= bound)
+    if outside.size:
+        x[outside] = numpy_truncated_normal(rng, outside.size, bound)
+    return x
+
+
+def numpy_categorical(logits: Any, rng: np.random.Generator) -> Any:
+    sums = np.exp(logits - logits.max(1, keepdims=True)).cumsum(1)
+    return [row.searchsorted(row[-1] * rng.random(dtype=np.float32)) for row in sums]
+
+
+def numpy_top_k(logits: Any, rng: np.random.Generator) -> Any:
+    classes = np.argpartition(logits, -50, 1)[:, -50:]
+    ranks = numpy_categorical(np.take_along_axis(logits, classes, 1), rng)
+    return classes[np.arange(len(classes)), ranks]
+
+
+def numpy_top_p(logits: Any, rng: np.random.Generator) -> Any:
+    descending = -np.sort(-logits, 1)
+    sums = np.exp(descending - descending[:, :1]).cumsum(1)
+    last = (sums < 0.9 * sums[:, -1:]).sum(1, keepdims=True)
+    is_kept = logits >= np.take_along_axis(descending, last, 1)
+    return numpy_categorical(np.where(is_kept, logits, -np.inf), rng)
+
+
+def jax_top_k(logits: Any, key: Any) -> Any:
+    best, classes = jax.lax.top_k(logits, 50)
+    return jnp.take_along_axis(classes, random.categorical(key, best)[:, None], 1)
+
+
+def jax_top_p(logits: Any, key: Any) -> Any:
+    descending = -jnp.sort(-logits, 1)
+    last = (jax.nn.softmax(descending).cumsum(1) < 0.9).sum(1, keepdims=True)
+    is_kept = logits >= jnp.take_along_axis(descending, last, 1)
+    return random.categorical(key, jnp.where(is_kept, logits, -jnp.inf))
+
+
+def contests(n: int) -> list[Contest]:
+    return elementwise(n) + by_rows(n)
+
+
+def footprint(function: Compiled) -> int:
+    """The bytes of the results and of XLA's scratch space."""
+    return function.scratch_bytes + int(function.executable.memory_analysis().output_size_in_bytes)
+
+
+def tables() -> Iterator[Table]:
+    speeds, costs = [], []
+    for contest, larger in zip(contests(DRAWS), contests(10 * DRAWS), strict=True):
+        ours, theirs = contest.compile_ours(), contest.compile_jax()
+        tenfold = larger.compile_ours()
+        numpy = functools.partial(contest.numpy, *contest.operands, RNG)
+        time = race({"ours": ours, "jax": theirs, "numpy": numpy, "tenfold": tenfold}, rounds=3)
+        ratios = [times(time[rival] / time["ours"]) for rival in ("jax", "numpy")]
+        speeds.append([contest.name, *(ms(time[who]) for who in ("ours", "jax", "numpy")), *ratios])
+        costs.append(
+            [
+                contest.name,
+                ms(ours.compile_seconds),
+                ms(theirs.compile_seconds),
+                times(ours.compile_seconds / theirs.compile_seconds),
+                times(time["tenfold"] / time["ours"]),
+                times(footprint(tenfold) / footprint(ours)),
+            ]
+        )
+    header = ["Sampler", "randhlo, ms", "JAX, ms", "NumPy, ms", "Over JAX", "Over NumPy"]
+    yield Table("samplers", header, speeds)
+    header = ["Sampler", "Compiles in, ms", "JAX, ms", "Ratio", "10× draws: time", "Memory"]
+    yield Table("sampler-costs", header, costs)

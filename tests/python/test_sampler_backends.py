@@ -1,0 +1,76 @@
+"""The samplers on IREE and under XLA's partitioner, against one device of jaxlib."""
+
+import re
+
+import jax
+import numpy as np
+import pytest
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+from test_backends import KEY, assert_same_bits, on_iree, ramp
+
+import randhlo
+
+# A rejection loop agrees on when to stop, by an all-reduce of one number.
+MOVES_DATA = re.compile(r"all-gather|all-to-all|collective-permute|\w\[\d.*\]\S* all-reduce\(")
+SHAPE = (32, 256)
+
+
+def sharded(spec):
+    return NamedSharding(jax.make_mesh((4,), ("devices",), (AxisType.Auto,)), spec)
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "attrs"),
+    [
+        ("FoldIn", [np.array(-3, np.int32)], {}),
+        ("Uniform", [ramp(5), np.array(2, np.float32)], {"dtype": "f16"}),
+        ("Normal", [], {"shape": [3, 5], "algorithm": "philox"}),
+        ("RandInt", [], {"shape": 9, "low": -5, "high": 1000}),
+        ("Gamma", [], {"shape": 1027, "alpha": 0.5}),
+        ("Poisson", [20 * abs(ramp(64))], {}),
+        ("Categorical", [ramp(4, 300)], {"top_k": 100, "top_p": 0.5}),
+        ("Permutation", [], {"n": 5000}),
+    ],
+)
+def test_iree_draws_the_same_sample(op, operands, attrs):
+    expected = jax.tree.leaves(randhlo.jax.call(op, *operands, KEY, **attrs))
+    found = on_iree(randhlo.lower(op, *operands, **attrs), [*operands, KEY])
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5 if ours.dtype.kind == "f" else 0)
+
+
+@pytest.mark.parametrize(
+    ("op", "attrs", "spec"),
+    [
+        ("Uniform", {}, P("devices", None)),
+        ("Normal", {"algorithm": "philox"}, P(None, "devices")),
+        ("TruncatedNormal", {"lower": -2, "upper": 2}, P(None, "devices")),
+        ("Exponential", {}, P("devices", None)),
+        ("Gumbel", {}, P(None, "devices")),
+        ("Gamma", {"alpha": 0.5}, P("devices", None)),
+        ("Beta", {"alpha": 2, "beta": 3}, P(None, "devices")),
+        ("Bernoulli", {"p": 0.3}, P("devices", None)),
+        ("RandInt", {"low": 0, "high": 1000}, P(None, "devices")),
+        ("Poisson", {"lam": 3}, P("devices", None)),
+        ("Binomial", {"n": 100, "p": 0.3}, P(None, "devices")),
+    ],
+)
+def test_each_device_draws_its_own_shard(op, attrs, spec):
+    def draw(key):
+        return randhlo.jax.call(op, key, shape=SHAPE, **attrs)[0]
+
+    compiled = jax.jit(draw, out_shardings=sharded(spec)).lower(KEY).compile()
+    assert not MOVES_DATA.search(compiled.as_text())
+    assert f"[{SHAPE[0]},{SHAPE[1]}]" not in compiled.as_text().split("\n", 1)[1]
+    assert_same_bits([compiled(KEY)], [draw(KEY)])
+
+
+@pytest.mark.parametrize("op", ["Poisson", "Dirichlet", "Categorical"])
+def test_a_sharded_operand_changes_no_value(op):
+    def draw(operand):
+        return randhlo.jax.call(op, operand, KEY)[0]
+
+    operand = 20 * abs(ramp(*SHAPE))
+    found = jax.jit(draw)(jax.device_put(operand, sharded(P("devices", None))))
+    np.testing.assert_allclose(found, draw(operand), rtol=1e-5 if op == "Dirichlet" else 0)
