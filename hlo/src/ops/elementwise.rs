@@ -40,10 +40,7 @@ macro_rules! comparisons {
     ($($method:ident => $direction:literal $operator:literal,)*) => {$(
         #[doc = concat!("`self ", $operator, " other`, as `Bool`.")]
         pub fn $method(self, other: impl Operand<'b>) -> Self {
-            let direction = concat!("#stablehlo<comparison_direction ", $direction, ">");
-            let (left, right) = self.paired("compare", other);
-            let op = Op::new("compare", &[left, right]).attribute("comparison_direction", direction);
-            self.builder().emit(op, TensorType::new(left.shape(), DType::Bool))
+            self.compare($direction, other)
         }
     )*};
 }
@@ -161,6 +158,17 @@ impl<'b> Tensor<'b> {
             format!("cannot read {} as {dtype} (C1)", self.ty())
         });
         self.builder().emit(Op::new("bitcast_convert", &[self]), TensorType::new(&shape, dtype))
+    }
+
+    fn compare(self, direction: &str, other: impl Operand<'b>) -> Self {
+        let (left, right) = self.paired("compare", other);
+        let value = format!("#stablehlo<comparison_direction {direction}>");
+        let mut op = Op::new("compare", &[left, right]).attribute("comparison_direction", value);
+        // Without this, StableHLO 1.13 folds a comparison of constants as if they were unsigned.
+        if self.dtype().is_signed() && !matches!(direction, "EQ" | "NE") {
+            op = op.attribute("compare_type", "#stablehlo<comparison_type SIGNED>");
+        }
+        self.builder().emit(op, TensorType::new(left.shape(), DType::Bool))
     }
 
     fn require_domain(self, op: &'static str, domain: Domain) {
