@@ -179,7 +179,7 @@ def test_without_a_mask_xla_keeps_none(function, emit):
     text = compiled_step(lambda key, x: function(key, x, 0.1, mask="none", emit=emit), 2).as_text()
     entry = text[text.index("\nENTRY") :]
     # Each layer draws in both passes, and only floats and keys pass from one op to the next.
-    assert len(re.findall(r"call\(.*to_apply=%randhlo_unit", entry)) == 4
+    assert len(re.findall(r' call\(.*inlineable="false"', entry)) == 4
     assert not re.search(r"\b(pred|[su]\d+)\[[\d,]*\d{2,}", entry)
 
 

@@ -1,6 +1,7 @@
 """`lower` and `legalize`, which need no JAX until their result runs."""
 
 import re
+import runpy
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -98,6 +99,14 @@ def test_legalize_names_mistakes():
         randhlo.legalize(3)
 
 
+def test_a_donated_cache_is_updated_in_place():
+    append = jax.jit(lambda *operands: randhlo.jax.call("CacheAppend", *operands), donate_argnums=0)
+    cache = np.zeros((8, 4096), np.float32)
+    program = append.lower(cache, cache[:, :1], 0).compile()
+    assert program.memory_analysis().alias_size_in_bytes == cache.nbytes
+    assert not re.search(r"\[8,4096\]\S* copy", program.as_text())
+
+
 def test_threads():
     def work(size):
         return randhlo.lower("Gumbel", shape=size), randhlo.legalize(KEYLESS, prefix="mine.")
@@ -111,11 +120,12 @@ def test_jax_is_imported_on_first_use():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_the_manuals_examples_run():
+def test_the_manuals_examples_run(tmp_path):
     page = (Path(__file__).parents[2] / "docs/jax.md").read_text()
-    names = {}
+    script = tmp_path / "manual.py"
+    script.write_text("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
     try:
-        exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+        names = runpy.run_path(script)
     finally:
         randhlo.jax.uninstall()
     assert names["ok"] and names["size"] == 256

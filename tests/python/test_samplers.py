@@ -124,6 +124,9 @@ def test_choice():
     assert set(rj.choice(KEY, items, 100, axis=1).ravel().tolist()) == {1, 2, 3, 4}
     all_four = np.sort(rj.choice(KEY, items[0], 4, False, WEIGHTS))
     assert_array_equal(all_four, [1, 3, 4, np.nan])
+    assert rj.choice(KEY, [7]) == 7 and rj.choice(KEY, 0, (0,)).shape == (0,)
+    with pytest.raises(randhlo.Error, match="0 items cannot give 1 samples"):
+        rj.choice(KEY, 0)
     with pytest.raises(randhlo.Error, match="3 items cannot give 4 samples"):
         rj.choice(KEY, 3, 4, replace=False)
     with pytest.raises(randhlo.Error, match=r"each of 3 items, got \(4,\)"):

@@ -64,10 +64,14 @@ def test_other_forms_need_none_either(mesh, attrs):
     assert not COLLECTIVES.search(program)
 
 
-def test_the_rest_of_the_family(mesh):
+def test_alpha_dropout_and_rrelu(mesh):
     check(functools.partial(rj.alpha_dropout, rate=0.25, mask="none"), mesh, P("a", "b"))
     check(rj.rrelu, mesh, P("a", "b"))
-    check(lambda key, x: rj.normal(key, mean=x, std=2.0), mesh, P("a", "b"))
+
+
+def test_samplers(mesh):
+    check(lambda key, x: rj.normal(key, (2, *x.shape), mean=x)[1], mesh, P("a", "b"))
+    check(lambda key, x: rj.shuffle(key, x, axis=1), mesh, P("a"))
 
 
 def test_a_flat_mask(mesh):

@@ -35,10 +35,6 @@ class Op:
     def get(self, attribute: str) -> str | None:
         return dict(self.attributes).get(attribute)
 
-    @property
-    def is_training(self) -> bool:
-        return self.get("training") not in ("False", "false", "0")
-
     def named(self, name: str) -> Self:
         """Another op with the same attributes."""
         return replace(self, name=name)

@@ -1,7 +1,8 @@
 """The samplers that work along an axis, with the arguments of their namesakes in jax.random."""
 
 import math
-from typing import Any
+import operator
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -45,11 +46,11 @@ def permutation(
 
     With `independent`, each vector along `axis` gets an order of its own.
     """
-    if jnp.ndim(x) == 0:
+    if np.ndim(x) == 0:
         return draw("Permutation", key, (), {}, {"n": x, "dtype": canonical(None, int), **attrs})
     if not independent:
         return shuffle(key, x, axis, **attrs)
-    last = jnp.moveaxis(x, axis, -1)
+    last = jnp.moveaxis(jnp.asarray(x), axis, -1)
     count = math.prod(last.shape[:-1])
     keys = draw("Split", key, (), {}, {"count": count, **attrs})
 
@@ -74,22 +75,24 @@ def choice(
     The weights `p` need not sum to 1. If they are invalid, or leave nothing to draw, the result is
     -1 for an integer `a`, and `jnp.take`'s fill value (NaN for floats) for an array.
     """
-    is_range = jnp.ndim(a) == 0
-    size = int(np.asarray(a)) if is_range else jnp.shape(a)[axis]
+    is_range = np.ndim(a) == 0
+    size = operator.index(cast(int, a)) if is_range else np.shape(a)[axis]
     shape = _sizes(shape)
     count = math.prod(shape)
-    if not replace and count > size:
-        raise Error(f"choice: without replacement, {size} items cannot give {count} samples")
+    if count > size and (size <= 0 or not replace):
+        raise Error(f"choice: {size} items cannot give {count} samples with replace={replace}")
     if p is not None:
         if jnp.shape(p := _floats(p)) != (size,):
             raise Error(f"choice: `p` must have a weight for each of {size} items, got {p.shape}")
         own = {"num_samples": count, "replacement": replace, "dtype": canonical(None, int)}
         indices = draw("Multinomial", key, (p[None],), {}, own | attrs).reshape(shape)
     elif replace:
-        indices = randint(key, shape, 0, size, None, **attrs)
+        indices = randint(key, shape, 0, max(size, 1), None, **attrs)
     else:
         indices = permutation(key, size, 0, False, **attrs)[:count].reshape(shape)
-    return indices if is_range else jnp.take(a, jnp.where(indices < 0, size, indices), axis)
+    if is_range:
+        return indices
+    return jnp.take(jnp.asarray(a), jnp.where(indices < 0, size, indices), axis)
 
 
 def _sizes(shape: Shape) -> tuple[int, ...]:

@@ -70,7 +70,8 @@ def _sloped(point: Point, dx: Array) -> Array:
 
 def _permuted(point: Point, x: Array) -> Array:
     indices = (point.operands | point.results)["indices"]
-    return jnp.take(x, indices, int(point.op.get("axis") or 0), unique_indices=True)
+    before = (slice(None),) * (int(point.op.get("axis") or 0) % x.ndim)
+    return x.at[*before, indices].get(unique_indices=True, out_sharding=_layout(x))
 
 
 def _through_append(result: int) -> Linear:
@@ -97,16 +98,20 @@ def _parameter(name: str, derivative: Callable[[Point, Array, Array], Any]) -> L
 
     def apply(point: Point, tangent: Array) -> Array:
         def spread(array: Array) -> Array:
-            mesh = (sharding := jax.typeof(point.value).sharding).mesh
             array = jnp.asarray(array, _real(point.value))
-            layout = sharding if mesh.explicit_axes else None
-            return jnp.broadcast_to(array, point.value.shape, out_sharding=layout)
+            return jnp.broadcast_to(array, point.value.shape, out_sharding=_layout(point.value))
 
         slope = derivative(point, spread(point.value), spread(point.operands[name]))
         share: Array = (spread(tangent) * slope).astype(point.value.dtype)
         return share
 
     return apply
+
+
+def _layout(array: Array) -> Any:
+    """The `out_sharding` for a result like `array`."""
+    sharding = jax.typeof(array).sharding
+    return sharding if sharding.mesh.explicit_axes else None
 
 
 def _real(array: Array) -> Any:
@@ -124,8 +129,8 @@ def _rate(derivative: Callable[[Array, Array], Array]) -> Linear:
     grid or is not used."""
 
     def where_smooth(point: Point, y: Array, p: Array) -> Array:
-        op = point.op
-        is_smooth = (p != 1) & (op.is_training and op.get("random_bits") in (None, "32"))
+        is_training = point.op.get("training") not in ("False", "false", "0")
+        is_smooth = (p != 1) & (is_training and point.op.get("random_bits") in (None, "32"))
         return jnp.where(is_smooth, derivative(y, jnp.where(is_smooth, p, 0)), 0)
 
     return _parameter("drop_prob", where_smooth)

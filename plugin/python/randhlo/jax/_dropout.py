@@ -7,7 +7,7 @@ from jax.typing import ArrayLike
 
 from randhlo.jax._call import draw
 
-# The op's own default is flat, so it could be sharded only along the first axis.
+# The op's own default is flat, so it is sharded only along the first axis.
 _DEFAULTS = {"mask": "bool"}
 
 

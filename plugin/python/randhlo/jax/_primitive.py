@@ -56,10 +56,14 @@ def _result_types(*avals: ShapedArray, op: Op) -> list[ShapedArray]:
 
 def _partitions(result: Port, operands: dict[str, ShapedArray]) -> list[Any]:
     """On a mesh with explicit axes, a result is split like the operand that it stems from."""
-    alike = [
-        aval for name, aval in operands.items() if name != "key" and aval.shape == result.shape
-    ]
-    source = operands.get("x" if result.name == "mask" else result.name, next(iter(alike), None))
+    inputs = [aval for name, aval in operands.items() if name != "key"]
+    if result.name in operands:
+        sources = [operands[result.name]]
+    elif result.name in ("mask", "index"):
+        sources = inputs[:1]
+    else:
+        sources = [aval for aval in inputs if result.name == "sample" or aval.shape == result.shape]
+    source = next((aval for aval in sources if any(aval.sharding.spec)), None)
     if source is None:
         return []
 
@@ -67,16 +71,17 @@ def _partitions(result: Port, operands: dict[str, ShapedArray]) -> list[Any]:
         names = (axes,) if isinstance(axes, str) else axes or ()
         return math.prod(source.sharding.mesh.shape[name] for name in names)
 
-    pairs = zip(result.shape, source.sharding.spec, strict=False)
+    # A parameter broadcasts with the last axes aligned.
+    spec = [None] * (len(result.shape) - source.ndim) + list(source.sharding.spec)
+    pairs = zip(result.shape, spec, strict=False)
     return [axes if size % parts(axes) == 0 else None for size, axes in pairs]
 
 
 def _lower(context: Context, *operands: Value, op: Op) -> list[Value]:
-    if op.get("mask") != "none" or not op.is_training:
-        return emit_call(context, *operands, op=op)
-    # Inline, the forward and the backward draw are equal, so XLA makes one and keeps its mask.
-    rule = mlir.lower_fun(_redraw) if isinstance(op, Redrawn) else emit_call
-    return emit_out_of_line(context, rule, *operands, op=op)
+    if isinstance(op, Redrawn):
+        # Inline, XLA would draw the mask long before dy is there, and keep it.
+        return emit_out_of_line(context, mlir.lower_fun(_redraw), *operands, op=op)
+    return emit_call(context, *operands, op=op)
 
 
 def _redraw(dy: Array, *parameters_and_key: Array, op: Op) -> list[Array]:
