@@ -125,7 +125,7 @@ def test_the_manuals_examples_run(tmp_path):
     script = tmp_path / "manual.py"
     script.write_text("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
     try:
-        names = runpy.run_path(script)
+        names = runpy.run_path(str(script))
     finally:
         randhlo.jax.uninstall()
     assert names["ok"] and names["size"] == 256
