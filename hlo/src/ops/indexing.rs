@@ -87,6 +87,41 @@ impl<'b> Tensor<'b> {
         builder.emit(op.regions(1), self.ty().clone())
     }
 
+    /// `self` with each `updates[i]` written as a block at `starts[i]`, in no fixed order. `starts`
+    /// is `[n, k]`, for the first `k` axes; the others start at 0. A block out of bounds is skipped,
+    /// but a backend may write the inner part of one that is partly so.
+    ///
+    /// XLA runs this in place, while it may transpose all of `self` for a [`Self::scatter`] whose
+    /// axes do not come first.
+    pub fn update_slices(self, starts: Self, updates: Self) -> Self {
+        let (builder, rank) = (self.builder(), self.rank());
+        let fits = match (starts.shape(), updates.shape()) {
+            (&[count, axes], [blocks, block @ ..]) => {
+                (count, block.len(), updates.dtype()) == (*blocks, rank, self.dtype())
+                    && block.iter().zip(self.shape()).all(|(size, whole)| size <= whole)
+                    && axes <= rank
+                    && starts.dtype().is_integer()
+            }
+            _ => false,
+        };
+        let detail =
+            || format!("cannot write {} at {} into {}", updates.ty(), starts.ty(), self.ty());
+        if !builder.require(fits, "scatter", detail) {
+            return self;
+        }
+        let scalars = [self.with_shape(&[]), self.with_shape(&[])];
+        builder.region(&scalars, Captures::Forbidden, |pair| vec![pair[1]]);
+        let numbers = format!(
+            "#stablehlo.scatter<update_window_dims = {:?}, scatter_dims_to_operand_dims = {:?}, \
+             index_vector_dim = 1>",
+            Vec::from_iter(1..=rank),
+            Vec::from_iter(0..starts.shape()[1])
+        );
+        let op = Op::new("scatter", &[self, starts, updates])
+            .attribute("scatter_dimension_numbers", numbers);
+        builder.emit(op.regions(1), self.ty().clone())
+    }
+
     /// The shape of what `indices` select, and which of its axes come from `self`.
     fn selection(self, op: &'static str, axes: &[usize], indices: Self) -> (Vec<usize>, String) {
         let (&width, batch) = indices.shape().split_last().unwrap_or((&usize::MAX, &[]));

@@ -37,26 +37,28 @@ pub(super) fn rules() -> Vec<Rule> {
 
 /// `cache[block_tables[b, position / block_size], :, position % block_size] = x[b]` for K and V.
 fn paged_cache_write<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (k, [_, heads, _]) = op.shaped("k", ["B", "H", "Dk"])?;
+    let (k, _) = op.shaped("k", ["B", "H", "Dk"])?;
     let (v, _) = op.shaped("v", ["B", "H", "Dv"])?;
     let (k_cache, _) = op.shaped("k_cache", ["blocks", "H", "block_size", "Dk"])?;
     let (v_cache, _) = op.shaped("v_cache", ["blocks", "H", "block_size", "Dv"])?;
     op.require_dtype_of("k", "k_cache")?;
     op.require_dtype_of("v", "v_cache")?;
     let Pages { lengths, tables, batch, columns, blocks, block_size } = Pages::of(op, "k_cache")?;
-
     let builder = op.builder();
+    if blocks == 0 {
+        return Ok(results![k_cache, v_cache, builder.full(0, &[batch], DType::Bool)]);
+    }
+
     let position = lengths.cast(I64) - 1;
     let entry = builder.iota(&[batch], 0, I64) * columns + position / block_size;
-    let block = tables.flatten().take(entry);
+    let block = tables.flatten().take(entry).cast(I64);
     let written = is_below(position, columns * block_size) & is_below(block, blocks);
 
-    // A scatter skips the block -1. It indexes the head too, because XLA transposes the whole
-    // cache unless the indexed axes come first.
-    let [block, offset] = [written.select(block, -1), position % block_size]
-        .map(|index| index.broadcast_in_dim(&[batch, heads], &[0]));
-    let slots = builder.stack(&[block, builder.iota(&[batch, heads], 1, I64), offset], 2);
-    let store = |cache: Tensor<'b>, x| cache.scatter(&[0, 1, 2], slots, x, |_, new| new);
+    // The block -1 is skipped.
+    let starts = [written.select(block, -1), block.full_like(0), position % block_size];
+    let starts = builder.stack(&starts, 1);
+    let store =
+        |cache: Tensor<'b>, x: Tensor<'b>| cache.update_slices(starts, x.unsqueeze(1).unsqueeze(3));
     Ok(results![store(k_cache, k), store(v_cache, v), written])
 }
 
@@ -69,20 +71,20 @@ fn paged_cache_read<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let position = op.builder().iota(&[columns * block_size], 0, I32).reshape(&slots[1..]);
     let is_used = position.broadcast_to(&slots).lt(lengths.broadcast_in_dim(&slots, &[0]))
         & is_below(tables, blocks).broadcast_in_dim(&slots, &[0, 1]);
-    let pages = cache.take(tables).transpose(&[0, 2, 1, 3, 4]);
+    let pages = cache.take(tables.cast(I64)).transpose(&[0, 2, 1, 3, 4]);
     let values = is_used.broadcast_in_dim(pages.shape(), &[0, 2, 3]).select(pages, 0);
     Ok(results![values.reshape(&[batch, heads, columns * block_size, width])])
 }
 
 /// `0 <= index < count`.
 fn is_below(index: Tensor, count: usize) -> Tensor {
+    let index = index.cast(I64);
     index.ge(0) & index.lt(count)
 }
 
 /// Where each sequence is in a cache.
 struct Pages<'b> {
     lengths: Tensor<'b>,
-    /// As `I64`, so that no offset computed from a block's number can wrap.
     tables: Tensor<'b>,
     batch: usize,
     columns: usize,
@@ -98,6 +100,6 @@ impl<'b> Pages<'b> {
         let (blocks, block_size) = (shape[0], shape[2]);
         op.require(block_size > 0, cache, "have a block_size of at least 1")?;
         op.limit("block_tables", columns.saturating_mul(block_size), "tokens a row", MAX_COUNT)?;
-        Ok(Self { lengths, tables: tables.cast(I64), batch, columns, blocks, block_size })
+        Ok(Self { lengths, tables, batch, columns, blocks, block_size })
     }
 }

@@ -39,7 +39,10 @@ fn averaged_update<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 
     let (rows, classes) = (rows.cast(I64), classes.cast(I64));
     let is_inside = rows.ge(0) & rows.lt(height) & classes.ge(0) & classes.lt(width);
-    let cells = is_inside.select(rows * width + classes, -1);
+    // An update outside the tables adds 0 to the cell of one that is inside.
+    let cells = is_inside.select(rows * width + classes, 0);
+    let cells = is_inside.select(cells, cells.reduce(&[0], 0, Tensor::max));
+    let deltas = is_inside.select(deltas, 0);
     let read = |table: Tensor<'b>| table.flatten().take(cells).cast(table.dtype().widened());
 
     // Updates of one cell all compute the same total from the old tables, so it catches up once.
@@ -70,7 +73,7 @@ fn set<'b>(table: Tensor<'b>, cells: Tensor<'b>, values: Tensor<'b>) -> Tensor<'
     update(table, cells, values, |_, value| value)
 }
 
-/// `cells` are row-major indices, and -1 is skipped.
+/// `cells` are row-major indices.
 fn update<'b>(
     table: Tensor<'b>,
     cells: Tensor<'b>,

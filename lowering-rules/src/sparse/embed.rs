@@ -52,17 +52,16 @@ fn sparse_embed_backward<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let shape = [batch, values.shape()[1], width];
     let per_feature = |x: Tensor<'b>| x.broadcast_in_dim(&shape, &[0, 1]);
     let terms = per_feature(values) * dout.cast(values.dtype()).broadcast_in_dim(&shape, &[0, 2]);
-    // An unknown key gets the row past the last, which a scatter skips.
-    let row = is_known.select(row, table_rows).unsqueeze(2);
+    let known_terms = per_feature(is_known).select(terms, 0);
     let dtable = op.builder().full(0, &[table_rows, width], terms.dtype());
-    let dtable = dtable.scatter(&[0], row, terms, |sum, term| sum + term);
+    let dtable = dtable.scatter(&[0], row.unsqueeze(2), known_terms, |sum, term| sum + term);
     let ddefault = per_feature(is_known).select(0, terms).sum(&[0, 1]);
     Ok(results![dtable.cast(dout.dtype()), ddefault.cast(dout.dtype())])
 }
 
 /// A batch's features, each `[B,F]`.
 struct Features<'b> {
-    /// The table's row, where the key is known.
+    /// The table's row: the key's own if it is known, otherwise a neighbour.
     row: Tensor<'b>,
     is_known: Tensor<'b>,
     /// In the type to compute in.

@@ -35,13 +35,14 @@ fn minibatch_merge<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let opens = opener.eq(example).cast(I32);
     let opened_before = opens.cumsum(0) - opens;
     let is_taken = opened_before.lt(rows);
-    // An example that is not taken gets the row past the last, which a scatter skips.
+    // The examples that are not taken go to a spare row, which is then cut off.
     let row = is_taken.select(opened_before.take(opener), rows).unsqueeze(1);
 
-    let first = builder.full(-1, &[rows], I32).scatter(&[0], row, opener, |_, opener| opener);
+    let first = builder.full(-1, &[rows + 1], I32).scatter(&[0], row, opener, |_, opener| opener);
     let wide = costs.dtype().widened();
-    let sums = builder.full(0, &[rows, classes], wide);
+    let sums = builder.full(0, &[rows + 1, classes], wide);
     let sums = sums.scatter(&[0], row, costs.cast(wide), |sum, cost| sum + cost);
+    let [first, sums] = [first, sums].map(|x| x.slice(0, 0..rows));
     let is_used = first.ge(0);
     let valid = is_used.broadcast_in_dim(sums.shape(), &[0]) & valid.take(first);
     let [count, consumed] = [is_used, is_taken].map(|flags| flags.cast(I32).sum(&[0]));
