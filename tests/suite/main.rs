@@ -1,11 +1,13 @@
 //! The integration tests, as one program because each links MLIR. A folder or file per subject.
 
 mod bits;
+mod builder;
 mod cache;
 mod cipher;
 mod cli;
 mod docs;
 mod dropout;
+mod front_doors;
 mod legalize;
 mod library;
 mod plain;

@@ -1,20 +1,38 @@
 //! The KV cache ops, `KvCache`, and the decoder example.
 
 mod corners;
+mod decoder;
 mod in_place;
 mod kv_cache;
 mod properties;
 mod reference;
 
-use crate::support::{cases, snapshot_errors};
+use crate::{
+    front_doors,
+    support::{check, snapshot_errors},
+};
 
-cases! { reference::run;
-    cache_append: "CacheAppend 1x3x2xf32=1,2,0,0,0,0 1x1x2xf32=3,4 i32=1",
-    cache_append_backward: "CacheAppendBackward 1x4xf32=1,2,3,4 i32=1 length=2",
-    cache_read: "CacheRead 3x2xbf16=1,2,3,4,5,6 i32=2 axis=0",
-    cache_prune: "CachePrune 3x2xf16=1,2,3,4,5,6 3xi1=0,1,1",
-    cache_paged_write: "PagedCacheWrite 2x1x1xf32=1,2 2x1x2xf32=3,4,5,6 3x1x2x1xf32=0 3x1x2x2xf32=0 2xi32=4,1 2x2xi32=1,2,0,-1",
-    cache_paged_read: "PagedCacheRead 3x1x2x1xf32=1,2,3,4,5,6 2xi32=3,1 2x2xi32=1,2,0,-1",
+/// A snapshot's name, and its case.
+const CASES: &[(&str, &str)] = &[
+    ("cache_append", "CacheAppend 1x3x2xf32=1,2,0,0,0,0 1x1x2xf32=3,4 i32=1"),
+    ("cache_append_backward", "CacheAppendBackward 1x4xf32=1,2,3,4 i32=1 length=2"),
+    ("cache_read", "CacheRead 3x2xbf16=1,2,3,4,5,6 i32=2 axis=0"),
+    ("cache_prune", "CachePrune 3x2xf16=1,2,3,4,5,6 3xi1=0,1,1"),
+    (
+        "cache_paged_write",
+        "PagedCacheWrite 2x1x1xf32=1,2 2x1x2xf32=3,4,5,6 3x1x2x1xf32=0 3x1x2x2xf32=0 2xi32=4,1 2x2xi32=1,2,0,-1",
+    ),
+    ("cache_paged_read", "PagedCacheRead 3x1x2x1xf32=1,2,3,4,5,6 2xi32=3,1 2x2xi32=1,2,0,-1"),
+];
+
+#[test]
+fn each_op_has_its_snapshot_and_agrees_with_the_host() {
+    CASES.iter().for_each(|(name, line)| check(name, line, reference::run));
+}
+
+#[test]
+fn each_op_works_from_every_front_door() {
+    CASES.iter().for_each(|(_, line)| front_doors::check(line));
 }
 
 #[test]

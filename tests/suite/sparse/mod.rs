@@ -1,19 +1,40 @@
 //! The ops for sparse minibatches, and the classifier example.
 
+mod classifier;
 mod corners;
 mod properties;
 mod reference;
 
-use crate::support::{cases, snapshot_errors};
+use crate::{
+    front_doors,
+    support::{check, snapshot_errors},
+};
 
-cases! { reference::run;
-    sparse_merge: "MinibatchMerge 4xui64=7,7,8,9 4x1xf32=1,2,3,4 4x1xi1=1,0,1,1 batch_size=2",
-    sparse_arg_max_valid: "ArgMaxValid 1x3xf32=9,1,2 1x3xi1=0,1,1",
-    sparse_arg_max_zero_cost: "ArgMaxZeroCost 1x3xf32=9,1,2 1x3xf32=1,0,0",
-    sparse_embed: "SparseEmbed 3xui64=2,4,6 3x1xbf16=1,2,3 1xbf16=9 1x2xui64=6,5 1x2xbf16=2,1",
-    sparse_embed_backward: "SparseEmbedBackward 1x1xf32=3 3xui64=2,4,6 1x2xui64=6,5 1x2xf32=2,1",
-    sparse_feature_hash: "FeatureHash 1x2xui64=0,5 templates=[[0],[0,1]]",
-    sparse_averaged_update: "AveragedUpdate 1x2xf32=1,2 1x2xf32=0 1x2xi32=3 2xi32=0 2xi32=1 2xf32=1,2 i32=5",
+/// A snapshot's name, and its case.
+const CASES: &[(&str, &str)] = &[
+    ("sparse_merge", "MinibatchMerge 4xui64=7,7,8,9 4x1xf32=1,2,3,4 4x1xi1=1,0,1,1 batch_size=2"),
+    ("sparse_arg_max_valid", "ArgMaxValid 1x3xf32=9,1,2 1x3xi1=0,1,1"),
+    ("sparse_arg_max_zero_cost", "ArgMaxZeroCost 1x3xf32=9,1,2 1x3xf32=1,0,0"),
+    ("sparse_embed", "SparseEmbed 3xui64=2,4,6 3x1xbf16=1,2,3 1xbf16=9 1x2xui64=6,5 1x2xbf16=2,1"),
+    (
+        "sparse_embed_backward",
+        "SparseEmbedBackward 1x1xf32=3 3xui64=2,4,6 1x2xui64=6,5 1x2xf32=2,1",
+    ),
+    ("sparse_feature_hash", "FeatureHash 1x2xui64=0,5 templates=[[0],[0,1]]"),
+    (
+        "sparse_averaged_update",
+        "AveragedUpdate 1x2xf32=1,2 1x2xf32=0 1x2xi32=3 2xi32=0 2xi32=1 2xf32=1,2 i32=5",
+    ),
+];
+
+#[test]
+fn each_op_has_its_snapshot_and_agrees_with_the_host() {
+    CASES.iter().for_each(|(name, line)| check(name, line, reference::run));
+}
+
+#[test]
+fn each_op_works_from_every_front_door() {
+    CASES.iter().for_each(|(_, line)| front_doors::check(line));
 }
 
 #[test]
