@@ -10,28 +10,21 @@ use randhlo_hlo::{
 
 pub(super) fn rules() -> Vec<Rule> {
     const TABLES: &str = "[B,M]: each sequence's blocks, in order";
-    let write =
-        Signature::new("PagedCacheWrite", "Stores each sequence's newest token in its block")
-            .operand("k", DType::ALL, "[B,H,Dk]: the token's keys")
-            .operand("v", DType::ALL, "[B,H,Dv]: the token's values")
-            .operand("k_cache", DType::ALL, "[blocks,H,block_size,Dk]")
-            .operand("v_cache", DType::ALL, "[blocks,H,block_size,Dv]")
-            .operand("lengths", &[I32], "[B]: each sequence's length, with the token")
-            .operand("block_tables", &[I32, I64], TABLES)
-            .result_in_place("k_cache", "with k at position length - 1")
-            .result_in_place("v_cache", "with v at position length - 1")
-            .result(
-                "written",
-                "[B]: false where that position has no block, and nothing was stored",
-            );
+    let write = Signature::new("PagedCacheWrite", "Stores each sequence's newest token")
+        .operand("k", DType::ALL, "[B,H,Dk]: the token's keys")
+        .operand("v", DType::ALL, "[B,H,Dv]: the token's values")
+        .operand("k_cache", DType::ALL, "[blocks,H,block_size,Dk]")
+        .operand("v_cache", DType::ALL, "[blocks,H,block_size,Dv]")
+        .operand("lengths", &[I32], "[B]: each sequence's length, with the token")
+        .operand("block_tables", &[I32, I64], TABLES)
+        .result_in_place("k_cache", "with k at position length - 1")
+        .result_in_place("v_cache", "with v at position length - 1")
+        .result("written", "[B]: false where that position has no block");
     let read = Signature::new("PagedCacheRead", "Each sequence's tokens, gathered from its blocks")
         .operand("cache", DType::ALL, "[blocks,H,block_size,D]")
         .operand("lengths", &[I32], "[B]: each sequence's length")
         .operand("block_tables", &[I32, I64], TABLES)
-        .result(
-            "values",
-            "[B,H,M*block_size,D]: zero past each length, and where there is no block",
-        );
+        .result("values", "[B,H,M*block_size,D]: zero past each length or without a block");
     vec![Rule::new(write, paged_cache_write), Rule::new(read, paged_cache_read)]
 }
 
@@ -57,12 +50,12 @@ fn paged_cache_write<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     // The block -1 is skipped.
     let starts = [written.select(block, -1), block.full_like(0), position % block_size];
     let starts = builder.stack(&starts, 1);
-    let store =
-        |cache: Tensor<'b>, x: Tensor<'b>| cache.update_slices(starts, x.unsqueeze(1).unsqueeze(3));
-    Ok(results![store(k_cache, k), store(v_cache, v), written])
+    // Each row is a slice of the cache: one block, every head, one offset.
+    let [k, v] = [k, v].map(|x| x.unsqueeze(1).unsqueeze(3));
+    Ok(results![k_cache.update_slices(starts, k), v_cache.update_slices(starts, v), written])
 }
 
-/// `values[b, :, position] = cache[block_tables[b, position / block_size], :, position % block_size]`.
+/// Each sequence's blocks, end to end along the token axis.
 fn paged_cache_read<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (cache, [_, heads, _, width]) = op.shaped("cache", ["blocks", "H", "block_size", "D"])?;
     let Pages { lengths, tables, batch, columns, blocks, block_size } = Pages::of(op, "cache")?;
