@@ -226,6 +226,8 @@ def footprint(function: Compiled) -> int:
 
 def tables() -> Iterator[Table]:
     speeds, costs = [], []
+    # The first compilation in a process also starts the compiler.
+    compiled(random.normal, random.key(0))
     for contest, larger in zip(contests(DRAWS), contests(10 * DRAWS), strict=True):
         ours, theirs = contest.compile_ours(), contest.compile_jax()
         tenfold = larger.compile_ours()

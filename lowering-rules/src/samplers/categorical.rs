@@ -53,8 +53,7 @@ fn categorical<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let class = if kept == 1 {
         first_greatest(logits)
     } else if kept < classes {
-        // XLA's top-k would put 0 before -0.
-        let [logits, classes] = top(logits.eq(0).select(0, logits), kept);
+        let [logits, classes] = top(logits, kept);
         take(classes, nucleus(source, logits, peak, temperature, top_p))
     } else {
         nucleus(source, logits, peak, temperature, top_p)
@@ -83,6 +82,11 @@ fn nucleus<'b>(
     let log_weight = |logits: Tensor<'b>| {
         (logits.min(most) - across(peak.min(most), logits)) * temperature.recip().clamp(least, most)
     };
+    // `choose` pads to whole groups, which XLA would do anew in each round, and slowly.
+    let classes = logits.shape()[1];
+    let padding =
+        if top_p < 1.0 { classes.next_multiple_of(group_size(classes)) - classes } else { 0 };
+    let logits = logits.pad(1, 0, padding, f64::NEG_INFINITY);
     let [class, total] = choose(source.branch(0), logits, |logits, _| log_weight(logits));
     if top_p == 1.0 {
         return class;
@@ -90,7 +94,7 @@ fn nucleus<'b>(
     let builder = source.builder();
     let [_, class, _] = builder.while_loop(
         [builder.scalar(1, DType::U64), class, total.gt(0)],
-        |[round, _, is_unchecked]| round.le(logits.shape()[1]) & is_unchecked.any(&[0]),
+        |[round, _, is_unchecked]| round.le(classes) & is_unchecked.any(&[0]),
         |[round, class, is_unchecked]| {
             let logit = take(logits, class);
             let [next, ahead] = choose(source.branch(round), logits, |logits, classes| {

@@ -4,6 +4,7 @@
 use super::{interval::Format, source::Source};
 use crate::{
     Attribute, AttributeKind, Call, Error, Parameter, Result, Results, Signature, results,
+    shapes::broadcast,
 };
 use randhlo_hlo::{DType, Tensor, TensorType, quoted};
 use std::ops::RangeInclusive;
@@ -194,14 +195,4 @@ pub(super) fn or_invalid<'b>(is_valid: Tensor<'b>, sample: Tensor<'b>) -> Tensor
 /// The nearest `F32` or `F64`.
 pub(super) fn rounded(value: f64, real: DType) -> f64 {
     if real == DType::F64 { value } else { f64::from(value as f32) }
-}
-
-/// The shape that both broadcast to, as in NumPy.
-fn broadcast(left: &[usize], right: &[usize]) -> Option<Vec<usize>> {
-    let size = |shape: &[usize], back| shape.len().checked_sub(back).map_or(1, |axis| shape[axis]);
-    let common = |back| match (size(left, back), size(right, back)) {
-        (1, size) | (size, 1) => Some(size),
-        (left, right) => (left == right).then_some(left),
-    };
-    (1..=left.len().max(right.len())).rev().map(common).collect()
 }

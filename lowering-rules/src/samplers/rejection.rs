@@ -66,7 +66,7 @@ impl<'b> Source<'b> {
                     step + 1,
                     is_rejected.select(member, member + 1),
                     is_rejected.select(tries + 1, 0),
-                    teams.put(sample, member, drawn),
+                    teams.add(sample, member, is_rejected.select(0, drawn)),
                 ]
             },
         );
@@ -156,10 +156,11 @@ impl Teams {
             .fold(dealt.at(0, 0), |x, other| member.eq(other).select(dealt.at(0, other), x))
     }
 
-    /// Replaces that value. A team that is past its last member changes nothing.
-    fn put<'b>(&self, dealt: Tensor<'b>, member: Tensor<'b>, value: Tensor<'b>) -> Tensor<'b> {
+    /// Adds to that value, unless the team is past its last member. Replacing it would compile to
+    /// masked stores, which are slow on AMD's processors.
+    fn add<'b>(&self, dealt: Tensor<'b>, member: Tensor<'b>, value: Tensor<'b>) -> Tensor<'b> {
         let members = dealt.builder().iota(dealt.shape(), 0, DType::U32);
-        let is_replaced = members.eq(member.broadcast_to(dealt.shape()));
-        is_replaced.select(value.broadcast_to(dealt.shape()), dealt)
+        let is_chosen = members.eq(member.broadcast_to(dealt.shape()));
+        dealt + is_chosen.select(value.broadcast_to(dealt.shape()), 0)
     }
 }

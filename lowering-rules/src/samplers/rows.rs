@@ -61,13 +61,44 @@ pub(super) fn take<'b>(table: Tensor<'b>, at: Tensor<'b>) -> Tensor<'b> {
 }
 
 /// The `k` greatest scores of each row, descending, and their classes. Among equals the lower
-/// class comes first. XLA turns exactly this sort and these slices into its own top-k.
+/// class comes first.
+///
+/// They all lie in the `k` groups with the greatest maxima, so only those are searched.
 pub(super) fn top(scores: Tensor, k: usize) -> [Tensor; 2] {
-    let sorted = scores.builder().sort([scores, classes_of(scores)], 1, |[a, _], [b, _]| a.gt(b));
+    let size = (scores.shape()[1] / k).isqrt().next_power_of_two();
+    if size < 8 {
+        return sorted_top(scores, k);
+    }
+    let [_, groups] = sorted_top(greatest(grouped(scores, size, NEVER)), k);
+    let [groups] = scores.builder().sort([groups], 1, |[a], [b]| a.lt(b));
+    let members = members(groups, size).reshape(&[scores.shape()[0], k * size]);
+    let found = members.lt(scores.shape()[1]).select(take(scores, members), NEVER);
+    let [best, places] = sorted_top(found, k);
+    [best, take(members, places)]
+}
+
+/// XLA turns exactly this sort and these slices into its own top-k, which would put 0 before -0.
+fn sorted_top(scores: Tensor, k: usize) -> [Tensor; 2] {
+    let inputs = [scores.eq(0).select(0, scores), classes_of(scores)];
+    let sorted = scores.builder().sort(inputs, 1, |[a, _], [b, _]| a.gt(b));
     sorted.map(|sorted| sorted.slice(1, 0..k))
 }
 
-/// The first class with the greatest score.
+/// [rows, groups, size], with the last group filled up.
+fn grouped(matrix: Tensor, size: usize, filling: f64) -> Tensor {
+    let (rows, classes) = (matrix.shape()[0], matrix.shape()[1]);
+    let groups = classes.div_ceil(size);
+    matrix.pad(1, 0, groups * size - classes, filling).reshape(&[rows, groups, size])
+}
+
+/// The classes in each of `groups`, along a new last axis.
+fn members(groups: Tensor, size: usize) -> Tensor {
+    let shape = [groups.shape(), &[size]].concat();
+    let offsets = groups.builder().iota(&shape, groups.rank(), DType::I32);
+    across(groups * size, offsets) + offsets
+}
+
+/// The first class with the greatest score. For a row with a NaN it may be any number.
 pub(super) fn first_greatest(scores: Tensor) -> Tensor {
     let builder = scores.builder();
     let identities = [builder.scalar(NEVER, scores.dtype()), builder.scalar(i32::MAX, DType::I32)];
@@ -90,7 +121,7 @@ pub(super) fn perturbed<'b>(source: Source<'b>, log_weights: Tensor<'b>) -> Tens
 
 /// How many noise values per row [`choose`] needs at once, which is also the size of its groups.
 pub(super) fn group_size(classes: usize) -> usize {
-    if classes <= FEW_CLASSES { classes } else { (classes.isqrt() + 1).next_power_of_two() }
+    if classes <= FEW_CLASSES { classes } else { ((classes - 1).isqrt() + 1).next_power_of_two() }
 }
 
 /// Draws a class per row, and gives the row's total weight. `log_weight` maps elements of `values`
@@ -103,19 +134,15 @@ pub(super) fn choose<'b>(
     values: Tensor<'b>,
     log_weight: impl Fn(Tensor<'b>, Tensor<'b>) -> Tensor<'b>,
 ) -> [Tensor<'b>; 2] {
-    let (rows, classes) = (values.shape()[0], values.shape()[1]);
+    let classes = values.shape()[1];
     let (size, log_weights) = (group_size(classes), log_weight(values, classes_of(values)));
     if size == classes {
         return [first_greatest(perturbed(source, log_weights)), log_weights.exp().sum(&[1])];
     }
-    let groups = classes.div_ceil(size);
-    let padded = log_weights.exp().pad(1, 0, groups * size - classes, 0);
-    let totals = padded.reshape(&[rows, groups, size]).sum(&[2]);
-
     let [for_group, for_member] = source.split();
-    let start = first_greatest(perturbed(for_group, totals.ln())).min(groups - 1) * size;
-    let offsets = values.builder().iota(&[rows, size], 1, DType::I32);
-    let members = across(start, offsets) + offsets;
+    let totals = grouped(log_weights.exp(), size, 0.0).sum(&[2]);
+    let group = first_greatest(perturbed(for_group, totals.ln()));
+    let members = members(group, size);
     let within = members.lt(classes).select(log_weight(take(values, members), members), NEVER);
-    [start + first_greatest(perturbed(for_member, within)).min(size - 1), totals.sum(&[1])]
+    [group * size + first_greatest(perturbed(for_member, within)), totals.sum(&[1])]
 }

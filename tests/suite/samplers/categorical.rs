@@ -44,6 +44,7 @@ fn categorical_follows_the_filtered_softmax() {
         (301, 1.0, 0, 0.43, DType::F32),
         (301, 1.0, 0, 1e-9, DType::F32),
         (100, 0.7, 9, 1.0, DType::F32),
+        (451, 1.0, 7, 1.0, DType::F32),
         (100, 3.0, 80, 0.81, DType::BF16),
         (12, 1.0, 11, 0.9, DType::F64),
         (12, 1.0, 1000, 1.0, DType::F32),
@@ -94,6 +95,10 @@ fn special_rows_of_logits() {
     }
     let shared = draw_rows("Categorical", &[inf, 0.0, inf], 1000, DType::F32);
     assert!(fit_classes(shared, &[1.0, 0.0, 1.0]) > LEVEL);
+    let mut last_two = [NEVER; 203];
+    last_two[201..].copy_from_slice(&[-0.0, 0.0]);
+    let ends = draw_rows("Categorical top_k=3 top_p=0.4", &last_two, 50, DType::F32);
+    assert_eq!(ends, [201.0; 50]);
     assert_eq!(draw("Categorical 4xf32=-1,-0.0,0,0 top_k=1"), [1.0]);
     assert_eq!(draw("Categorical 1x2x2xf16=-inf,-inf,-inf,0 dtype=ui8"), [255.0, 1.0]);
 }
