@@ -9,7 +9,8 @@ func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
   return %y : tensor<8xf32>
 }"#;
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// Prints each step's result.
+pub fn main() -> Result<(), Box<dyn std::error::Error>> {
     let legalized = randhlo::legalize(&Registry::standard(), MODULE, &LegalizeOptions::default())?;
     let step = Client::new()?.compile(legalized.text())?;
 

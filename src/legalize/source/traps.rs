@@ -1,4 +1,5 @@
-//! Invalid attributes on which MLIR 22's parser crashes instead of reporting an error.
+//! Invalid attributes on which MLIR 22's parser crashes instead of reporting an error, and
+//! characters that it reports without naming them.
 
 use super::scan::{self, Token};
 use crate::{
@@ -20,6 +21,10 @@ pub fn check(text: &str) -> Result<(), Fault> {
             [Word("array"), Open(b'<'), Word("index")] => "a dense array cannot hold `index`",
             [_, Open(b'('), Word(word)] if in_elements && word.starts_with('"') => {
                 "a complex number cannot hold a string"
+            }
+            [.., Token::Other(byte)] if !byte.is_ascii_graphic() => {
+                let code = text[at..].chars().next().map_or(0, u32::from);
+                &format!("the character U+{code:04X} can stand only in a string or a comment")
             }
             _ => continue,
         };

@@ -119,6 +119,14 @@ fn typed_attributes_mean_what_they_say() {
         ],
     );
     check(
+        Op::new("FeatureHash").attr("templates", [[0, 1], [2, 0]]),
+        &["1x3xui64=5,6,7"],
+        &[
+            "templates = [[0, 1], array<i32: 2, 0>]",
+            "templates = dense<[[0, 1], [2, 0]]> : tensor<2x2xi64>",
+        ],
+    );
+    check(
         Op::new("Uniform").attr("shape", [2]).attr("dtype", "f64").attr("high", 0.1f32),
         &["2xui64=1,2"],
         &["shape = [2], dtype = f64, high = 0.1 : f32"],

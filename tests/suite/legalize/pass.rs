@@ -1,5 +1,8 @@
 //! Legalizing in the caller's own context.
 
+#[path = "../../../examples/legalize.rs"]
+mod example;
+
 use super::{legalize, main_of, run, sample};
 use crate::support::{REGISTRY, array};
 use randhlo::{
@@ -71,4 +74,9 @@ fn a_rule_that_panics_fails_the_pass() {
     let source = main_of(r#"%r = "randhlo.Broken"(%x) : ($x) -> $x"#);
     let mut module = Module::parse(&context, &source).unwrap();
     assert_eq!(run_pass(registry, &context, &mut module).unwrap_err(), "randhlo-legalize panicked");
+}
+
+#[test]
+fn the_example_runs() {
+    assert_eq!(example::main().map_err(|error| error.to_string()), Ok(()));
 }
