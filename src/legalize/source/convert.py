@@ -6,6 +6,7 @@ import sys
 sys.path[:] = [entry for entry in sys.path if entry]
 
 try:
+    import contextlib
     import importlib
     import re
 
@@ -16,13 +17,18 @@ except ImportError:
     sys.exit(69)
 
 
-def new_context():
+def stock_context():
     context = ir.Context()
     registry = ir.DialectRegistry()
     _jax_mlir_ext.register_dialects(registry)
     context.append_dialect_registry(registry)
     context.load_all_available_dialects()
     context.allow_unregistered_dialects = True
+    return context
+
+
+def stablehlo_context():
+    context = stock_context()
     stablehlo.register_dialect(context)
     for name, register in [
         ("chlo", "register_dialect"),
@@ -36,8 +42,16 @@ def new_context():
     return context
 
 
-def read(source, context):
-    module = ir.Module.parse(source, context)
+def read(source):
+    context = stablehlo_context()
+    try:
+        module = ir.Module.parse(source, context)
+    except ir.MLIRError:
+        # Bytecode from an MLIR without StableHLO can be read only by another such MLIR.
+        if source.startswith(b"ML\xefR"):
+            with contextlib.suppress(ir.MLIRError):
+                return ir.Module.parse(source, stock_context())
+        raise
     if "--stablehlo-deserialize" in sys.argv:
         return stablehlo.deserialize_portable_artifact(context, source)
     return module
@@ -45,7 +59,7 @@ def read(source, context):
 
 def main():
     try:
-        module = read(sys.stdin.buffer.read(), new_context())
+        module = read(sys.stdin.buffer.read())
     except ir.MLIRError as error:
         first = error.error_diagnostics[0] if error.error_diagnostics else None
         place = first and re.search(r'"([^"]*)":(\d+):(\d+)', str(first.location))

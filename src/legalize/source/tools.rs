@@ -59,12 +59,26 @@ pub fn run(job: Job, input: &[u8], options: &LegalizeOptions) -> Result<String, 
     let mut file = tempfile::tempfile().map_err(failed)?;
     file.write_all(input).map_err(failed)?;
     let flags = job.flags(input);
-    for mut tool in tools(options) {
+    let mut start = |tool: &mut Command| -> Result<_, Error> {
         let stdin = file.rewind().and_then(|()| File::try_clone(&file)).map_err(failed)?;
-        match tool.args(&flags).stdin(stdin).output() {
-            Ok(output) if output.status.success() => return Ok(text(job, output, options.name())),
-            Ok(output) if !is_absent(&output) => return Err(complaint(job, &tool, &output)),
+        Ok(tool.args(&flags).stdin(stdin).output().ok())
+    };
+    for mut tool in tools(options) {
+        match start(&mut tool)? {
+            Some(output) if output.status.success() => {
+                return Ok(text(job, output, options.name()));
+            }
+            Some(output) if !is_absent(&output) => return Err(complaint(job, &tool, &output)),
             _ => continue,
+        }
+    }
+    // Stock MLIR can read the bytecode that it wrote. Ours does not try: damaged bytecode crashes it.
+    if job == Job::ReadBytecode {
+        for stock in ["mlir-opt-22", "mlir-opt"] {
+            if let Some(output) = start(&mut Command::new(stock))?.filter(|it| it.status.success())
+            {
+                return Ok(text(job, output, options.name()));
+            }
         }
     }
     Err(job.without_tool().into())

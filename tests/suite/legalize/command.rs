@@ -131,6 +131,24 @@ fn tools_are_found_in_the_active_python_and_on_path() {
 }
 
 #[test]
+fn bytecode_from_stock_mlir_is_read_by_jaxlib_or_by_mlir_opt() {
+    let tools = Path::new(env!("MLIR_SYS_220_PREFIX")).join("bin");
+    let (folder, name) = (tempfile::tempdir().unwrap(), "dropout-composite.generic.mlir");
+    let bytecode = folder.path().join("stock.mlirbc");
+    let mut write = Command::new(tools.join("mlir-opt"));
+    write.args(["--allow-unregistered-dialect", "--emit-bytecode"]).arg(sample_path(name));
+    succeeds(write.arg("-o").arg(&bytecode));
+
+    let inputs = [array("2x4xf32=1"), Array::key(2)];
+    let expected = run(&legalize(sample(name)), &inputs);
+    let mut without_jaxlib = isolated("legalize", folder.path());
+    std::os::unix::fs::symlink(tools.join("mlir-opt"), folder.path().join("mlir-opt")).unwrap();
+    for command in [&mut randhlo("legalize"), &mut without_jaxlib] {
+        assert_eq!(run(&succeeds(command.arg(&bytecode)), &inputs), expected);
+    }
+}
+
+#[test]
 fn run_feeds_the_key_back() {
     let as_op =
         succeeds(&mut randhlo("run Dropout 8xf32=1 --attr drop_prob=0.5 --seed 7 --steps 3"));

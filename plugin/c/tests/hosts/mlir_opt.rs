@@ -32,18 +32,13 @@ fn scratch_file(name: &str, text: &str) -> PathBuf {
 
 #[test]
 fn every_sample_comes_out_as_from_the_library() {
-    let samples = [
-        "dropout-composite",
-        "dropout-custom-call",
-        "dropout-in-scan-bf16",
-        "legacy-rng-uniform",
-        "mlp-step-custom-call",
-        "native-jax-dropout",
-    ];
-    for name in samples {
-        let sample = in_repository(&format!("tests/data/modules/{name}.generic.mlir"));
+    let files = fs::read_dir(in_repository("tests/data/modules")).unwrap();
+    let mut samples: Vec<_> = files.map(|file| file.unwrap().path()).collect();
+    samples.retain(|path| path.to_string_lossy().ends_with(".generic.mlir"));
+    assert!(!samples.is_empty());
+    for sample in samples {
         let printed = stdout(&mut mlir_opt("randhlo-legalize", &sample));
-        assert_eq!(printed.trim_end(), legalize(&sample).trim_end(), "{name}");
+        assert_eq!(printed.trim_end(), legalize(&sample).trim_end(), "{sample:?}");
     }
 }
 
