@@ -12,7 +12,7 @@
 //! | To | Use | Example |
 //! |---|---|---|
 //! | get one op as a module | [`lower`] | `examples/lower.rs` |
-//! | replace the placeholders in a module | [`legalize`], [`legalize_pass`] | `examples/legalize.rs` |
+//! | replace the placeholders in a module | [`legalize()`], [`legalize_pass`] | `examples/legalize.rs` |
 //! | lower into your own melior context | [`Embedding`] | `examples/embed.rs` |
 //! | add an op | [`rules`] | `examples/custom_rule.rs` |
 //! | run a module on a PJRT plugin | [`runtime`] | `examples/lower.rs` |

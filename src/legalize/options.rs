@@ -1,7 +1,7 @@
 use crate::Emit;
 use std::path::PathBuf;
 
-/// How to [`legalize`](crate::legalize).
+/// How to [`legalize`](crate::legalize()).
 ///
 /// ```
 /// # use randhlo::{Emit, LegalizeOptions};

@@ -15,7 +15,7 @@ use std::{
     sync::Arc,
 };
 
-/// [`legalize`](crate::legalize) for a module in your own context. On an error the module stays as
+/// [`legalize`](crate::legalize()) for a module in your own context. On an error the module stays as
 /// it was. The options about files and text have no effect.
 pub fn legalize_module(
     registry: &Registry,
