@@ -91,6 +91,10 @@ def table(
 
 def tables() -> Iterator[Table]:
     append = functools.partial(randhlo.jax.call, "CacheAppend")
-    appends = {"CacheAppend": append, "JAX": append_checked, "JAX, unchecked": append_unchecked}
+    appends: dict[str, Write] = {
+        "CacheAppend": append,
+        "JAX": append_checked,
+        "JAX, unchecked": append_unchecked,
+    }
     yield table("cache-append", dense, appends)
     yield table("cache-paged", paged, {"PagedCacheWrite": paged_write, "JAX": paged_write_checked})
