@@ -6,7 +6,7 @@ use randhlo::{
     runtime::Client,
 };
 
-pub fn rule() -> Rule {
+pub(crate) fn rule() -> Rule {
     let scale = Attribute::new("scale", AttributeKind::Number, "the size of the step");
     let signature = Signature::new("Jitter", "Moves each element one step up or down, at random")
         .operand("x", DType::FLOATS, "the input")
@@ -24,7 +24,7 @@ fn jitter<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     Ok(results![bits.ge(1u32 << 31).select(x + scale, x - scale), key])
 }
 
-pub fn main() -> Result<(), Box<dyn std::error::Error>> {
+pub(crate) fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut registry = Registry::standard();
     registry.register(rule())?;
 

@@ -15,7 +15,7 @@ use randhlo::{
 };
 
 /// A module whose `@main(x, key)` applies dropout twice, and returns the result and the next key.
-pub fn two_dropouts() -> randhlo::Result<String> {
+pub(crate) fn two_dropouts() -> randhlo::Result<String> {
     let (context, registry) = (Context::new(), Registry::standard());
     DialectHandle::func().load_dialect(&context);
     let location = Location::new(&context, "model.py", 12, 4);
@@ -42,7 +42,7 @@ pub fn two_dropouts() -> randhlo::Result<String> {
     Ok(module.as_operation().to_string())
 }
 
-pub fn main() -> randhlo::Result<()> {
+pub(crate) fn main() -> randhlo::Result<()> {
     print!("{}", two_dropouts()?);
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use randhlo::{Array, Op, Registry, runtime::Client};
 
-pub fn main() -> Result<(), Box<dyn std::error::Error>> {
+pub(crate) fn main() -> Result<(), Box<dyn std::error::Error>> {
     let x = Array::new(&[2, 4], &[1.0f32; 8])?;
     let op = Op::new("Dropout").attr("drop_prob", 0.5);
     let lowered = randhlo::lower(&Registry::standard(), &op, &[x.ty().clone()])?;

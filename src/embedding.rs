@@ -49,6 +49,7 @@ impl<'c, 'm> Embedding<'c, 'm> {
     ) -> Result<Vec<Value<'c, 'a>>> {
         let name = self.registry.signature(op.name())?.name();
         let location = Location::name(self.builder.context(), name, location);
+        self.builder.read_symbols();
         self.builder.append(block, operands, location, |builder, operands| {
             let results = self.registry.apply(op, builder, operands)?;
             Ok(results.into_iter().map(|(_, tensor)| tensor).collect())

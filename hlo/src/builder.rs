@@ -98,7 +98,12 @@ impl<'b> Builder<'b> {
         self.scalar(value, dtype).broadcast_to(shape)
     }
 
-    /// The first op so far that was ill typed, which will fail the whole build.
+    /// Fails the whole build with `error`, unless it has failed already.
+    pub fn fail(self, error: Error) {
+        self.0.fail(error);
+    }
+
+    /// The error that the build will end with, if there is one so far.
     pub fn check(self) -> Result<(), Error> {
         self.0.failure().map_or(Ok(()), Err)
     }

@@ -124,7 +124,7 @@ fn to_row_major(column_major: &[u8], ty: &TensorType) -> Vec<u8> {
 }
 
 /// Saves `arrays` by name. bf16 is widened to f32, which is exact and which plain NumPy can read.
-pub fn write_npz(file: &mut File, arrays: &[(String, Array)]) -> Result<()> {
+pub fn write_npz(file: impl Write, arrays: &[(String, Array)]) -> Result<()> {
     let mut archive = ZipWriter::new_stream(BufWriter::new(file));
     for (name, array) in arrays {
         let shape = array.ty().shape();

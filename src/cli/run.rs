@@ -17,13 +17,20 @@ pub fn run(registry: &Registry, arguments: &Run) -> Result<()> {
         ensure!(!program.takes_key, "the key is given both as an input and by --seed");
         eprintln!("warning: --seed has no effect, because {} takes no key", arguments.op);
     }
+    let extension = arguments.output.as_ref().and_then(|path| path.extension());
+    ensure!(extension.is_none_or(|it| it != "npy"), "results are saved as an .npz, not as a .npy");
     if arguments.steps > 1 && program.file.is_some() && !program.returns_key {
         eprintln!("warning: --steps has no effect, because @main returns no key to feed back");
     }
 
     let results = execute(&program, inputs, arguments)?;
     let named: Vec<_> = program.results.into_iter().map(|(name, _)| name).zip(results).collect();
-    match &arguments.output {
+    match arguments.output.as_deref() {
+        Some(path) if path == "-" => {
+            let mut archive = vec![];
+            npy::write_npz(&mut archive, &named)?;
+            output::print(archive)
+        }
         Some(path) => output::write_file(path, |file| npy::write_npz(file, &named)),
         None => output::print(
             named.iter().map(|(name, array)| display::result(name, array)).collect::<String>(),

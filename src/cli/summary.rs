@@ -63,9 +63,11 @@ fn histogram(numbers: impl Iterator<Item = f64>, min: f64, max: f64, are_integer
     let mut counts = vec![0usize; bin(max) + 1];
     numbers.for_each(|number| counts[bin(number)] += 1);
     let tallest = counts.iter().copied().max().unwrap_or(1);
+    let edge = |index: usize| short(min + width * index as f64);
+    let margin = (0..counts.len()).map(|index| edge(index).len()).fold(12, usize::max);
     let line = |(index, &count): (usize, &usize)| {
         let bar = "#".repeat((count * BAR_WIDTH).div_ceil(tallest));
-        format!("  {:>12} |{bar:BAR_WIDTH$} {count}\n", short(min + width * index as f64))
+        format!("  {:>margin$} |{bar:BAR_WIDTH$} {count}\n", edge(index))
     };
     counts.iter().enumerate().map(line).collect()
 }

@@ -88,3 +88,12 @@ def test_the_partitioner_needs_no_collective(split, attrs):
     assert not COLLECTIVE.search(compiled.as_text())
     assert results[0].sharding.is_equivalent_to(x.sharding, 2)
     assert_same_bits(results, dropout(np.asarray(x), KEY, emit="native"))
+
+
+def test_shards_that_split_a_packed_byte_give_the_same_results():
+    def dropout(x):
+        return randhlo.jax.call("Dropout", x, KEY, drop_prob=0.1, mask="packed", random_bits=16)
+
+    mesh = jax.make_mesh((4,), ("devices",), (AxisType.Auto,))
+    x = jax.device_put(ramp(100, 64), NamedSharding(mesh, P("devices")))
+    assert_same_bits(jax.jit(dropout)(x), dropout(np.asarray(x)))

@@ -14,11 +14,12 @@ use crate::{
 };
 use randhlo::{
     Array, DType, Embedding, Emit, Op, Registry, Result, TensorType,
+    hlo::Tensor,
     melior::{
         Context,
         ir::{Block, BlockLike, Location, Module, operation::OperationLike},
     },
-    rules::{Call, Results, Rule, Signature, results},
+    rules::{Call, Key, Results, Rule, Signature, results},
 };
 use std::iter::successors;
 
@@ -65,6 +66,23 @@ fn an_embedded_op_is_located_and_a_failed_one_leaves_no_trace() {
 }
 
 #[test]
+fn two_embeddings_in_one_module_choose_different_symbols() {
+    let context = Context::new();
+    let location = Location::unknown(&context);
+    let (module, block) = (Module::new(location), Block::new(&[]));
+    let ty = "2xui64".parse::<TensorType>().unwrap().to_mlir(&context);
+    let key = block.add_argument(ty, location);
+    let embeddings = [4, 8].map(|size| (size, Embedding::new(&REGISTRY, &context, &module)));
+    for (size, mut embedding) in embeddings {
+        embedding
+            .lower(&Op::new("RngBitGenerator").attr("shape", [size]), &block, &[key], location)
+            .unwrap();
+    }
+    let text = module.as_operation().to_string();
+    assert!(text.contains("randhlo_bits_1"), "{text}");
+}
+
+#[test]
 fn a_rule_from_another_crate_draws_the_same_stream_in_both_modes() {
     let mut registry = Registry::new();
     registry.register(custom_rule::rule()).unwrap();
@@ -84,9 +102,12 @@ fn a_rule_from_another_crate_draws_the_same_stream_in_both_modes() {
 #[test]
 fn a_faulty_rule_is_blamed() {
     type Lower = for<'b> fn(&Call<'b>) -> Result<Results<'b>>;
+    fn bits<'b>((bits, key): (Tensor<'b>, Key<'b>)) -> Results<'b> {
+        results![bits, key]
+    }
     let unary = |name| Signature::new(name, "").operand("x", DType::ALL, "").result("y", "");
     let identity: Lower = |op| Ok(results![op.operand("x")?]);
-    let rules: [(Signature, Lower); 8] = [
+    let rules: [(Signature, Lower); 11] = [
         (unary("Dropout"), identity),
         (unary("Two words"), identity),
         (unary("Repeated").result("y", ""), identity),
@@ -96,6 +117,9 @@ fn a_faulty_rule_is_blamed() {
         (unary("IllTyped"), |op| {
             Ok(results![op.operand("x")? + op.operand("x")?.cast(DType::F16)])
         }),
+        (unary("KeyLost").draws(), |op| Ok(results![op.key()?, op.operand("x")?])),
+        (unary("FloatBits").draws(), |op| Ok(bits(op.key()?.bits(&[4], DType::F32)))),
+        (unary("TooMany").draws(), |op| Ok(bits(op.key()?.bits(&[1 << 40; 2], DType::U8)))),
         (unary("DrawsTwice").draws(), |op| Ok(results![op.key()?, op.key()?])),
     ];
     let report = |(signature, lower): (Signature, Lower)| {

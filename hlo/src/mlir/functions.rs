@@ -15,6 +15,7 @@ use std::collections::{HashMap, HashSet};
 /// A function's name and its ops, with values numbered from its first argument.
 pub(super) type Structure = (String, Vec<Op>);
 
+#[derive(Default)]
 pub(super) struct Functions<'c> {
     taken: HashSet<String>,
     /// The last number appended to each name, so that the search for a free one is not quadratic.
@@ -25,12 +26,12 @@ pub(super) struct Functions<'c> {
 }
 
 impl<'c> Functions<'c> {
-    pub fn of_module(body: &Block<'c>) -> Self {
-        let taken = std::iter::successors(body.first_operation(), |op| op.next_in_block())
+    /// Notes the symbols in the module's `body` as taken.
+    pub fn read_symbols(&mut self, body: &Block<'c>) {
+        let symbols = std::iter::successors(body.first_operation(), |op| op.next_in_block())
             .filter_map(|op| op.attribute("sym_name").ok())
-            .map(|name| name.to_string().trim_matches('"').to_owned())
-            .collect();
-        Self { taken, suffixes: HashMap::new(), symbols: HashMap::new(), waiting: HashMap::new() }
+            .map(|name| name.to_string().trim_matches('"').to_owned());
+        self.taken.extend(symbols);
     }
 
     /// Takes `name` as a symbol, with a number after it if the module already has it.

@@ -23,7 +23,7 @@ pub enum Visibility {
 /// Builds StableHLO into an MLIR module.
 ///
 /// Keep one for the whole module: it shares equal private functions among all that it builds. It
-/// reads the module's symbols once, when it is made. A build that fails changes nothing.
+/// reads the module's symbols when it is made. A build that fails changes nothing.
 pub struct ModuleBuilder<'c, 'm> {
     context: &'c Context,
     body: BlockRef<'c, 'm>,
@@ -36,8 +36,14 @@ impl<'c, 'm> ModuleBuilder<'c, 'm> {
         if !["stablehlo.add", "func.call"].iter().all(|op| context.is_registered_operation(op)) {
             context.set_allow_unregistered_dialects(true);
         }
-        let body = module.body();
-        Self { context, body, functions: Functions::of_module(&body) }
+        let mut builder = Self { context, body: module.body(), functions: Functions::default() };
+        builder.read_symbols();
+        builder
+    }
+
+    /// Reads the module's symbols again. Call it if anything else has added one.
+    pub fn read_symbols(&mut self) {
+        self.functions.read_symbols(&self.body);
     }
 
     /// The module's context.

@@ -2,12 +2,16 @@
 
 use super::{Key, counter::flat_index, lanes::Lanes, words};
 use crate::Emit;
-use randhlo_hlo::{DType, RngAlgorithm, Tensor};
+use randhlo_hlo::{DType, Error, RngAlgorithm, Tensor, TensorType};
 
 impl<'b> Key<'b> {
     /// Uniform bits of an unsigned `dtype`, and the next key. `U8` and `U16` are the low bits of
     /// the `U32` draw.
     pub fn bits(self, shape: &[usize], dtype: DType) -> (Tensor<'b>, Self) {
+        if let Err(error) = check_draw(shape, dtype) {
+            self.builder().fail(error);
+            return (self.builder().scalar(0, dtype), self);
+        }
         // IREE aborts on an empty draw.
         if shape.contains(&0) {
             return (self.builder().full(0, shape, dtype), self);
@@ -44,4 +48,13 @@ impl<'b> Key<'b> {
             _ => planes,
         }
     }
+}
+
+fn check_draw(shape: &[usize], dtype: DType) -> Result<(), Error> {
+    let ty = TensorType::new(shape, dtype).checked()?;
+    if DType::UNSIGNED.contains(&dtype) {
+        return Ok(());
+    }
+    let detail = format!("bits are unsigned integers, got {ty}");
+    Err(Error::IllTyped { op: "rng_bit_generator", detail })
 }

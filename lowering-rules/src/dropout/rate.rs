@@ -1,7 +1,7 @@
 //! The probability of dropping an element, and the threshold and the scale that follow from it.
 
 use crate::{Call, Parameter, Result};
-use randhlo_hlo::{Builder, DType, Tensor, TensorType};
+use randhlo_hlo::{Builder, DType, Tensor};
 
 /// 2^32: a random word is a fraction of this.
 const WORD_RANGE: f32 = 4_294_967_296.0;
@@ -138,7 +138,14 @@ fn to_normal_f32(p: Tensor) -> Tensor {
 fn fit<'b>(op: &Call, p: Tensor<'b>, shape: &[usize]) -> Result<Tensor<'b>> {
     let mut sizes = p.shape().iter().rev().zip(shape.iter().rev());
     let fits = p.rank() <= shape.len() && sizes.all(|(&own, &full)| own == 1 || own == full);
-    let decisions = TensorType::new(shape, DType::Bool);
-    op.require(fits, "drop_prob", format_args!("broadcast to the decisions, {decisions}"))?;
+    // Else a key of the wrong type would pass for p.
+    op.require(
+        p.dtype().is_float(),
+        "drop_prob",
+        "be an attribute, or an operand of a float type",
+    )?;
+    let expectation =
+        format_args!("broadcast to {shape:?}, the input's shape with 1 along `broadcast_dims`");
+    op.require(fits, "drop_prob", expectation)?;
     Ok(if p.size() == 1 { p.reshape(&[]) } else { p })
 }

@@ -2,7 +2,7 @@
 //! Convolutional Network", 2015).
 
 use crate::{Attribute, AttributeKind, Call, Key, Result, Results, Rule, Signature, results};
-use randhlo_hlo::{DType, Inlining, Tensor};
+use randhlo_hlo::{DType, Tensor};
 
 /// The largest slope that every float type holds.
 const STEEPEST: f64 = 65504.0;
@@ -27,6 +27,7 @@ pub(super) fn rules() -> Vec<Rule> {
 
 fn rrelu<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (x, key) = (op.operand("x")?, op.key()?);
+    let (dtype, x) = (x.dtype(), x.cast(x.dtype().widened()));
     let (lower, upper) = (slope_bound(op, "lower")?, slope_bound(op, "upper")?);
     op.require(lower <= upper, "upper", format_args!("be at least `lower`, {lower}"))?;
     let (leak, key) = match op.flag("training")? {
@@ -34,7 +35,7 @@ fn rrelu<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         false => (x.full_like(lower.midpoint(upper)), key),
     };
     let slope = x.ge(0).select(1, leak);
-    Ok(results![x * slope, slope, key])
+    Ok(results![(x * slope).cast(dtype), slope.cast(dtype), key])
 }
 
 fn rrelu_backward<'b>(op: &Call<'b>) -> Result<Results<'b>> {
@@ -51,20 +52,14 @@ fn slope_bound(op: &Call, name: &str) -> Result<f64> {
 
 /// lower + u (upper - lower), where u is the top of a random word, as many bits as a float holds.
 fn draw_slopes<'b>(key: Key<'b>, x: Tensor<'b>, lower: f64, upper: f64) -> (Tensor<'b>, Key<'b>) {
-    let (dtype, real) = (x.dtype(), x.dtype().widened());
-    let (word, digits) = match real {
+    let (word, digits) = match x.dtype() {
         DType::F64 => (DType::U64, f64::MANTISSA_DIGITS),
         _ => (DType::U32, f32::MANTISSA_DIGITS),
     };
     let (bits, key) = key.bits(x.shape(), word);
-    // Inline, XLA would skip the rounding to 16 bits on the way to y, and y would not be x * slope.
-    let inlining = if dtype == real { Inlining::Allowed } else { Inlining::Never };
-    let slopes = x.builder().call("randhlo_slopes", inlining, &[bits], |bits| {
-        let step = (upper - lower) / 2f64.powi(digits as i32);
-        let steps = (bits[0] >> (word.bits() - digits)).cast(real);
-        // The sum comes first: after the product, some backends would fuse the two and round once.
-        let first = if step > 0.0 { lower / step } else { 0.0 };
-        vec![((first + steps) * step).max(lower).min(upper).cast(dtype)]
-    });
-    (slopes[0], key)
+    let steps = (bits >> (word.bits() - digits)).cast(x.dtype());
+    let step = (upper - lower) / 2f64.powi(digits as i32);
+    // The sum comes first: after the product, some backends would fuse the two and round once.
+    let first = if step > 0.0 { lower / step } else { 0.0 };
+    (((first + steps) * step).max(lower).min(upper), key)
 }

@@ -78,6 +78,10 @@ impl Rule {
                 declared.len()
             )));
         }
+        let last = results.last().copied().flatten().map(Tensor::ty);
+        if self.signature.has_key() && last != operands.last().map(|key| key.ty()) {
+            return Err(Error::bug("its last result is not the next key"));
+        }
         let mut named = vec![];
         for (port, result) in declared.iter().zip(results) {
             if let Some(tensor) = result {

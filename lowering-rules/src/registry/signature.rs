@@ -139,6 +139,7 @@ impl Signature {
         match (extra, &parameters[..]) {
             (Some([]), _) => true,
             // One more operand is the parameter or the key. It is the key if it looks like one.
+            (Some([last]), [_]) if last.rank() == 0 => true,
             (Some([last]), [only]) => {
                 op.get(only.name).is_none() && Key::check_type(last, true).is_err()
             }

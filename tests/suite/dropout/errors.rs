@@ -24,6 +24,8 @@ fn bad_input_is_named() {
              Dropout 4294967296x4294967296xf32 drop_prob=0.5
              Dropout {deep}xf32 drop_prob=0.5
              Dropout 4xf32 f32 2xui64 drop_prob=0.5
+             Dropout 4xf32 f32 drop_prob=0.5
+             Dropout 2xf32 2xui32
              Dropout 4xf32 3xf32
              Dropout 2x4xf32 4xf32 broadcast_dims=1
              Dropout 4xf32 drop_prob=0.5 mask=bits

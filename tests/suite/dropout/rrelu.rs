@@ -14,11 +14,14 @@ use randhlo::{Array, DType, Op};
 
 fn reference(op: &Op, inputs: &[Array]) -> Vec<Array> {
     let [x, second] = inputs else { unreachable!() };
+    let narrow =
+        |number: f64| if x.ty().dtype() == DType::F64 { number } else { f64::from(number as f32) };
     let like_x = |numbers: Vec<f64>| Array::from_numbers(x.ty().clone(), numbers).unwrap();
-    let times =
-        |slope: &Array| like_x(x.numbers().zip(slope.numbers()).map(|(x, s)| x * s).collect());
+    let times = |slopes: &[f64]| {
+        like_x(x.numbers().zip(slopes).map(|(x, slope)| narrow(x * slope)).collect())
+    };
     if op.name() == "RReluBackward" {
-        return vec![times(second)];
+        return vec![times(&second.numbers().collect::<Vec<_>>())];
     }
     let bound = |name, default| op.get(name).map_or(default, |value| value.as_number().unwrap());
     let (lower, upper) = (bound("lower", 0.125), bound("upper", 1.0 / 3.0));
@@ -31,9 +34,9 @@ fn reference(op: &Op, inputs: &[Array]) -> Vec<Array> {
         let (words, key) = draw(op, second, x.ty().shape(), 32);
         (words.iter().map(|word| leak::<f32>(word >> 8, 24, lower, upper)).collect(), key)
     };
-    let slope =
-        like_x(x.numbers().zip(leaks).map(|(x, leak)| if x >= 0.0 { 1.0 } else { leak }).collect());
-    vec![times(&slope), slope, key]
+    let slope = |(x, leak)| if x >= 0.0 { 1.0 } else { narrow(leak) };
+    let slopes: Vec<_> = x.numbers().zip(leaks).map(slope).collect();
+    vec![times(&slopes), like_x(slopes), key]
 }
 
 fn leak<F: Float>(steps: u64, digits: i32, lower: f64, upper: f64) -> f64 {
