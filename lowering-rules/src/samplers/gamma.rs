@@ -77,8 +77,8 @@ fn dirichlet<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 /// Keeps ln(u) / alpha finite down to the least alpha.
 const DECAY_UNIT: f64 = 1.0 / 1024.0;
 
-/// The standard gamma variate `base * exp(-decay / DECAY_UNIT)`. It stays in parts because for a small
-/// alpha the product underflows, while the ratio of two such variates does not.
+/// The standard gamma variate `base * exp(-decay / DECAY_UNIT)`. It stays in parts because for a
+/// small alpha the product underflows, while the ratio of two such variates does not.
 struct Gamma<'b> {
     base: Tensor<'b>,
     decay: Tensor<'b>,
@@ -109,14 +109,15 @@ impl<'b> Gamma<'b> {
 /// Marsaglia and Tsang, "A simple method for generating gamma variables", 2000, for alpha >= 1.
 ///
 /// With d = alpha - 1/3, a normal z and t = z / sqrt(9d), it accepts d (1 + t)^3 if
-/// ln u < z^2/2 + d (1 - (1 + t)^3 + 3 ln(1 + t)). That bound is 3d (ln(1 + t) - t + t^2/2 - t^3/3).
-/// For a small t, so for every large alpha, only the rest of the logarithm's series is accurate.
+/// ln u < z^2/2 + d (1 - (1 + t)^3 + 3 ln(1 + t)). That bound equals
+/// 3d (ln(1 + t) - t + t^2/2 - t^3/3), whose terms cancel for a small t, so for every large alpha.
+/// There it is the rest of the logarithm's series.
 fn marsaglia_tsang<'b>(source: Source<'b>, alpha: Tensor<'b>, is_valid: Tensor<'b>) -> Tensor<'b> {
     let real = alpha.dtype();
     let d = alpha - 1.0 / 3.0;
     let t = source.first_accepted(real, is_valid, [d], |[d], bits, judge| {
         let z = bits.point(real).normal();
-        // Not a division by the root: XLA makes that an `rsqrt`, whose last bit varies by processor.
+        // XLA would make a division by the root an `rsqrt`, whose last bit varies by processor.
         let t = z * quotient(d.full_like(1.0 / 9.0), d).sqrt();
         let rest = series(-t, 5, |n| -1.0 / f64::from(3 * (n + 4))) * (z * t) * (z * t);
         let direct = ((t + 1).ln() - t * (1.0 - t * (0.5 - t * (1.0 / 3.0)))) * d * 3;

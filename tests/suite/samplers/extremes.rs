@@ -4,32 +4,39 @@ use super::{draw, numbers, repeated, results};
 use crate::support::{CLIENT, Case, lower};
 use half::{bf16, f16};
 use randhlo::{Array, DType, host::ThreeFry};
-use statrs::distribution::{ContinuousCDF, Normal};
+use statrs::distribution::{ContinuousCDF, Discrete, Normal, Poisson};
 
 const ENDS: [u64; 2] = [0, u64::MAX];
 
-/// The key whose next 64 bits are `bits`: ThreeFry run backwards under the cipher key 0.
-fn key_for(bits: u64) -> Array {
+/// The cipher key of the first branch of the cipher key 0, from which small counts are drawn.
+const FIRST_BRANCH: u64 = 0xeb3e_3f75_47af_98e9;
+
+/// The counter at which `cipher_key` gives `bits`: ThreeFry, run backwards.
+fn counter_for(cipher_key: u64, bits: u64) -> u64 {
     const ROTATIONS: [[u32; 4]; 2] = [[13, 15, 26, 6], [17, 29, 16, 24]];
-    let schedule = [0, 0, 0x1bd1_1bda_u32];
+    let (low, high) = (cipher_key as u32, (cipher_key >> 32) as u32);
+    let schedule = [low, high, low ^ high ^ 0x1bd1_1bda];
     let (mut a, mut b) = (bits as u32, (bits >> 32) as u32);
     for group in (1..=5).rev() {
         a = a.wrapping_sub(schedule[group % 3]);
-        b = b.wrapping_sub(schedule[(group + 1) % 3] + group as u32);
+        b = b.wrapping_sub(schedule[(group + 1) % 3].wrapping_add(group as u32));
         for &distance in ROTATIONS[(group - 1) % 2].iter().rev() {
             b = (b ^ a).rotate_right(distance);
             a = a.wrapping_sub(b);
         }
     }
-    let counter = u64::from(a) | u64::from(b) << 32;
-    assert_eq!(ThreeFry::block(0, counter), [bits as u32, (bits >> 32) as u32]);
-    Array::new(&[2], &[0, counter]).unwrap()
+    let counter = u64::from(a.wrapping_sub(low)) | u64::from(b.wrapping_sub(high)) << 32;
+    assert_eq!(ThreeFry::block(cipher_key, counter), [bits as u32, (bits >> 32) as u32]);
+    counter
 }
 
 /// The scalar that a case makes of each of `bits`.
 fn from_bits<const N: usize>(line: &str, bits: [u64; N]) -> [f64; N] {
     let case = Case::new(&format!("{line} shape=[]"));
-    let inputs = |bits| [case.inputs(), vec![key_for(bits)]].concat();
+    let cipher_key =
+        if matches!(case.op.name(), "Poisson" | "Binomial") { FIRST_BRANCH } else { 0 };
+    let key = |bits| Array::new(&[2], &[0, counter_for(cipher_key, bits)]).unwrap();
+    let inputs = |bits| [case.inputs(), vec![key(bits)]].concat();
     let executable = CLIENT.compile(lower(&case.op, &inputs(0)).text()).unwrap();
     bits.map(|bits| numbers(&executable.run(&inputs(bits)).unwrap()[0])[0])
 }
@@ -104,14 +111,18 @@ fn bernoulli_is_true_to_tiny_probabilities_at_both_ends() {
 }
 
 #[test]
-fn tiny_means_give_zero_counts() {
-    for line in ["Poisson lam=1e-10", "Binomial n=3 p=1e-11", "Poisson lam=0", "Binomial n=0 p=0.5"]
-    {
-        assert_eq!(
-            draw(&format!("{line} shape=4000000 dtype=ui8")).iter().sum::<f64>(),
-            0.0,
-            "{line}"
-        );
+fn small_counts_are_true_to_tiny_probabilities() {
+    let around = |tail: f64| [0.999, 1.001].map(|factor| (factor * tail * 2f64.powi(64)) as u64);
+    for (line, tail, count) in [
+        ("Poisson lam=1e-10", 1e-10, 1.0),
+        ("Poisson f32=9", (40..80).map(|k| Poisson::new(9.0).unwrap().pmf(k)).sum(), 40.0),
+        ("Binomial n=3 p=1e-11", 3e-11, 1.0),
+        ("Binomial n=20 p=0.25", 0.25f64.powi(20), 20.0),
+    ] {
+        assert_eq!(from_bits(line, around(tail)), [count, count - 1.0], "{line}");
+    }
+    for line in ["Poisson lam=0", "Binomial n=0 p=0.5", "Binomial n=9 p=0"] {
+        assert_eq!(from_bits(line, ENDS), [0.0; 2], "{line}");
     }
     assert_eq!(draw("Binomial 3xui32=0,7,4000000000 f32=1 dtype=ui32"), [0.0, 7.0, 4e9]);
 }

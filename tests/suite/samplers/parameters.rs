@@ -19,6 +19,21 @@ fn an_operand_gives_what_the_attribute_gives() {
 }
 
 #[test]
+fn a_large_count_does_not_depend_on_how_its_parameters_came() {
+    for forms in [
+        ["Poisson lam=123456789", "Poisson i32=123456789", "Poisson 20000xi32=123456789"],
+        [
+            "Binomial n=987654321 p=0.375",
+            "Binomial i32=987654321 f32=0.375",
+            "Binomial 20000xi32=987654321 f32=0.375",
+        ],
+    ] {
+        let [first, others @ ..] = forms.map(|line| draw(&format!("{line} shape=20000")));
+        assert!(others.iter().all(|sample| *sample == first), "{}", forms[0]);
+    }
+}
+
+#[test]
 fn operands_broadcast_against_each_other_and_the_shape() {
     let sample = &results("Normal 2x1xi32=100,200 3xf16=0 shape=[2,1,1]", &[])[0];
     assert_eq!(

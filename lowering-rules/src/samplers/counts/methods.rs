@@ -55,8 +55,8 @@ pub(super) fn inversion<'b>(source: Source<'b>, ratio: impl Fn(f64) -> Tensor<'b
     tails.iter().zip(1..).fold(zero, |count, (&tail, k)| level.lt(tail).select(k, count))
 }
 
-/// The proposal (2a / (1/2 - |u|) + b) u + shift, for u uniform on (-1/2, 1/2). Its
-/// density, times `area`, lies above the probabilities.
+/// The proposal (2a / (1/2 - |u|) + b) u + shift, for u uniform on (-1/2, 1/2), as an offset from
+/// the whole part of the mean. Its density, times `area`, lies above the probabilities.
 pub(super) struct Hat<'b> {
     pub a: Tensor<'b>,
     pub b: Tensor<'b>,
@@ -67,7 +67,8 @@ pub(super) struct Hat<'b> {
 /// Hörmann's transformed rejection. There is no squeeze, since each lane of a vector would pay for
 /// both tests.
 ///
-/// `law` gets the `parameters`. It gives the hat, and the probability of the count that lies a whole offset from `whole_mean`.
+/// `law` gets the `parameters`. It gives the hat, and the probability of the count that lies a
+/// whole offset from `whole_mean`.
 pub(super) fn transformed_rejection<'b, const N: usize, Mass>(
     source: Source<'b>,
     is_wanted: Tensor<'b>,

@@ -44,13 +44,13 @@ fn poisson<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         let parameters = [mean.whole_value(), mean.fraction];
         transformed_rejection(source, is_wanted, mean.whole, parameters, |[whole, fraction]| {
             let lam = whole + fraction;
-            let b = lam.sqrt() * 2.53 + 0.931;
+            let b = settled(lam.sqrt() * 2.53) + 0.931;
             let area = 1.1328 / (b - 3.4) + 1.1239;
             let mass = move |offset: Tensor<'b>| {
                 let k = whole + offset;
                 k.ge(0).select(poisson_mass(k, lam, offset - fraction), 0)
             };
-            (Hat { a: b * 0.02483 - 0.059, b, shift: fraction + 0.43, area }, mass)
+            (Hat { a: settled(b * 0.02483) - 0.059, b, shift: fraction + 0.43, area }, mass)
         })
     };
     draw.finish(dtype, |source| {
@@ -72,10 +72,10 @@ fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (n, p) = (trials.whole_value(), chance.rarer);
     let mean = Count::product(trials.whole, chance.rarer_fixed, real(dtype));
     // In the fixed point of `mean`, so that an attribute picks the method that an operand would.
-    let known_mean = draw
-        .known("n")
-        .zip(draw.known("p"))
-        .map(|(n, p)| ((n as u128 * (p.min(1.0 - p) * 2f64.powi(64)) as u128) >> 64) as f64);
+    let known_mean = draw.known("n").zip(draw.known("p")).map(|(n, p)| {
+        let rarer_fixed = (p.min(1.0 - p) * 2f64.powi(64)) as u128;
+        ((n as u128 * rarer_fixed) >> 64) as f64
+    });
 
     let small = |source: Source<'b>| {
         source.outlined("binomial", [n, p / (1.0 - p)], |source, [n, odds]| {
@@ -100,7 +100,7 @@ fn large_binomial<'b>(
 ) -> (Hat<'b>, impl FnOnce(Tensor<'b>) -> Tensor<'b>) {
     let (mean, n) = (whole + fraction, whole + others);
     let p = quotient(mean, n);
-    let b = (mean * (1.0 - p)).sqrt() * 2.53 + 1.15;
+    let b = settled((mean * (1.0 - p)).sqrt() * 2.53) + 1.15;
     let area = (5.1 / b + 2.83) * (1.0 / TAU.sqrt());
     // A binomial is one of two Poisson variates, given that their sum is n.
     let given_sum = (n * TAU).sqrt() * stirling_error(n).exp();
@@ -109,7 +109,14 @@ fn large_binomial<'b>(
         let joint = poisson_mass(k, mean, excess) * poisson_mass(rest, others - fraction, -excess);
         (k.ge(0) & rest.ge(0)).select(joint * given_sum, 0)
     };
-    (Hat { a: b * 0.0248 + p * 0.01 - 0.0873, b, shift: fraction + 0.5, area }, mass)
+    let a = settled(b * 0.0248) + settled(p * 0.01) - 0.0873;
+    (Hat { a, b, shift: fraction + 0.5, area }, mass)
+}
+
+/// A positive product, rounded before anything is added to it. XLA fuses the two for some shapes of
+/// a parameter and not for others, and at a large mean the hat's last bit moves some counts by one.
+fn settled(product: Tensor) -> Tensor {
+    product.abs()
 }
 
 /// The count from the method that suits each element's mean. A known mean emits only one.
