@@ -134,15 +134,18 @@ laws! {
         "alpha=30 scale=0.1 algorithm=philox", "alpha=1e4 dtype=f64", "alpha=1e8"
     ] but not ["alpha=2.525", "alpha=2.5 scale=1.01"];
     beta: "Beta" [
-        "alpha=2 beta=3", "alpha=0.5 beta=0.5 dtype=f64", "alpha=0.2 beta=40", "alpha=1e-4 beta=2e-4"
+        "alpha=2 beta=3", "alpha=0.5 beta=0.5 dtype=f64", "alpha=0.2 beta=40",
+        "alpha=1e-4 beta=2e-4"
     ] but not ["alpha=2.02 beta=3"];
     bernoulli: "Bernoulli" ["p=0.4", "p=0.999 algorithm=philox", "p=1e-4"] but not ["p=0.404"];
     rand_int: "RandInt" [
-        "low=0 high=100 dtype=ui8", "low=-2147483648 high=715827883", "low=-5e18 high=7e18 dtype=i64"
+        "low=0 high=100 dtype=ui8", "low=-2147483648 high=715827883",
+        "low=-5e18 high=7e18 dtype=i64"
     ] but not ["low=0 high=99 dtype=ui8"];
     poisson: "Poisson" [
         "lam=3", "lam=1e-3", "lam=9.99 dtype=f64", "lam=10", "lam=14.05 dtype=f64",
-        "lam=30 algorithm=philox", "lam=1000.5 dtype=f32", "lam=1e7", "lam=1000000031", "lam=4e9 dtype=ui32"
+        "lam=30 algorithm=philox", "lam=1000.5 dtype=f32", "lam=1e7", "lam=1000000031",
+        "lam=4e9 dtype=ui32"
     ] but not ["lam=3.03"];
     binomial: "Binomial" [
         "n=100 p=0.3", "n=1 p=0.5", "n=19 p=0.5 dtype=f64", "n=20 p=0.5", "n=50 p=0.9",

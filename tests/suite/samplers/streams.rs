@@ -126,9 +126,11 @@ proptest! {
     ) {
         let op = |name| Op::new(name).attr("shape", shape.clone()).attr("algorithm", algorithm);
         let stream = run(&op("RngBitGenerator").attr("dtype", "ui64"), std::slice::from_ref(&key));
-        let [a, b] = ends.map(|end| i128::from(end >> (64 - dtype.bits())) + dtype.range().unwrap().start());
+        let bottom = *dtype.range().unwrap().start();
+        let [a, b] = ends.map(|end| bottom + i128::from(end >> (64 - dtype.bits())));
         let (low, high) = (a.min(b), a.max(b) + 1);
-        let found = run_both(&op("RandInt").attr("low", low).attr("high", high).attr("dtype", dtype), &[key]);
+        let rand_int = op("RandInt").attr("low", low).attr("high", high).attr("dtype", dtype);
+        let found = run_both(&rand_int, &[key]);
         prop_assert_eq!(&found[1], &stream[1]);
         for (value, bits) in found[0].values().zip(stream[0].to_vec::<u64>().unwrap()) {
             let offset = (u128::from(bits) * (high - low) as u128) >> 64;
