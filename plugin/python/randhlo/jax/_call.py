@@ -10,11 +10,13 @@ import numpy as np
 from jax import Array
 
 from randhlo import _native
-from randhlo._op import Emit, Op
+from randhlo._op import Emit, Op, type_text
 from randhlo.jax import _autodiff
 from randhlo.jax._primitive import bind
 
 _autodiff.register()
+
+_STATES = {"int32[2,2]", "uint32[4]", "uint64[2]", "uint64[3]"}
 
 
 def call(op: str, /, *operands: Any, emit: Emit = "fused", **attrs: object) -> Any:
@@ -67,27 +69,28 @@ def run(
 
 @functools.partial(jax.jit, static_argnums=(0, 1), inline=True)
 def _run(op: Op, count: int | None, *operands: Any) -> list[Array]:
-    if _native.takes_key(op.name) and operands:
-        operands = (*operands[:-1], _state(operands[-1]))
-    for operand in operands:
-        if _is_jax_key(operand):
-            raise _native.Error(
-                f"{op.name}: a key is out of place; it comes last in `call`, and first elsewhere"
-            )
-    return bind(op, *map(jnp.asarray, operands))[:count]
+    has_key = _native.takes_key(op.name) and bool(operands)
+    if any(map(_is_jax_key, operands[: len(operands) - has_key])):
+        raise _native.Error(
+            f"{op.name}: a key is out of place; it comes last in `call`, and first elsewhere"
+        )
+    arrays = [jnp.asarray(operand) for operand in operands]
+    if has_key:
+        arrays[-1] = _state(op, arrays[-1])
+    return bind(op, *arrays)[:count]
 
 
-def _state(key: Any) -> Any:
-    """A JAX key's words, then zeros for the counter. Anything else is for the rule to check."""
-    if _is_jax_key(key):
-        if key.shape:
-            raise _native.Error(
-                f"expected one key, got {jax.typeof(key)}; use jax.vmap for several"
-            )
-        key = jax.random.key_data(key)
-    elif jnp.shape(key) != (2,) or jnp.result_type(key) != np.uint32:
+def _state(op: Op, key: Array) -> Array:
+    """A randhlo key as it is. From a JAX key: its words, then zeros for the counter."""
+    if type_text(key) in _STATES:
         return key
-    return jnp.pad(key, (0, 4 - key.size)).view(np.int32).reshape(2, 2)
+    words = jax.random.key_data(key) if _is_jax_key(key) else key
+    if not (words.ndim == 1 if _is_jax_key(key) else type_text(key) == "uint32[2]"):
+        raise _native.Error(
+            f"{op.name}: expected one JAX key or randhlo key, got {type_text(key)}; "
+            "jax.random.key makes one, and jax.vmap takes several"
+        )
+    return jnp.pad(words, (0, 4 - words.size)).view(np.int32).reshape(2, 2)
 
 
 def _is_jax_key(operand: Any) -> bool:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -19,7 +21,7 @@ def dropout(key: ArrayLike, x: ArrayLike, rate: ArrayLike, **attrs: Any) -> Arra
     "bytes", "packed" or "none"), `random_bits`, `broadcast_dims`, `training` and `algorithm`; and
     `emit`.
     """
-    return draw("Dropout", key, (x,), {"drop_prob": rate}, _DEFAULTS | attrs)
+    return draw("Dropout", key, (x,), {"drop_prob": _real(rate)}, _DEFAULTS | attrs)
 
 
 def alpha_dropout(key: ArrayLike, x: ArrayLike, rate: ArrayLike, **attrs: Any) -> Array:
@@ -27,7 +29,7 @@ def alpha_dropout(key: ArrayLike, x: ArrayLike, rate: ArrayLike, **attrs: Any) -
 
     The arguments are those of `dropout`.
     """
-    return draw("AlphaDropout", key, (x,), {"drop_prob": rate}, _DEFAULTS | attrs)
+    return draw("AlphaDropout", key, (x,), {"drop_prob": _real(rate)}, _DEFAULTS | attrs)
 
 
 def rrelu(
@@ -38,3 +40,9 @@ def rrelu(
     With `training=False` every slope is their mean.
     """
     return draw("RRelu", key, (x,), {}, {"lower": lower, "upper": upper, **attrs})
+
+
+def _real(rate: ArrayLike) -> ArrayLike:
+    """Under `jit`, a rate of 0 or 1 arrives as an array of integers."""
+    is_integral = isinstance(rate, Array | np.ndarray) and jnp.issubdtype(rate.dtype, np.integer)
+    return jnp.asarray(rate, np.float32) if is_integral else rate
