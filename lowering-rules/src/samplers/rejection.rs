@@ -22,7 +22,7 @@ const REJECTED: f64 = f64::INFINITY;
 impl<'b> Source<'b> {
     /// Each element's first accepted candidate where `is_wanted`, and 0 elsewhere.
     ///
-    /// `propose` gets the `parameters`, bits for the candidate and a uniform to judge it by. It
+    /// `propose` gets the float `parameters`, bits for the candidate and a uniform to judge it by. It
     /// returns the candidate, of type `real`, and whether it is accepted.
     pub fn first_accepted<const N: usize>(
         self,
@@ -32,33 +32,29 @@ impl<'b> Source<'b> {
         propose: impl FnOnce([Tensor<'b>; N], Bits<'b>, Tensor<'b>) -> (Tensor<'b>, Tensor<'b>),
     ) -> Tensor<'b> {
         let (builder, teams) = (self.builder(), Teams::of(&self));
-        let inputs: Vec<_> =
-            parameters.iter().chain([&is_wanted]).map(|x| teams.deal(*x)).collect();
+        // A NaN marks an unwanted element, which spares dealing out a mask.
+        let mut inputs = parameters;
+        inputs[0] = is_wanted.select(inputs[0], f64::NAN);
+        let inputs = inputs.map(|input| teams.deal(input));
         let try_once = |step: Tensor<'b>, member: Tensor<'b>, tries: Tensor<'b>| {
             // A team of one has tried once per step, and `rng_bit_generator` needs that scalar.
             let tries = if teams.size == 1 { step } else { tries };
             self.outlined_over("try", &[&[member, tries], &inputs[..]].concat(), |source, inner| {
                 let (member, tries) = (inner[0], inner[1]);
-                let own = |input: usize| teams.pick(inner[2 + input], member);
+                let own: [_; N] = std::array::from_fn(|input| teams.pick(inner[2 + input], member));
                 let index = teams.index(member);
                 let [bits, judge] = source.pair(real, |source| source.branch_bits(index, tries));
-                let (candidate, is_accepted) =
-                    propose(std::array::from_fn(own), bits, judge.uniform(real));
-                own(N).select(is_accepted.select(candidate, REJECTED), 0)
+                let (candidate, is_accepted) = propose(own, bits, judge.uniform(real));
+                own[0].eq(own[0]).select(is_accepted.select(candidate, REJECTED), 0)
             })
         };
 
         let zero = builder.scalar(0, DType::U32);
-        let first = whole(is_wanted, Tensor::any).select(zero, teams.size);
+        let first = least(!is_wanted).eq(0).select(zero, teams.size);
         let [member, tries] = [first, zero].map(|start| start.broadcast_to(&teams.shape));
         let [_, _, _, sample] = builder.while_loop(
             [zero, member, tries, builder.full(0, &teams.dealt_shape(), real)],
-            |[step, member, _, _]| {
-                // XLA's CPU backend reduces floats in one kernel, and integers in several.
-                let least = |x: Tensor<'b>, axes: &[usize]| x.reduce(axes, REJECTED, Tensor::min);
-                step.lt(MOST_TRIES * teams.size)
-                    & whole(member.cast(DType::F32), least).lt(teams.size)
-            },
+            |[step, member, _, _]| step.lt(MOST_TRIES * teams.size) & least(member).lt(teams.size),
             |[step, member, tries, sample]| {
                 let drawn = try_once(step, member, tries);
                 let is_rejected = drawn.eq(REJECTED);
@@ -84,8 +80,11 @@ impl<'b> Source<'b> {
     }
 }
 
-fn whole<'b>(x: Tensor<'b>, reduce: impl Fn(Tensor<'b>, &[usize]) -> Tensor<'b>) -> Tensor<'b> {
-    if x.rank() == 0 { x } else { reduce(x, &(0..x.rank()).collect::<Vec<_>>()) }
+/// The least element, as `F32`. XLA's CPU backend reduces floats in one kernel, and other types in
+/// several.
+fn least(x: Tensor) -> Tensor {
+    let (x, axes) = (x.cast(DType::F32), Vec::from_iter(0..x.rank()));
+    if axes.is_empty() { x } else { x.reduce(&axes, f64::INFINITY, Tensor::min) }
 }
 
 /// Elements that are neighbours in row-major order, in teams. A *dealt* tensor has an axis of
@@ -123,7 +122,10 @@ impl Teams {
         if x.rank() == 0 {
             return x;
         }
-        let padded = if self.padding() == 0 { x } else { x.flatten().pad(0, 0, self.padding(), 0) };
+        let padded = match self.padding() {
+            0 => x,
+            padding => x.flatten().pad(0, 0, padding, f64::NAN),
+        };
         let rank = self.shape.len();
         let members_first: Vec<_> = [rank].into_iter().chain(0..rank).collect();
         padded.reshape(&[&self.shape[..], &[self.size]].concat()).transpose(&members_first)
