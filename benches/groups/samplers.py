@@ -36,7 +36,7 @@ class Contest:
         return compiled(self.jax, *jax.device_put(self.operands), random.key(7))
 
 
-def op(name: str, **attrs: object) -> Callable[..., Any]:
+def op(name: str, **attrs: Any) -> Callable[..., Any]:
     return functools.partial(call, name, **attrs)
 
 
