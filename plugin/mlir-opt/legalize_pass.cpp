@@ -2,7 +2,10 @@
 // as text, because the library's MLIR is not the host's.
 
 #include <llvm/Support/Regex.h>
+#include <mlir/IR/AttrTypeSubElements.h>
+#include <mlir/IR/BuiltinDialect.h>
 #include <mlir/IR/BuiltinOps.h>
+#include <mlir/IR/DialectResourceBlobManager.h>
 #include <mlir/Parser/Parser.h>
 #include <mlir/Pass/Pass.h>
 #include <mlir/Tools/Plugins/PassPlugin.h>
@@ -44,11 +47,12 @@ struct LegalizePass : PassWrapper<LegalizePass, OperationPass<ModuleOp>> {
     std::string source;
     llvm::raw_string_ostream stream(source);
     // Each flag is set, so that the host's --mlir-elide-* options cannot cut data out.
+    // Resources, which hold a model's weights, stay with the host: see reattachResources.
     module->print(stream, OpPrintingFlags()
                               .printGenericOpForm()
                               .enableDebugInfo(true, false)
                               .elideLargeElementsAttrs(INT64_MAX)
-                              .elideLargeResourceString(INT64_MAX)
+                              .elideLargeResourceString(0)
                               .skipRegions(false));
 
     std::string prefixOption = "prefix=" + prefix, emitOption = "emit=" + emit;
@@ -63,8 +67,29 @@ struct LegalizePass : PassWrapper<LegalizePass, OperationPass<ModuleOp>> {
     ParserConfig config(&getContext(), /*verifyAfterParse=*/false);
     OwningOpRef<ModuleOp> legal = parseSourceString<ModuleOp>(text.get(), config);
     if (!legal) return failure();
+    reattachResources(*legal);
+    module->setAttrs(legal.get()->getAttrDictionary());
     module.getBodyRegion().takeBody(legal->getBodyRegion());
     return success();
+  }
+
+  // The context already has each resource, so the parser has made an empty one named `NAME_1`,
+  // `NAME_2` or the like. This puts the original back.
+  void reattachResources(ModuleOp module) {
+    auto &blobs = DenseResourceElementsHandle::getManagerInterface(&getContext()).getBlobManager();
+    AttrTypeReplacer replacer;
+    replacer.addReplacement([&](DenseResourceElementsAttr parsed) -> Attribute {
+      DenseResourceElementsHandle empty = parsed.getRawHandle();
+      auto *original = blobs.lookup(empty.getKey().rsplit('_').first);
+      if (!original) return parsed;
+      return DenseResourceElementsAttr::get(parsed.getType(), {original, empty.getDialect()});
+    });
+    module->walk([&](Operation *op) {
+      replacer.replaceElementsIn(op);
+      // That leaves out the properties of an unregistered op.
+      if (Attribute properties = op->isRegistered() ? Attribute() : op->getPropertiesAsAttribute())
+        (void)op->setPropertiesFromAttribute(replacer.replace(properties), nullptr);
+    });
   }
 
   // Turns "file:line:column: message" back into a location, so that the host shows the line.

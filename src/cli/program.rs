@@ -52,6 +52,7 @@ impl Program {
         let options = LegalizeOptions::default().emit(arguments.options.mode.emit);
         let legalized = module::legalize(registry, path, options.prefix(&arguments.prefix))?;
         let cannot_run = || format!("cannot run {file}");
+        legalized.check_runnable()?;
         let operands = legalized.operands().with_context(cannot_run)?.to_vec();
         let results = legalized.results().with_context(cannot_run)?;
 

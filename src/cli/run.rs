@@ -7,6 +7,9 @@ use randhlo::{
     runtime::{self, Buffer, Client},
 };
 
+/// XLA follows calls and regions by recursion. The pages are mapped only when touched.
+const COMPILER_STACK_BYTES: usize = 256 << 20;
+
 pub fn run(registry: &Registry, arguments: &Run) -> Result<()> {
     let mut inputs: Vec<_> =
         arguments.inputs.iter().map(|text| Input::open(text)).collect::<Result<_>>()?;
@@ -48,7 +51,8 @@ fn seed_key(seed: u64, ty: &TensorType) -> Result<Array> {
 fn execute(program: &Program, inputs: Vec<Input>, arguments: &Run) -> Result<Vec<Array>> {
     check_memory(program, 0)?;
     let client = Client::with_plugin(&runtime::find_plugin(arguments.plugin.as_deref())?, &[])?;
-    let executable = client.compile(&program.text).with_context(|| match &program.file {
+    let compiled = stacker::grow(COMPILER_STACK_BYTES, || client.compile(&program.text));
+    let executable = compiled.with_context(|| match &program.file {
         Some(file) if program.text.contains("sdy.manual_computation") => {
             format!("cannot compile {file}: it has a shard_map, and `run` uses one device")
         }

@@ -14,6 +14,7 @@ mod options;
 mod pass;
 mod placeholder;
 mod replace;
+mod runnable;
 mod source;
 mod symbols;
 
@@ -35,6 +36,7 @@ const STACK_BYTES: usize = 64 << 20;
 pub struct Legalized {
     text: String,
     entry: Result<Entry>,
+    runnable: Result<()>,
     added_key: bool,
 }
 
@@ -64,6 +66,13 @@ impl Legalized {
     /// [`Self::operands`] is.
     pub fn results(&self) -> Result<&[(Option<String>, TensorType)]> {
         Ok(&self.entry.as_ref().map_err(Clone::clone)?.results)
+    }
+
+    /// Refuses a `@main` that is valid MLIR but that XLA cannot take, and mostly crashes on: one
+    /// that is private, or that leads to recursion, to a function without a body, to calls nested
+    /// past [`LegalizeOptions::MAX_DEPTH`], or to a draw inside a `reduce`, a `sort` or their like.
+    pub fn check_runnable(&self) -> Result<()> {
+        self.runnable.clone()
     }
 }
 
@@ -122,6 +131,8 @@ fn legalize_source(
         Ok(Legalized {
             text: ir::print_module(module, with_locations),
             entry: Entry::of(module),
+            runnable: runnable::check(module, registry)
+                .map_err(|it| it.into_error(Some(options.name()))),
             added_key: entry::argument_count(module) > before,
         })
     })?;

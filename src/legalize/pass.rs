@@ -82,6 +82,11 @@ fn in_place(registry: &Registry, module: Node, options: &LegalizeOptions) -> Res
         let draft = draft.as_operation();
         rewrite(registry, draft, options).map_err(|fault| fault.into_error(None))?;
         module.regions().zip(draft.regions()).for_each(|(old, new)| ir::take_body(old, new));
+        for (name, value) in ir::attributes(draft) {
+            if name.starts_with("mhlo.") {
+                ir::set_attribute(module, &name, value);
+            }
+        }
         Ok(())
     })
 }

@@ -3,10 +3,14 @@
 use super::{
     attributes,
     ir::{self, Attributes, Heads, Node, Val},
-    source,
+    source, symbols,
 };
 use crate::{Error, Op, Registry, Result, TensorType, hlo::quoted};
 use melior::ir::{Attribute, ValueLike, operation::OperationLike};
+use std::borrow::Cow;
+
+/// Where the forms keep a rule's attributes.
+const DICTIONARIES: [&str; 3] = ["mhlo.backend_config", "backend_config", "composite_attributes"];
 
 /// The dialects of a module's own ops, which no prefix makes a placeholder of.
 const DIALECTS: [&str; 6] = ["builtin.", "func.", "stablehlo.", "chlo.", "mhlo.", "sdy."];
@@ -25,8 +29,8 @@ impl Form {
     /// The attributes that hold the rule's attributes.
     fn dictionaries(self) -> &'static [&'static str] {
         match self {
-            Self::CustomCall => &["mhlo.backend_config", "backend_config"],
-            Self::Composite => &["composite_attributes"],
+            Self::CustomCall => &DICTIONARIES[..2],
+            Self::Composite => &DICTIONARIES[2..],
             Self::Named | Self::Rng => &[],
         }
     }
@@ -70,8 +74,8 @@ pub struct Request<'c> {
 
 pub fn recognize<'c>(node: Node<'c>, registry: &Registry, prefix: &str) -> Option<Placeholder<'c>> {
     let (form, full_name) = match ir::hlo_name(node) {
-        Some("custom_call") => (Form::CustomCall, ir::string_attribute(node, "call_target_name")?),
-        Some("composite") => (Form::Composite, ir::string_attribute(node, "name")?),
+        Some("custom_call") => (Form::CustomCall, target(node, "call_target_name")?),
+        Some("composite") => (Form::Composite, target(node, "name")?),
         Some("rng") => {
             return Some(Placeholder { node, form: Form::Rng, name: ir::name(node).to_owned() });
         }
@@ -84,6 +88,11 @@ pub fn recognize<'c>(node: Node<'c>, registry: &Registry, prefix: &str) -> Optio
         form,
         name: name.to_owned(),
     })
+}
+
+/// StableHLO wants a string, but the pretty form's `@name` leads people to write a symbol.
+fn target<'c>(op: Node<'c>, name: &str) -> Option<Cow<'c, str>> {
+    ir::string_attribute(op, name).or_else(|| symbols::reference(op, name).map(Cow::from))
 }
 
 impl<'c> Placeholder<'c> {
@@ -101,11 +110,7 @@ impl<'c> Placeholder<'c> {
                 return Err(Error::input("a placeholder cannot have a region or a successor"));
             }
             let (given, foreign) = self.attributes(heads)?;
-            let is_known = |name: &String| known.iter().any(|attribute| attribute.name == name);
-            if let Some((name, _)) = foreign.iter().find(|(name, _)| is_known(name)) {
-                let home = self.form.dictionaries().join("` or `");
-                return Err(Error::input(format!("`{name}` must be inside `{home}`")));
-            }
+            self.refuse_misplaced(&foreign, |name| known.iter().any(|it| it.name == name))?;
             let (op, operands) = match self.form {
                 Form::Rng => sampler(self.node)?,
                 _ => (with_attributes(Op::new(&self.name), given)?, ir::operands(self.node)),
@@ -113,6 +118,27 @@ impl<'c> Placeholder<'c> {
             Ok(Request { op, operands, foreign })
         };
         read().map_err(|error| error.within(&self.name))
+    }
+
+    /// An attribute of the rule in the wrong place would silently get its default.
+    fn refuse_misplaced(
+        &self,
+        foreign: &Attributes,
+        is_known: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        let home = match self.form.dictionaries() {
+            [] => "on the op itself".to_owned(),
+            names => format!("inside `{}`", names.join("` or `")),
+        };
+        for (name, value) in foreign {
+            let is_dictionary = DICTIONARIES.contains(&name.as_str());
+            let inner = is_dictionary.then(|| dictionary(self.node, name, *value).ok()).flatten();
+            let inner = inner.iter().flatten().map(|(name, _)| name.as_str());
+            if let Some(misplaced) = inner.chain([name.as_str()]).find(|name| is_known(name)) {
+                return Err(Error::input(format!("`{misplaced}` must be {home}")));
+            }
+        }
+        Ok(())
     }
 
     /// The rule's attributes, and those of other tools.

@@ -16,6 +16,9 @@ use melior::ir::{
 };
 use std::collections::{HashMap, hash_map::Entry};
 
+/// A rule's function is named with this, then the op.
+pub const FUNCTION_PREFIX: &str = "randhlo_";
+
 /// Replaces `placeholders`, and returns the calls that still lack their key, as operand and result.
 pub fn replace<'c>(
     module: Node<'c>,
@@ -60,7 +63,7 @@ impl Functions<'_> {
         };
         let (op, context, mut results) = (op.emit(self.emit), self.builder.context(), vec![]);
         let function = self.builder.function(
-            &format!("randhlo_{}", op.name()),
+            &format!("{FUNCTION_PREFIX}{}", op.name()),
             Visibility::Private,
             &vacant.key().1,
             Location::name(context, op.name(), Location::unknown(context)),

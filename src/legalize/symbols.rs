@@ -19,7 +19,20 @@ pub fn name(function: Node) -> Option<String> {
 }
 
 pub fn callee(call: Node) -> Option<String> {
-    Some(bare(&call.attribute("callee").ok().filter(|_| ir::is_call(call))?.to_string()))
+    ir::is_call(call).then(|| reference(call, "callee"))?
+}
+
+pub fn decomposition(op: Node) -> Option<String> {
+    (ir::hlo_name(op) == Some("composite")).then(|| reference(op, "decomposition"))?
+}
+
+/// The attribute `name` of `op`, if it is a symbol.
+pub fn reference(op: Node, name: &str) -> Option<String> {
+    Some(bare(&op.attribute(name).ok().filter(AttributeLike::is_symbol_ref)?.to_string()))
+}
+
+pub fn is_private(function: Node) -> bool {
+    ir::string_attribute(function, "sym_visibility").as_deref() == Some("private")
 }
 
 pub fn functions<'c>(module: Node<'c>) -> HashMap<String, Node<'c>> {
@@ -57,8 +70,7 @@ pub fn users<'c>(module: Node<'c>) -> HashMap<String, Vec<Node<'c>>> {
 
 /// Removes the private functions that only `placeholders` lead to, and tells whether there were any.
 pub fn remove_decompositions<'c>(module: Node<'c>, placeholders: &[Node<'c>]) -> bool {
-    let decomposition = |op: &Node| Some(bare(&op.attribute("decomposition").ok()?.to_string()));
-    let suspects: Vec<_> = placeholders.iter().filter_map(decomposition).collect();
+    let suspects: Vec<_> = placeholders.iter().copied().filter_map(decomposition).collect();
     remove_unused(module, suspects, &placeholders.iter().copied().map(ir::id).collect())
 }
 
@@ -69,9 +81,7 @@ pub fn remove_unused(module: Node, suspects: Vec<String>, leaving: &HashSet<Id>)
         return false;
     }
     let (heads, mut functions) = (Heads::new(module), functions(module));
-    functions.retain(|_, function| {
-        ir::string_attribute(*function, "sym_visibility").as_deref() == Some("private")
-    });
+    functions.retain(|_, function| is_private(*function));
     let needs = |top: Node| -> Vec<String> {
         let ops = std::iter::once(top).chain(ir::descendants(top));
         let staying = ops.filter(|&op| !leaving.contains(&ir::id(op)));

@@ -61,6 +61,10 @@ pub fn is_call(op: Node) -> bool {
     name(op) == "func.call"
 }
 
+pub fn is_control_flow(op: Node) -> bool {
+    matches!(hlo_name(op), Some("while" | "if" | "case"))
+}
+
 /// The name of an op of StableHLO or of its twin MHLO, without the dialect.
 pub fn hlo_name<'c>(op: Node<'c>) -> Option<&'c str> {
     let name = name(op);

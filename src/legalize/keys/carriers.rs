@@ -12,7 +12,10 @@ use crate::{
 use melior::ir::{Type, operation::OperationLike};
 use std::collections::{HashSet, VecDeque};
 
-const ADVICE: &str = "give the draw a key as its last operand and result";
+const OWN_KEY: &str = "give the draw a key as its last operand and result";
+const SHARD_KEY: &str = "give each shard a key of its own, from FoldIn";
+/// A key of its own would not help there: XLA crashes on a draw in a region that works on scalars.
+const DRAW_BEFORE: &str = "draw before that op, and pass the values in";
 
 /// The `keyless` calls, the ops around them, the calls of the functions among those, and so on.
 pub fn find<'c>(module: Node<'c>, keyless: Vec<Node<'c>>) -> Result<HashSet<Id>, Fault> {
@@ -21,30 +24,35 @@ pub fn find<'c>(module: Node<'c>, keyless: Vec<Node<'c>>) -> Result<HashSet<Id>,
     // Each call, with the draw that it leads to.
     let mut waiting: VecDeque<_> = keyless.into_iter().map(|draw| (draw, draw)).collect();
     while let Some((call, draw)) = waiting.pop_front() {
-        let refuse = |obstacle: String| {
-            Fault::unsupported(draw, format!("no key can reach this draw {obstacle}; {ADVICE}"))
+        let refuse = |obstacle: String, advice: &str| {
+            Fault::unsupported(draw, format!("no key can reach this draw {obstacle}; {advice}"))
         };
         let Some(function) = ir::ancestors(call).find(|&op| ir::is_function(op)) else {
-            return Err(refuse("outside a function".into()));
+            return Err(refuse("outside a function".into(), OWN_KEY));
         };
         if enters_manual_sharding(call) {
-            return Err(refuse("inside a shard_map, where each shard needs its own".into()));
+            return Err(refuse("inside a shard_map".into(), SHARD_KEY));
         }
         carriers.insert(ir::id(call));
         for around in ir::ancestors(call) {
             if !carriers.insert(ir::id(around)) {
                 break;
             }
-            if around != function && !matches!(ir::hlo_name(around), Some("while" | "if" | "case"))
-            {
-                return Err(refuse(format!("inside {}", quoted(ir::name(around)))));
+            if around != function && !ir::is_control_flow(around) {
+                let advice = match ir::name(around) {
+                    "sdy.manual_computation" => SHARD_KEY,
+                    _ if ir::hlo_name(around).is_some() => DRAW_BEFORE,
+                    _ => OWN_KEY,
+                };
+                return Err(refuse(format!("inside {}", quoted(ir::name(around))), advice));
             }
             check_shape(around)?;
         }
         let name = symbols::name(function).unwrap_or_default();
         for user in users.remove(&name).unwrap_or_default() {
             if !ir::is_call(user) {
-                return Err(refuse(format!("in @{name}, which {} uses", quoted(ir::name(user)))));
+                let obstacle = format!("in @{name}, which {} uses", quoted(ir::name(user)));
+                return Err(refuse(obstacle, OWN_KEY));
             }
             waiting.push_back((user, draw));
         }

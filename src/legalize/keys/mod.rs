@@ -5,11 +5,13 @@
 
 mod carriers;
 mod condition;
+mod interface;
 mod widen;
 
 use super::{
     fault::Fault,
     ir::{self, Body, Heads, Id, Node, Val},
+    symbols,
 };
 use crate::rules::Key;
 use melior::ir::{BlockLike, Type, operation::OperationLike};
@@ -29,7 +31,10 @@ pub fn thread<'c>(module: Node<'c>, keyless: Vec<Node<'c>>) -> Result<(), Fault>
         if threader.carriers.remove(&ir::id(function)) {
             let body = bodies(function)[0];
             threader.block(body, body.add_argument(threader.key_type, function.location()));
-            widen::function(function, threader.key_type);
+            let results = widen::function(function, threader.key_type);
+            if symbols::name(function).as_deref() == Some("main") {
+                interface::describe_key(module, results);
+            }
         }
     }
     Ok(())

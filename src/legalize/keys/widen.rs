@@ -22,8 +22,8 @@ pub fn op<'c>(
     let mut attributes = attributes::with_properties(old, heads);
     for (name, value) in &mut attributes {
         let widened = match name.as_str() {
-            "arg_attrs" | "res_attrs" => with_empty_dictionary(old, *value),
-            "mhlo.sharding" => with_replicated_hlo(old, *value),
+            "arg_attrs" | "res_attrs" => with_item(old, *value, "{}"),
+            "mhlo.sharding" => with_replicated_hlo(old, *value, old.result_count()),
             "sdy.sharding" => with_replicated_sdy(old, *value, rank),
             _ => None,
         };
@@ -38,32 +38,39 @@ pub fn op<'c>(
     (new, values[values.len() - 1])
 }
 
-/// Declares the last argument and result that the body of `function` already has.
-pub fn function<'c>(function: Node<'c>, ty: Type<'c>) {
+/// Declares the last argument and result that the body of `function` already has. Returns how many
+/// results it had before.
+pub fn function<'c>(function: Node<'c>, ty: Type<'c>) -> usize {
     let (inputs, outputs) = ir::signature(function).expect("a carrier has a signature");
+    let results = outputs.len();
     ir::set_signature(function, &[inputs, vec![ty]].concat(), &[outputs, vec![ty]].concat());
     for name in ["arg_attrs", "res_attrs"] {
         let list = function.attribute(name).ok();
-        if let Some(widened) = list.and_then(|list| with_empty_dictionary(function, list)) {
+        if let Some(widened) = list.and_then(|list| with_item(function, list, "{}")) {
             ir::set_attribute(function, name, widened);
         }
     }
+    results
 }
 
-fn with_empty_dictionary<'c>(op: Node<'c>, list: Attribute<'c>) -> Option<Attribute<'c>> {
+pub fn with_item<'c>(op: Node<'c>, list: Attribute<'c>, item: &str) -> Option<Attribute<'c>> {
     let mut items = attributes::items(list)?;
-    items.push(ir::parse_attribute(op, "{}")?);
+    items.push(ir::parse_attribute(op, item)?);
     Some(ir::array(op, &items))
 }
 
 /// `"{devices=[2]0,1}"` for one result, `"{{...}, {...}}"` for several, or one for them all.
-fn with_replicated_hlo<'c>(op: Node<'c>, sharding: Attribute<'c>) -> Option<Attribute<'c>> {
+pub fn with_replicated_hlo<'c>(
+    op: Node<'c>,
+    sharding: Attribute<'c>,
+    results: usize,
+) -> Option<Attribute<'c>> {
     let printed = sharding.to_string();
     let text = printed.strip_prefix('"')?.strip_suffix('"')?.trim();
     let inner = text.strip_prefix('{')?.strip_suffix('}')?;
     let each = match inner.trim_start().starts_with('{') {
         true => inner,
-        false if op.result_count() == 1 => text,
+        false if results == 1 => text,
         false => return None,
     };
     ir::parse_attribute(op, &format!("\"{{{each}, {{replicated}}}}\""))

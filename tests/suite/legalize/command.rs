@@ -1,6 +1,6 @@
 //! `randhlo legalize`, `randhlo run FILE` and `--pretty`.
 
-use super::{legalize, run, sample, sample_path};
+use super::{legalize, mlir, run, sample, sample_path};
 use crate::support::array;
 use randhlo::Array;
 use std::{
@@ -180,4 +180,43 @@ fn run_checks_the_inputs_against_main() {
     }
     fails(&mut randhlo("run jax-shard-map.mlir 4x8xf32=1"), "`run` uses one device");
     fails(&mut randhlo("run missing.mlir"), "cannot read missing.mlir");
+}
+
+#[test]
+fn run_refuses_what_would_crash_xla() {
+    let function = |name: &str, body: &str| {
+        format!("func.func {name}(%x: $x) -> $x {{\n{body}\nreturn %r : $x\n}}\n")
+    };
+    let call = |name: &str| format!("%r = func.call {name}(%x) : ($x) -> $x");
+    let negate = r#"%r = "stablehlo.negate"(%x) : ($x) -> $x"#;
+    let chain = |depth: usize| {
+        let link = |at| function(&format!("private @f{at}"), &call(&format!("@f{}", at + 1)));
+        function("@main", &call("@f1"))
+            + &(1..depth).map(link).collect::<String>()
+            + &function(&format!("private @f{depth}"), negate)
+    };
+    let draw_in_a_map = r#"
+        %r = "stablehlo.map"(%x) ({ ^bb0(%a: tensor<f32>):
+          %key = "stablehlo.constant"() {value = dense<0> : $key} : () -> $key
+          %u:2 = "randhlo.Uniform"(%key) {shape = []} : ($key) -> (tensor<f32>, $key)
+          "stablehlo.return"(%u#0) : (tensor<f32>) -> ()
+        }) {dimensions = array<i64: 0>} : ($x) -> $x"#;
+    let cases = [
+        (function("@main", &call("@main")), "m.mlir:2:6: `@main` is recursive"),
+        (function("@main", &call("@f")) + "func.func private @f($x) -> $x", "`@f` has no body"),
+        (function("private @main", negate), "@main must be public"),
+        (function("@main", draw_in_a_map), "m.mlir:5:18: XLA cannot draw inside `stablehlo.map`"),
+        (chain(1001), "calls nest deeper than the limit of 1000"),
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    let run_text = |text: &str| {
+        fs::write(folder.path().join("m.mlir"), mlir(text)).unwrap();
+        let mut command = randhlo("run m.mlir 8xf32=1");
+        command.current_dir(folder.path());
+        command
+    };
+    for (text, part) in cases {
+        fails(&mut run_text(&text), part);
+    }
+    assert!(succeeds(&mut run_text(&chain(1000))).contains("[-1, -1,"));
 }

@@ -33,6 +33,10 @@ fn placeholders() {
         "stablehlo.custom_call"(%x) {call_target_name = "randhlo.Dropout", backend_config = "{\22drop_prob\22: 0.5}"} : ($x) -> $x
         "stablehlo.custom_call"(%x) {call_target_name = "randhlo.Dropout", drop_prob = 0.5} : ($x) -> $x
         "stablehlo.custom_call"(%x) {call_target_name = "randhlo.Dropout", backend_config = {drop_prob = 0.5}, mhlo.backend_config = {drop_prob = 1}} : ($x) -> $x
+        "randhlo.Dropout"(%x) {drop_prob = 0.5, mhlo.backend_config = {training = false}} : ($x) -> ($x, $mask)
+        "stablehlo.composite"(%x) {name = "randhlo.Dropout", composite_attributes = {drop_prob = 0.5}, backend_config = "{training = false}"} : ($x) -> ($x, $mask)
+        stablehlo.custom_call @randhlo.Dropout(%x) {backend_config = {drop_prob = 0.5}} : ($x) -> ($x, $mask)
+        randhlo.Dropout %x {drop_prob = 0.5} : ($x) -> ($x, $mask)
         "stablehlo.rng"(%x, %x) : ($x, $x) -> $x
         "stablehlo.rng"(%x, %x, %x) {rng_distribution = #stablehlo<rng_distribution CAUCHY>} : ($x, $x, $x) -> $x
         "stablehlo.rng"(%x, %x, %x) {rng_distribution = #stablehlo<rng_distribution NORMAL>} : ($x, $x, $x) -> tensor<?xf32>"#;

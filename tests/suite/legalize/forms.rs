@@ -34,6 +34,10 @@ fn every_form_gives_the_same_module() {
     let composite = r#"<{name = "randhlo.Dropout", composite_attributes = {drop_prob = 0.5}}>"#;
     let others = [
         ("mhlo.custom_call", &*target(custom_calls[0])),
+        (
+            "mhlo.custom_call",
+            &target(custom_calls[0]).replace("\"randhlo.Dropout\"", "@randhlo.Dropout"),
+        ),
         ("stablehlo.composite", composite),
         ("randhlo.Dropout", "<{drop_prob = 0.5}>"),
         ("randhlo.Dropout", "{drop_prob = 0.5 : bf16}"),

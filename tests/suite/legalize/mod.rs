@@ -4,6 +4,7 @@ mod command;
 mod errors;
 mod files;
 mod forms;
+mod interface;
 mod keys;
 mod limits;
 mod mutations;

@@ -77,3 +77,33 @@ fn a_draw_in_a_one_branch_case_passes_the_hosts_verifier() {
     let run = |text: &str| client.compile(text).unwrap().run(&inputs).unwrap();
     assert_eq!(run(&printed), run(&legalize(&file)));
 }
+
+#[test]
+fn weights_keep_their_names_and_their_data() {
+    let file = scratch_file(
+        "weights.mlir",
+        r#"module {
+             module attributes {mhlo.spmd_parameters_shardings = []} {
+               func.func @main() {
+                 %0 = "stablehlo.constant"() <{value = dense_resource<w> : tensor<i32>}> : () -> tensor<i32>
+                 %1 = arith.constant dense_resource<w_1> : tensor<i32>
+                 %2 = "randhlo.RngBitGenerator"() {shape = []} : () -> tensor<ui32>
+                 return
+               }
+             }
+           }
+           {-# dialect_resources: { builtin: { w: "0x0400000007000000", w_1: "0x0400000009000000" } } #-}"#,
+    );
+    for pass in ["randhlo-legalize", "builtin.module(randhlo-legalize,randhlo-legalize)"] {
+        let printed = stdout(&mut mlir_opt(pass, &file));
+        for part in [
+            "<{value = dense_resource<w> :",
+            "arith.constant dense_resource<w_1> :",
+            r#"w: "0x0400000007000000""#,
+            r#"w_1: "0x0400000009000000""#,
+            r#"mhlo.spmd_parameters_shardings = ["{replicated}"]"#,
+        ] {
+            assert!(printed.contains(part), "{pass}: no {part} in\n{printed}");
+        }
+    }
+}

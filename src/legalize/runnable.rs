@@ -1,0 +1,103 @@
+//! Finds valid MLIR on which XLA crashes instead of reporting an error.
+
+use super::{
+    LegalizeOptions,
+    fault::Fault,
+    ir::{self, Node},
+    replace::FUNCTION_PREFIX,
+    symbols,
+};
+use crate::{Error, ErrorKind, Registry, hlo::quoted};
+use std::collections::HashMap;
+
+/// What running a function leads to.
+#[derive(Clone, Copy, Default)]
+struct Reach {
+    /// The longest chain of calls.
+    depth: usize,
+    draws: bool,
+}
+
+struct Walk<'c> {
+    registry: &'c Registry,
+    functions: HashMap<String, Node<'c>>,
+    /// `None` for the functions that the walk is still in.
+    seen: HashMap<String, Option<Reach>>,
+}
+
+/// Checks `@main`, and the functions that it leads to.
+pub fn check<'c>(module: Node<'c>, registry: &'c Registry) -> Result<(), Fault> {
+    let functions = symbols::functions(module);
+    let Some(&main) = functions.get("main") else { return Ok(()) };
+    if symbols::is_private(main) {
+        return Err(Fault::at(main, Error::input("@main must be public")));
+    }
+    Walk { registry, functions, seen: HashMap::new() }.enter(main, "main", 0).map(drop)
+}
+
+impl<'c> Walk<'c> {
+    /// Follows `call` to the function `name`, below `depth` other calls.
+    fn enter(&mut self, call: Node<'c>, name: &str, depth: usize) -> Result<Reach, Fault> {
+        let refuse =
+            |why| Fault::unsupported(call, format!("{} {why}", quoted(format!("@{name}"))));
+        let reach = match self.seen.get(name) {
+            Some(&Some(reach)) => reach,
+            Some(None) => return Err(refuse("is recursive, and XLA has no recursion")),
+            None if depth > LegalizeOptions::MAX_DEPTH => return Err(too_deep(call)),
+            None => {
+                let Some(&function) = self.functions.get(name) else { return Ok(Reach::default()) };
+                if ir::children(function).is_empty() {
+                    return Err(refuse("has no body"));
+                }
+                self.seen.insert(name.to_owned(), None);
+                let mut reach = self.body(function, depth)?;
+                reach.draws |= is_draw(name, self.registry);
+                self.seen.insert(name.to_owned(), Some(reach));
+                reach
+            }
+        };
+        if depth + reach.depth > LegalizeOptions::MAX_DEPTH {
+            Err(too_deep(call))
+        } else {
+            Ok(reach)
+        }
+    }
+
+    fn body(&mut self, function: Node<'c>, depth: usize) -> Result<Reach, Fault> {
+        let mut reach = Reach::default();
+        for op in ir::descendants(function) {
+            let Some(name) = symbols::callee(op).or_else(|| symbols::decomposition(op)) else {
+                continue;
+            };
+            let below = self.enter(op, &name, depth + 1)?;
+            if below.draws
+                && let Some(around) = ir::ancestors(op).find(|&op| works_on_scalars(op))
+            {
+                let around = quoted(ir::name(around));
+                let message = format!("XLA cannot draw inside {around}; draw before it");
+                return Err(Fault::unsupported(op, message));
+            }
+            reach.depth = reach.depth.max(below.depth + 1);
+            reach.draws |= below.draws;
+        }
+        Ok(reach)
+    }
+}
+
+fn too_deep(call: Node) -> Fault {
+    let message = format!("calls nest deeper than the limit of {}", LegalizeOptions::MAX_DEPTH);
+    Fault::at(call, Error::new(ErrorKind::Limit, message))
+}
+
+/// Whether `function` is ours, and from a rule that takes a key.
+fn is_draw(function: &str, registry: &Registry) -> bool {
+    let op = function.strip_prefix(FUNCTION_PREFIX).and_then(|rest| rest.split('_').next());
+    op.is_some_and(|op| {
+        registry.contains(op) && registry.signature(op).is_ok_and(|it| it.has_key())
+    })
+}
+
+/// Of the ops with a region: a `reduce`, a `sort`, a `scatter` and their like.
+fn works_on_scalars(op: Node) -> bool {
+    ir::hlo_name(op).is_some() && !ir::is_control_flow(op)
+}
