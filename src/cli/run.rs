@@ -23,7 +23,9 @@ pub fn run(registry: &Registry, arguments: &Run) -> Result<()> {
     let extension = arguments.output.as_ref().and_then(|path| path.extension());
     ensure!(extension.is_none_or(|it| it != "npy"), "results are saved as an .npz, not as a .npy");
     if arguments.steps > 1 && program.file.is_some() && !program.returns_key {
-        eprintln!("warning: --steps has no effect, because @main returns no key to feed back");
+        eprintln!(
+            "warning: --steps has no effect unless @main's last argument and result are a key"
+        );
     }
 
     let results = execute(&program, inputs, arguments)?;
