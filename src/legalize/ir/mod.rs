@@ -126,9 +126,20 @@ pub fn definer<'c>(value: Val<'c>) -> Option<Node<'c>> {
     value.is_operation_result().then(owner)
 }
 
+/// The ops that take `value`. The IR must not change while the iterator is in use.
+pub fn users<'c>(value: Val<'c>) -> impl Iterator<Item = Node<'c>> {
+    use mlir_sys::{mlirOpOperandGetNextUse, mlirOpOperandGetOwner, mlirOpOperandIsNull};
+    // SAFETY: the value is live, and a use is followed only if it is not null.
+    unsafe {
+        let present = |usage| (!mlirOpOperandIsNull(usage)).then_some(usage);
+        let first = present(mlir_sys::mlirValueGetFirstUse(value.to_raw()));
+        successors(first, move |&usage| present(mlirOpOperandGetNextUse(usage)))
+            .map(|usage| Node::from_raw(mlirOpOperandGetOwner(usage)))
+    }
+}
+
 pub fn is_used(value: Val) -> bool {
-    // SAFETY: the value is live, and the use is only compared with null.
-    unsafe { !mlir_sys::mlirOpOperandIsNull(mlir_sys::mlirValueGetFirstUse(value.to_raw())) }
+    users(value).next().is_some()
 }
 
 /// All that MLIR lists, which leaves out the properties of an unregistered op.

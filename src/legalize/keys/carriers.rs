@@ -60,12 +60,18 @@ pub fn find<'c>(module: Node<'c>, keyless: Vec<Node<'c>>) -> Result<HashSet<Id>,
     Ok(carriers)
 }
 
-/// Where a `shard_map` is no region, it is a call between custom calls.
+/// Where a `shard_map` is no region, it is a call between custom calls. It may have no operands.
 fn enters_manual_sharding(call: Node) -> bool {
-    let definers = ir::operands(call).into_iter().filter_map(ir::definer);
-    definers
-        .filter_map(|op| ir::string_attribute(op, "call_target_name"))
-        .any(|target| matches!(&*target, "SPMDFullToShardShape" | "xla.sdy.GlobalToLocalShape"))
+    let target = |op| ir::string_attribute(op, "call_target_name").unwrap_or_default();
+    let enters = |op| matches!(&*target(op), "SPMDFullToShardShape" | "xla.sdy.GlobalToLocalShape");
+    let leaves = |op| match &*target(op) {
+        "Sharding" => {
+            ir::string_attribute(op, "mhlo.sharding").is_some_and(|it| it.contains("manual"))
+        }
+        other => matches!(other, "SPMDShardToFullShape" | "xla.sdy.LocalToGlobalShape"),
+    };
+    ir::operands(call).into_iter().filter_map(ir::definer).any(enters)
+        || ir::results(call).into_iter().flat_map(ir::users).any(leaves)
 }
 
 /// Nothing has verified an unregistered op, so check all that the rewrite relies on.

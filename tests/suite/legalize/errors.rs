@@ -63,6 +63,8 @@ fn draws_that_no_key_can_reach() {
     };
     let to_shard = r#"%s = "stablehlo.custom_call"(%x) {call_target_name = "SPMDFullToShardShape"} : ($x) -> $x
         %r = call @f(%s) : ($x) -> $x"#;
+    let from_shard = r#"%s = call @f(%x) : ($x) -> $x
+        %r = "stablehlo.custom_call"(%s) {call_target_name = "Sharding", mhlo.sharding = "{manual}"} : ($x) -> $x"#;
     let composite =
         r#"%r = "stablehlo.composite"(%x) <{name = "my.layer", decomposition = @f}> : ($x) -> $x"#;
     let cases = [
@@ -70,6 +72,7 @@ fn draws_that_no_key_can_reach() {
         ("called from a region", main_of(call) + &drawing),
         ("in a shard_map", around("sdy.manual_computation", draw)),
         ("in a shard_map without Shardy", main_of(to_shard) + &drawing),
+        ("in such a shard_map with no sharded operand", main_of(from_shard) + &drawing),
         ("in another composite", main_of(composite) + &drawing),
         ("outside a function", mlir(draw)),
         ("in a loop with one region", around("stablehlo.while", draw)),
