@@ -36,26 +36,6 @@ impl<'b> Builder<'b> {
         array(&self.emit_many(Op::new("while", &initial).regions(2), state))
     }
 
-    /// Runs only `branch(index)`, of `count` branches; an `I32` scalar `index` out of range picks
-    /// the last. A branch may use values from outside.
-    pub fn case<const N: usize>(
-        self,
-        index: Tensor<'b>,
-        count: usize,
-        mut branch: impl FnMut(usize) -> [Tensor<'b>; N],
-    ) -> [Tensor<'b>; N] {
-        let is_valid = count > 0 && *index.ty() == TensorType::new(&[], DType::I32);
-        self.require(is_valid, "case", || {
-            format!("{} cannot pick among {count} branches (I1, C1)", index.ty())
-        });
-        let mut build = |number| self.region(&[], Captures::Allowed, |_| branch(number).into());
-        let results = build(0);
-        for number in 1..count {
-            self.require_results("case", "each branch (C3)", &build(number), &results);
-        }
-        array(&self.emit_many(Op::new("case", &[index]).regions(count.max(1)), results))
-    }
-
     /// Calls `body` as a private function, which equal calls share. It may use only its arguments.
     /// Its symbol starts with `name`, which must be an identifier.
     pub fn call(
@@ -111,16 +91,21 @@ impl<'b> Builder<'b> {
 }
 
 impl<'b> Tensor<'b> {
-    /// Runs only `on_true` or only `on_false`, as the `Bool` scalar `self` says.
+    /// Runs only `on_true` or only `on_false`, as the `Bool` scalar `self` says. Both may use values
+    /// from outside.
     pub fn branch<const N: usize>(
         self,
-        on_true: impl Fn() -> [Self; N],
-        on_false: impl Fn() -> [Self; N],
+        on_true: impl FnOnce() -> [Self; N],
+        on_false: impl FnOnce() -> [Self; N],
     ) -> [Self; N] {
-        let is_flag = self.dtype() == DType::Bool;
-        self.builder().require(is_flag, "case", || format!("cannot branch on {}", self.ty()));
-        let branch = |number| if number == 0 { on_false() } else { on_true() };
-        self.builder().case(self.cast(DType::I32), 2, branch)
+        let builder = self.builder();
+        let is_flag = *self.ty() == TensorType::new(&[], DType::Bool);
+        builder.require(is_flag, "case", || format!("cannot branch on {}", self.ty()));
+        let index = self.cast(DType::I32);
+        let results = builder.region(&[], Captures::Allowed, |_| on_false().into());
+        let others = builder.region(&[], Captures::Allowed, |_| on_true().into());
+        builder.require_results("case", "each branch (C3)", &others, &results);
+        array(&builder.emit_many(Op::new("case", &[index]).regions(2), results))
     }
 }
 

@@ -67,8 +67,6 @@ impl<'b> Tensor<'b> {
         ln_1p => "log_plus_one" for Float,
         /// The square root.
         sqrt => "sqrt" for Float,
-        /// `1 / sqrt(x)`.
-        rsqrt => "rsqrt" for Float,
         /// The sine.
         sin => "sine" for Float,
         /// The cosine.

@@ -68,8 +68,7 @@ fn an_ill_typed_op_is_named() {
         x.dot_general(x, &[], &[(0, 1)]);
         b.while_loop([n], |[n]| n, |[n]| [n])[0];
         b.while_loop([n], |_| flag, |_| [ints])[0];
-        b.case(flag, 2, |_| [n])[0];
-        b.case(n, 0, |_| [n])[0];
+        ints.gt(0).branch(|| [n], || [n])[0];
         flag.branch(|| [n], || [x])[0];
         n.branch(|| [n], || [n])[0];
         b.call("no good", Inlining::Allowed, &[n], |n| n.to_vec())[0];
@@ -91,12 +90,13 @@ fn the_first_error_is_the_one_reported_even_from_a_dead_op() {
 
 #[test]
 fn a_value_cannot_leave_its_region() {
-    let error = build(ARGUMENTS, |b, x| {
+    let error = build(ARGUMENTS, |_, x| {
         let mut inner = x[2];
-        let _ = b.case(x[2], 1, |_| {
+        let leak = || {
             inner = x[2] + 1;
             [inner]
-        });
+        };
+        let _ = x[3].branch(leak, || [x[2]]);
         vec![inner]
     });
     assert!(error.unwrap_err().to_string().ends_with("belongs to another region or function"));

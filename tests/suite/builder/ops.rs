@@ -50,11 +50,11 @@ fn float_functions_agree_with_the_host() {
     let text = build("f64", |_, x| {
         let x = x[0];
         let rounded = [x.floor(), x.ceil(), x.round_ties_even()];
-        let powers = [x.exp(), x.exp_m1(), x.ln(), x.ln_1p(), x.sqrt(), x.rsqrt(), 1.0 / x];
+        let powers = [x.exp(), x.exp_m1(), x.ln(), x.ln_1p(), x.sqrt(), 1.0 / x];
         [&rounded[..], &powers, &[x.sin(), x.cos(), x.tanh()]].concat()
     });
     let x = 2.5f64;
-    let powers = [x.exp(), x.exp_m1(), x.ln(), x.ln_1p(), x.sqrt(), x.sqrt().recip(), 0.4];
+    let powers = [x.exp(), x.exp_m1(), x.ln(), x.ln_1p(), x.sqrt(), 0.4];
     let expected = [&[2.0, 3.0, 2.0][..], &powers, &[x.sin(), x.cos(), x.tanh()]].concat();
     let found = CLIENT.compile(text.unwrap()).unwrap().run(&[array("f64=2.5")]).unwrap();
     assert_eq!(found.len(), expected.len());
@@ -208,12 +208,11 @@ fn branches_and_calls() {
     check(
         "i32=1 i32=-1",
         |b, x| {
-            let case = |index| b.case(index, 3, |number| [x[0] * 10 + number])[0];
             let branch = |at: usize| x[at].gt(0).branch(|| [x[at] * 5], || [x[at] * 7])[0];
             let called = b.call("both", Inlining::Never, x, |x| vec![x[1], x[0] - x[1]]);
-            [vec![case(x[0]), case(x[1]), branch(0), branch(1)], called].concat()
+            [vec![branch(0), branch(1)], called].concat()
         },
-        "i32=11 i32=12 i32=5 i32=-7 i32=-1 i32=2",
+        "i32=5 i32=-7 i32=-1 i32=2",
     );
 }
 

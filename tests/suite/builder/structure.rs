@@ -47,16 +47,16 @@ fn an_op_that_changes_nothing_is_not_emitted() {
 
 #[test]
 fn dead_ops_go_also_from_regions_and_with_their_functions() {
-    let text = build("i32", |b, x| {
+    let text = build("i32 i1", |_, x| {
         let (_, only_for_a_dead_op) = (doubled(x[0]).abs(), -x[0]);
-        let branch = |_| {
+        let branch = || {
             let _ = only_for_a_dead_op * doubled(x[0]);
             [x[0].sign()]
         };
-        b.case(x[0], 1, branch).into()
+        x[1].branch(branch, || [x[0]]).into()
     });
     let text = text.unwrap();
-    assert_eq!(ops(&text), ["case", "sign", "return"]);
+    assert_eq!(ops(&text), ["convert", "case", "return", "sign", "return"]);
     assert!(!text.contains("double"), "{text}");
 }
 
