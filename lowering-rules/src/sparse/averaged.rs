@@ -33,8 +33,15 @@ fn averaged_update<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (time, []) = op.shaped("time", [])?;
     op.require_dtype_of("deltas", "weights")?;
     op.require_dtype_of("time", "stamps")?;
-    let holds_weights = totals.dtype().is_float() || !weights.dtype().is_float();
-    op.require(holds_weights, "totals", "hold floats as `weights` does")?;
+    if totals.dtype().is_integer() {
+        for (name, factor) in [("weights", weights), ("stamps", stamps)] {
+            let expectation = format_args!("hold floats as `{name}` does");
+            op.require(factor.dtype().is_integer(), "totals", expectation)?;
+        }
+        let (total, weight) = (totals.dtype(), weights.dtype());
+        let has_room = total.bits() >= weight.bits() && (total.is_signed() || !weight.is_signed());
+        op.require(has_room, "totals", format_args!("be able to hold a weight of {weight}"))?;
+    }
     op.limit("rows", updates, "updates", MAX_COUNT)?;
 
     let (rows, classes) = (rows.cast(I64), classes.cast(I64));

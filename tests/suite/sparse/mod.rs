@@ -67,6 +67,9 @@ fn bad_input_is_named() {
              FeatureHash 2x3xui64 templates=[[{long}]]
              AveragedUpdate 5x3xf32 5x2xf32 5x3xi32 4xi32 4xi32 4xf32 i32
              AveragedUpdate 5x3xf32 5x3xi64 5x3xi32 4xi32 4xi32 4xf32 i32
+             AveragedUpdate 5x3xi32 5x3xi64 5x3xf32 4xi32 4xi32 4xi32 f32
+             AveragedUpdate 5x3xi32 5x3xi8 5x3xi32 4xi32 4xi32 4xi32 i32
+             AveragedUpdate 5x3xi32 5x3xui64 5x3xi32 4xi32 4xi32 4xi32 i32
              AveragedUpdate 5x3xf32 5x3xf32 5x3xi32 4xi32 3xi32 4xf32 i32
              AveragedUpdate 5x3xf32 5x3xf32 5x3xi32 4xi32 4xi32 4xf64 i32
              AveragedUpdate 5x3xf32 5x3xf32 5x3xi32 4xi32 4xi32 4xf32 i64"

@@ -100,6 +100,7 @@ proptest! {
         index in select(&[I8, I32, I64][..]), seed: u64,
     ) {
         let shape = [height, width];
+        let wide_totals = wide_totals || (clock.is_float() && dtype.is_integer());
         agree(&Op::new("AveragedUpdate"), reference::run, seed, |dice| vec![
             dice.whole(-200..=200, &shape, dtype),
             dice.whole(-200..=200, &shape, if wide_totals { F64 } else { dtype }),
