@@ -21,7 +21,7 @@ pub struct Layout {
     pub key_size: usize,
     /// The size of one head of V.
     pub value_size: usize,
-    /// The element type of K and V.
+    /// The element type of K and V. On the devices, bf16 is kept as its bits, in `U16`.
     pub dtype: DType,
 }
 
@@ -60,6 +60,11 @@ impl Layout {
         }
         // The one more is the zeros that `new` uploads.
         check_memory("this KV cache", (part as u64).saturating_mul((layers * count + 1) as u64))
+    }
+
+    /// As the devices hold it. XLA's CPU backend writes in place in every type but bf16.
+    pub(super) fn stored(self) -> Self {
+        Self { dtype: if self.dtype == DType::BF16 { DType::U16 } else { self.dtype }, ..self }
     }
 
     /// The types of K and V for `tokens`, on one of `devices`.
@@ -115,19 +120,17 @@ impl Layout {
     }
 }
 
-/// Part `part` of `count` of the heads of `x`, which is `[batch, tokens, heads, size]`.
-pub(super) fn heads_of(x: &Array, part: usize, count: usize) -> Result<Array> {
+/// Part `part` of `count` of the heads of `x`, which is `[batch, tokens, heads, size]`, with its bits
+/// read as `dtype`.
+pub(super) fn heads_of(x: &Array, part: usize, count: usize, dtype: DType) -> Result<Array> {
     let mut shape = x.ty().shape().to_vec();
     shape[2] /= count;
     let runs = x.bytes().chunks(bytes_per_token(x) / count).skip(part).step_by(count);
-    Ok(Array::from_bytes(
-        TensorType::new(&shape, x.ty().dtype()),
-        runs.collect::<Vec<_>>().concat(),
-    )?)
+    Ok(Array::from_bytes(TensorType::new(&shape, dtype), runs.collect::<Vec<_>>().concat())?)
 }
 
-/// The first `tokens` of each of `parts`, with their heads side by side.
-pub(super) fn join_heads(parts: &[Array], tokens: usize) -> Result<Array> {
+/// The first `tokens` of each of `parts`, with their heads side by side, read as `dtype`.
+pub(super) fn join_heads(parts: &[Array], tokens: usize, dtype: DType) -> Result<Array> {
     let (mut shape, run) = (parts[0].ty().shape().to_vec(), bytes_per_token(&parts[0]));
     let mut bytes = vec![];
     for row in 0..shape[0] {
@@ -136,7 +139,7 @@ pub(super) fn join_heads(parts: &[Array], tokens: usize) -> Result<Array> {
         }
     }
     (shape[1], shape[2]) = (tokens, shape[2] * parts.len());
-    Ok(Array::from_bytes(TensorType::new(&shape, parts[0].ty().dtype()), bytes)?)
+    Ok(Array::from_bytes(TensorType::new(&shape, dtype), bytes)?)
 }
 
 fn bytes_per_token(x: &Array) -> usize {

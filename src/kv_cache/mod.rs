@@ -50,7 +50,7 @@ impl KvCache {
     /// An empty cache. Device `i` of `n` holds the `i`-th `n`-th of the heads.
     pub fn new(layout: Layout, devices: &[Device]) -> Result<Self> {
         layout.check(devices)?;
-        let zeros = layout.zeros(devices.len())?;
+        let zeros = layout.stored().zeros(devices.len())?;
         let layer = |_| {
             let both = devices.iter().flat_map(|device| zeros.iter().map(|it| device.upload(it)));
             Ok(Layer { size: 0, buffers: both.collect::<Result<_>>()? })
@@ -72,9 +72,9 @@ impl KvCache {
     /// Adds tokens to `layer`, in place. `k` and `v` are `[batch, tokens, heads, size]`.
     pub fn append(&mut self, layer: usize, k: &Array, v: &Array) -> Result<()> {
         self.layout.tokens_in(k.ty(), v.ty(), 1)?;
-        let count = self.devices.len();
+        let (count, stored) = (self.devices.len(), self.layout.stored().dtype);
         let upload = |(part, device): (usize, &Device)| {
-            let upload = |x| device.upload(&layout::heads_of(x, part, count)?);
+            let upload = |x| device.upload(&layout::heads_of(x, part, count, stored)?);
             Ok((upload(k)?, upload(v)?))
         };
         let parts: Vec<_> = self.devices.iter().enumerate().map(upload).collect::<Result<_>>()?;
@@ -82,8 +82,10 @@ impl KvCache {
     }
 
     /// [`Self::append`] for tokens that are on the devices already: K and V for each device's heads.
+    /// For bf16, they must be bitcast to `U16`.
     pub fn append_parts(&mut self, layer: usize, parts: &[(&Buffer, &Buffer)]) -> Result<()> {
-        let (size, tokens) = (self.size(layer)?, self.layout.tokens_on(&self.devices, parts)?);
+        let size = self.size(layer)?;
+        let tokens = self.layout.stored().tokens_on(&self.devices, parts)?;
         let capacity = self.layout.capacity;
         if tokens > capacity - size {
             return Err(refusal(format!(
@@ -106,13 +108,14 @@ impl KvCache {
         let Layer { size, buffers } = self.layer(layer)?;
         let joined = |first| {
             let parts = buffers.iter().skip(first).step_by(2).map(Buffer::download);
-            layout::join_heads(&parts.collect::<Result<Vec<_>>>()?, *size)
+            layout::join_heads(&parts.collect::<Result<Vec<_>>>()?, *size, self.layout.dtype)
         };
         Ok((joined(0)?, joined(1)?))
     }
 
     /// K and V of `layer` on each device, as `[batch, capacity, heads / devices, size]`, for an
     /// attention that runs there. It must mask the tokens from [`Self::size`] on, as CacheRead does.
+    /// For bf16, they hold its bits as `U16`.
     pub fn parts(&self, layer: usize) -> Result<Vec<(&Buffer, &Buffer)>> {
         Ok(self.layer(layer)?.buffers.chunks(2).map(|both| (&both[0], &both[1])).collect())
     }

@@ -72,12 +72,11 @@ def test_each_op_runs_inside_and_outside_jit(op, operands, attrs, expected):
                 assert_array_equal(result, wanted)
 
 
-ON_IREE = [case for case in CASES if case[0] != "PagedCacheWrite"]
-
-
-@pytest.mark.parametrize("case", ON_IREE, ids=lambda case: case[0])
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
 def test_each_op_runs_on_iree(case):
     op, operands, attrs, expected = case
+    if op == "PagedCacheWrite":
+        operands = [x.astype(jnp.bfloat16) for x in operands[:4]] + operands[4:]
     module = iree.compiler.compile_str(
         randhlo.lower(op, *operands, **attrs).replace("tf.aliasing_output", "unused.alias"),
         input_type="stablehlo",
@@ -89,7 +88,8 @@ def test_each_op_runs_on_iree(case):
         assert_array_equal(result, wanted)
 
 
-def test_a_decoding_loop_updates_its_donated_caches_in_place():
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
+def test_a_decoding_loop_updates_its_donated_caches_in_place(dtype):
     def decode(dense, k_cache, v_cache, tokens):
         def step(state, x):
             dense, size, k_cache, v_cache = state
@@ -101,8 +101,8 @@ def test_a_decoding_loop_updates_its_donated_caches_in_place():
 
         return jax.lax.scan(step, (dense, jnp.int32(0), k_cache, v_cache), tokens)
 
-    caches = [jnp.zeros((1, 4096, 2, 8)), jnp.zeros((1024, 2, 4, 8)), jnp.zeros((1024, 2, 4, 8))]
-    tokens = jnp.ones((6, 1, 2, 8))
+    shapes = (1, 4096, 2, 8), (1024, 2, 4, 8), (1024, 2, 4, 8)
+    caches, tokens = [jnp.zeros(shape, dtype) for shape in shapes], jnp.ones((6, 1, 2, 8), dtype)
     compiled = jax.jit(decode, donate_argnums=(0, 1, 2)).lower(*caches, tokens).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < caches[0].nbytes / 10
     (dense, size, k_cache, _), seen = compiled(*caches, tokens)

@@ -1,6 +1,6 @@
 //! A cache that holds its tokens side by side along one axis, the first `size` of them in use.
 
-use super::MAX_COUNT;
+use super::{MAX_COUNT, overwrite};
 use crate::{Attribute, AttributeKind, Call, Result, Results, Rule, Signature, results};
 use randhlo_hlo::{
     DType::{self, Bool, I32},
@@ -56,7 +56,7 @@ fn cache_append<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         return Ok(results![cache, size, op.builder().scalar(0, Bool)]);
     };
     // A branch, because a select between two caches would pass over the whole of one.
-    let [cache] = fits.branch(|| [cache.dynamic_update_slice(x, &starts)], || [cache]);
+    let [cache] = fits.branch(|| [overwrite(cache, x, &starts)], || [cache]);
     Ok(results![cache, fits.select(size + length, size), fits])
 }
 
@@ -72,7 +72,7 @@ fn cache_append_backward<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     // Read before the branch and pass the slice through it. XLA copies a cache unless it can see
     // that every read comes before the write.
     let slice = dcache.dynamic_slice(&starts, &shape);
-    let cleared = || dcache.dynamic_update_slice(zeros(), &starts);
+    let cleared = || overwrite(dcache, zeros(), &starts);
     let [dcache, dx] = fits.branch(|| [cleared(), slice], || [dcache, zeros()]);
     Ok(results![dcache, dx])
 }

@@ -1,7 +1,7 @@
 //! A cache of fixed-size blocks, which a table assigns to each sequence (Kwon et al., "Efficient
 //! memory management for large language model serving with PagedAttention", SOSP 2023).
 
-use super::MAX_COUNT;
+use super::{MAX_COUNT, movable, overwrite};
 use crate::{Call, Result, Results, Rule, Signature, results};
 use randhlo_hlo::{
     DType::{self, I32, I64},
@@ -47,12 +47,27 @@ fn paged_cache_write<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let block = tables.flatten().take(entry).cast(I64);
     let written = is_below(position, columns * block_size) & is_below(block, blocks);
 
-    // The block -1 is skipped.
     let starts = [written.select(block, -1), block.full_like(0), position % block_size];
     let starts = builder.stack(&starts, 1);
+    Ok(results![write_rows(k_cache, k, starts), write_rows(v_cache, v, starts), written])
+}
+
+/// Writes each `x[b]` from `starts[b]`, which is its block, head 0 and its offset. Block -1 is skipped.
+fn write_rows<'b>(cache: Tensor<'b>, x: Tensor<'b>, starts: Tensor<'b>) -> Tensor<'b> {
     // Each row is a slice of the cache: one block, every head, one offset.
-    let [k, v] = [k, v].map(|x| x.unsqueeze(1).unsqueeze(3));
-    Ok(results![k_cache.update_slices(starts, k), v_cache.update_slices(starts, v), written])
+    let slices = x.unsqueeze(1).unsqueeze(3);
+    if cache.dtype() != DType::BF16 {
+        return cache.update_slices(starts, slices);
+    }
+    // XLA copies the cache for a scatter between bitcasts, so the rows of bf16 take turns.
+    let (builder, slices) = (cache.builder(), movable(slices));
+    let zero = builder.scalar(0, I64);
+    let write_row = |[row, cache]: [Tensor<'b>; 2]| {
+        let [block, offset] = [0, 2].map(|axis| starts.take(row).at(0, axis));
+        let write = || [overwrite(cache, slices.take(row), &[block, zero, offset, zero])];
+        [row + 1, block.ge(0).branch(write, || [cache])[0]]
+    };
+    builder.while_loop([zero, cache], |[row, _]| row.lt(x.shape()[0]), write_row)[1]
 }
 
 /// Each sequence's blocks, end to end along the token axis.

@@ -53,9 +53,10 @@ fn length_0_is_a_write_of_nothing() {
 
 #[test]
 fn a_paged_write_without_a_slot_is_skipped() {
-    let write = "PagedCacheWrite 1x1x1xf32=8 1x1x1xf32=9 2x1x2x1xf32=1,2,3,4 2x1x2x1xf32=0";
+    // K and V are written in different ways, because one is bf16.
+    let write = "PagedCacheWrite 1x1x1xf32=8 1x1x1xbf16=9 2x1x2x1xf32=1,2,3,4 2x1x2x1xbf16=0";
     expect(&format!(
-        "{write} 1xi32=4 1x2xi32=1,0 -> 2x1x2x1xf32=1,8,3,4 2x1x2x1xf32=0,9,0,0 1xi1=1"
+        "{write} 1xi32=4 1x2xi32=1,0 -> 2x1x2x1xf32=1,8,3,4 2x1x2x1xbf16=0,9,0,0 1xi1=1"
     ));
     for skipped in [
         "1xi32=0 1x2xi32=1,0",
@@ -65,8 +66,16 @@ fn a_paged_write_without_a_slot_is_skipped() {
         "1xi32=1 1x2xi32=2,0",
         "1xi32=1 1x2xi64=4294967296,0",
     ] {
-        expect(&format!("{write} {skipped} -> 2x1x2x1xf32=1,2,3,4 2x1x2x1xf32=0 1xi1=0"));
+        expect(&format!("{write} {skipped} -> 2x1x2x1xf32=1,2,3,4 2x1x2x1xbf16=0 1xi1=0"));
     }
+}
+
+#[test]
+fn the_later_of_two_rows_with_one_slot_wins() {
+    expect(
+        "PagedCacheWrite 3x1x1xf32=7,8,9 3x1x1xbf16=7,8,9 1x1x2x1xf32=0 1x1x2x1xbf16=0 3xi32=2,2,0 \
+         3x1xi32=0 -> 1x1x2x1xf32=0,8 1x1x2x1xbf16=0,8 3xi1=1,1,0",
+    );
 }
 
 #[test]

@@ -1,16 +1,15 @@
 //! A donated cache is updated where it lies, however large it is.
 
-use crate::support::{CLIENT, Case, array};
+use crate::support::{CLIENT, Case, array, run};
 use randhlo::{
-    Emit,
+    Array, Emit, Op,
     runtime::{Argument, Buffer},
 };
 
 /// No copy of the cache fits in the scratch memory, and the result takes the operand's place.
 #[test]
 fn a_write_needs_no_second_cache() {
-    // XLA's CPU backend widens bf16 to move it, so it has no place here.
-    for dtype in ["f16", "f32", "f64", "ui16"] {
+    for dtype in ["f16", "bf16", "f32", "f64", "ui16"] {
         for (caches, line) in [
             (1, "CacheAppend 4x1024x8x16xT 4x1x8x16xT i32"),
             (1, "CacheAppend 4x8x1024x16xT 4x8x3x16xT i32 axis=2"),
@@ -27,6 +26,27 @@ fn a_write_needs_no_second_cache() {
             assert_eq!(memory.aliased, caches * cache, "{line}");
             assert!(memory.scratch < cache / 50, "{line}: {memory:?}");
         }
+    }
+}
+
+/// A pass that widens bf16 needs no scratch memory, but it shows: it makes every NaN the same one.
+#[test]
+fn a_write_of_bf16_changes_no_bit_outside_its_slice() {
+    const NAN: u16 = 0x7f81;
+    let bf16 = |bits: &[u16]| {
+        let bytes = bits.iter().flat_map(|bits| bits.to_ne_bytes()).collect();
+        Array::from_bytes(format!("1x1x{}x1xbf16", bits.len()).parse().unwrap(), bytes).unwrap()
+    };
+    let (cache, size, zero) = (bf16(&[NAN; 3]), array("i32=1"), array("1x1x1xbf16=0"));
+    let (lengths, tables) = (array("1xi32=2"), array("1x1xi32=0"));
+    for (op, inputs) in [
+        (Op::new("CacheAppend").attr("axis", 2), vec![cache.clone(), bf16(&[0]), size]),
+        (
+            Op::new("PagedCacheWrite"),
+            vec![zero.clone(), zero, cache.clone(), cache, lengths, tables],
+        ),
+    ] {
+        assert_eq!(run(&op, &inputs)[0].bytes(), bf16(&[NAN, 0, NAN]).bytes(), "{op:?}");
     }
 }
 

@@ -146,6 +146,20 @@ fn each_device_holds_its_heads_and_so_does_a_duplicate() {
 }
 
 #[test]
+fn bf16_is_ui16_on_the_devices() {
+    let (device, dtype) = (CLIENT.default_device(), DType::BF16);
+    let layout =
+        Layout { layers: 1, batch: 1, capacity: 2, heads: 1, key_size: 1, value_size: 1, dtype };
+    let mut cache = KvCache::new(layout, std::slice::from_ref(&device)).unwrap();
+    let (one, two) =
+        (array("1x1x1x1xbf16=1"), device.upload(&array("1x1x1x1xui16=16384")).unwrap());
+    cache.append(0, &one, &one).unwrap();
+    cache.append_parts(0, &[(&two, &two)]).unwrap();
+    assert_eq!(cache.read(0).unwrap().1, array("1x2x1x1xbf16=1,2"));
+    assert_eq!(cache.parts(0).unwrap()[0].0.download().unwrap(), array("1x2x1x1xui16=16256,16384"));
+}
+
+#[test]
 fn changing_a_duplicate_leaves_the_original_alone() {
     let original = filled(&CLIENT);
     let before = contents(&original);
