@@ -52,6 +52,7 @@ fn seed_key(seed: u64, ty: &TensorType) -> Result<Array> {
 
 fn execute(program: &Program, inputs: Vec<Input>, arguments: &Run) -> Result<Vec<Array>> {
     check_memory(program, 0)?;
+    tensor_types(program).try_for_each(check_empty)?;
     let client = Client::with_plugin(&runtime::find_plugin(arguments.plugin.as_deref())?, &[])?;
     let compiled = stacker::grow(COMPILER_STACK_BYTES, || client.compile(&program.text));
     let executable = compiled.with_context(|| match &program.file {
@@ -78,9 +79,22 @@ fn execute(program: &Program, inputs: Vec<Input>, arguments: &Run) -> Result<Vec
 
 /// On the CPU the device's memory is the host's. It holds every tensor, and one more while copying.
 fn check_memory(program: &Program, scratch: u64) -> Result<()> {
-    let types = program.operands.iter().chain(program.results.iter().map(|(_, ty)| ty));
+    let types = tensor_types(program);
     let Some(largest) = types.clone().max_by_key(|ty| ty.bytes()) else { return Ok(()) };
     let tensors = types.fold(0u64, |total, ty| total.saturating_add(ty.bytes() as u64));
     let needed = tensors.saturating_add(scratch.max(largest.bytes() as u64));
     Ok(runtime::check_memory(&format!("this run, with a tensor of `{largest}`,"), needed)?)
+}
+
+/// XLA prints an empty tensor while it compiles, with a pair of braces for each of its rows.
+fn check_empty(ty: &TensorType) -> Result<()> {
+    const MAX_ROWS: usize = 1 << 24;
+    let sizes = ty.shape().iter().take_while(|&&size| size > 0);
+    let rows = sizes.fold(1, |rows: usize, &size| rows.saturating_mul(size));
+    ensure!(ty.size() > 0 || rows <= MAX_ROWS, "`{ty}` has {rows} empty rows; the limit is 2^24");
+    Ok(())
+}
+
+fn tensor_types(program: &Program) -> impl Iterator<Item = &TensorType> + Clone {
+    program.operands.iter().chain(program.results.iter().map(|(_, ty)| ty))
 }

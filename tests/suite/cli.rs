@@ -62,6 +62,7 @@ fn bad_input_exits_1_with_its_cause() {
         run Dropout 4xf32=1,2 --attr drop_prob=0.5
         run Dropout 4xf32=one --attr drop_prob=0.5
         run Dropout 4xf32=1 --attr drop_prob=0.5 -o y.npy
+        run Dropout 536870913x2x0xf32= --attr drop_prob=0.5
         run Dropout missing.npy --attr drop_prob=0.5
         run Dropout 4xf32=1 2xui64=-1 --attr drop_prob=0.5
         run Dropout 4xf32=1 2xui64=1 --attr drop_prob=0.5 --seed 1";
