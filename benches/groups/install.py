@@ -30,11 +30,11 @@ def before_and_after(function: Callable[..., Any], *arguments: Any) -> dict[str,
         randhlo.jax.uninstall()
 
 
-def row(name: str, function: Callable[..., Any], *arguments: Any) -> list[str]:
+def row(name: str, function: Callable[..., Any], *arguments: Any, rounds: int = 41) -> list[str]:
     tries = [before_and_after(function, *arguments) for _ in range(2)]
     programs = tries[0]
     build = {side: min(both[side].compile_seconds for both in tries) for side in programs}
-    run = race(programs, rounds=7)
+    run = race(programs, rounds)
     stock, installed = (jax.tree.leaves(program()) for program in programs.values())
     return [
         name,
@@ -57,6 +57,6 @@ def tables() -> Iterator[Table]:
         [
             row("dropout, f32[4096,1024]", functools.partial(jax_dropout, rate=0.1), key, x),
             row("48 chained splits and draws, f32[64,256]", chain, key, x[:64, :256]),
-            row("small transformer's step", model.step(jax_dropout), *model.arguments()),
+            row("small transformer's step", model.step(jax_dropout), *model.arguments(), rounds=7),
         ],
     )
