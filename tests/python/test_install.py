@@ -63,6 +63,15 @@ def test_eagerly_with_raw_keys_and_with_loops():
     )
 
 
+def test_a_namesake_of_jaxs_bernoulli_is_left_alone():
+    @jax.jit
+    def _bernoulli(x):
+        return x * 3.3
+
+    # XLA rounds this once, unless the product is in a function of its own.
+    unchanged(lambda: jax.jit(lambda x: _bernoulli(x) + x)(np.linspace(0, 1, 99, dtype=np.float32)))
+
+
 def test_flax():
     model = nn.Sequential([nn.Dense(16), nn.Dropout(0.2, deterministic=False), nn.Dense(1)])
 

@@ -73,13 +73,19 @@ def _draw(stock: Any, context: Context, keys: Value, **params: Any) -> Any:
 def _jit(stock: Any, context: Context, *operands: Value, **params: Any) -> Any:
     """Keeps `bernoulli`, which is all that dropout draws, in one piece. Its loop then stores only
     bytes, so LLVM takes 32 elements at a time instead of 8, which hides the cipher's latency."""
-    if params["name"] != "_bernoulli" or not _applies(context):
+    if not _is_bernoulli(**params) or not _applies(context):
         return stock(context, *operands, **params)
     inner = context.replace(module_context=_with_inline_bits(context.module_context))
     results = stock(inner, *operands, **params)
     for result in jax.tree.leaves(results)[:1]:
         forbid_inlining(result.owner)
     return results
+
+
+def _is_bernoulli(name: str, jaxpr: Any, **_: Any) -> bool:
+    """A user's function may have this name too, and its floats would round differently."""
+    source = jax.random.bernoulli.__code__.co_filename
+    return name == "_bernoulli" and bool(jaxpr.jaxpr.debug_info.func_filename == source)
 
 
 def _with_inline_bits(outer: Any) -> Any:
