@@ -81,4 +81,5 @@ if __name__ == "__main__":
     train("stock JAX", Classifier(nn.Dropout))
     randhlo.jax.install()
     train("install()", Classifier(nn.Dropout))
+    randhlo.jax.uninstall()
     train("randhlo.jax.dropout", Classifier(Dropout))

@@ -36,5 +36,5 @@ def tables() -> Iterator[Table]:
         ]
         for name, step in steps.items()
     ]
-    header = ["Dropout", "Step, ms", "Against no dropout", "Memory, MiB", "Against no dropout"]
+    header = ["Dropout", "Step, ms", "Time over no dropout", "Scratch, MiB", "Extra scratch"]
     yield Table("mask-forms", header, rows)
