@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import nnx
 from numpy.testing import assert_array_equal
 
 import randhlo
@@ -121,6 +122,12 @@ def test_checkpoint_draws_the_same_mask_twice(x64, mask):
         np.testing.assert_allclose(gradient(X), expected(KEY, expected(KEY, X)), rtol=1e-6)
 
 
+def test_flax_variables_are_arrays():
+    x, rate = nnx.Param(jnp.asarray(X)), nnx.Variable(jnp.asarray(RATE))
+    for function in dropout, jax.jit(dropout):
+        assert_array_equal(function(KEY, x, rate), expected(KEY, X))
+
+
 def test_without_jit():
     with jax.disable_jit():
         assert_array_equal(dropout(KEY, X, RATE), expected(KEY, X))
@@ -174,6 +181,8 @@ def test_rrelu_draws_a_slope_for_each_negative_element():
         (lambda: dropout(KEY, np.arange(3), 0.1), randhlo.Error, "`x` must hold .*3xi32"),
         (lambda: dropout(KEYS, X, 0.1), randhlo.Error, r"one JAX key.*got key<fry>\[3\]"),
         (lambda: dropout(0, X, 0.1), randhlo.Error, r"one JAX key.*got int32\[\]"),
+        (lambda: dropout(None, X, 0.1), TypeError, "Dropout: .* or a key, got NoneType"),
+        (lambda: dropout(KEY, {"x": X}, 0.1), TypeError, "expected an array.* got dict"),
         (lambda: dropout(X, KEY, 0.1), randhlo.Error, "a key is out of place"),
         (lambda: dropout(np.array([1, 2], np.uint64), X, 0.1), randhlo.Error, "jax_enable_x64"),
         (lambda: call("Dropout", X, drop_prob=0.1), randhlo.Error, "one JAX key.*got float32"),

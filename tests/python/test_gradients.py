@@ -89,7 +89,7 @@ def test_through_call(f64):
 @pytest.mark.parametrize("size", [1, 3], ids=["fits", "full"])
 def test_caches(f64, size):
     def append_and_read(cache, x):
-        cache, used, _ = rj.call("CacheAppend", cache, x, np.int32(size))
+        cache, used, _ = rj.call("CacheAppend", cache, x, size, axis=1.0)
         return rj.call("CacheRead", cache, used)[0]
 
     agrees(append_and_read, X, X[:, :1])

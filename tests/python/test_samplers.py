@@ -67,7 +67,7 @@ def test_law(name):
 def test_default_types_follow_x64(x64):
     for name, (sampler, parameters, _) in LAWS.items():
         dtype = jax.eval_shape(sampler, *parameters).dtype
-        fixed = {"bernoulli": 1, "bits": 1, "categorical": 4}
+        fixed = {"bernoulli": 1, "bits": 1}
         assert dtype.itemsize == fixed.get(name, 8 if x64 else 4), name
     assert rj.binomial(KEY, 0, 0.5).dtype == jax.eval_shape(jax.random.binomial, KEY, 0, 0.5).dtype
     assert rj.bits(KEY).dtype == jax.random.bits(KEY).dtype
@@ -90,6 +90,29 @@ def test_a_bad_number_is_an_error_and_a_bad_array_gives_nan():
     assert np.isnan(rj.normal(KEY, std=jnp.array([1, -1]))).tolist() == [False, True]
 
 
+@pytest.mark.parametrize("dtype", [np.float16, jnp.bfloat16])
+def test_a_narrow_dirichlet_keeps_its_alpha(dtype):
+    alpha = np.array([[1e-9, 1e6], [1.003, 2.007]])
+    wide = rj.dirichlet(KEY, alpha, (50, 2))
+    assert np.isfinite(wide).all()
+    assert_array_equal(rj.dirichlet(KEY, alpha, (50, 2), dtype), wide.astype(dtype), strict=True)
+    with pytest.raises(randhlo.Error, match="`dtype` must be a float type, got `int8`"):
+        rj.dirichlet(KEY, alpha, dtype=np.int8)
+
+
+@pytest.mark.parametrize("kind", [int, np.int64, np.array])
+def test_no_integer_is_cut_to_32_bits(x64, kind):
+    for seed in -1, 2**31 + 5, 2**40 + 1, -(2**40):
+        if x64 or abs(seed) < 2**32:
+            key = np.asarray(rj.call("KeyFromSeed", kind(seed)))
+            assert key.view(np.int64).ravel().tolist() == [seed, 0]
+        else:
+            with pytest.raises(randhlo.Error, match=f"the integer {seed} needs jax_enable_x64"):
+                rj.call("KeyFromSeed", kind(seed))
+    with pytest.raises(randhlo.Error, match=f"the integer {2**70} "):
+        rj.call("KeyFromSeed", 2**70)
+
+
 def test_vmap_equals_a_loop(x64):
     keys, rates = jax.random.split(KEY, 3), jnp.array([1.0, 2.0, 3.0])
 
@@ -104,7 +127,7 @@ def test_categorical_takes_an_axis_and_filters():
     columns = np.stack([LOGITS, LOGITS[::-1]], 1)
     assert rj.categorical(KEY, columns, 0, (3, 2), top_k=1).tolist() == [[2, 1]] * 3
     assert set(rj.categorical(KEY, LOGITS, shape=200, top_p=0.8).tolist()) == {2, 3}
-    assert rj.categorical(KEY, [0, 1000]) == 1
+    assert rj.categorical(KEY, [0, 1000], dtype=int) == 1
 
 
 def test_permutation_and_shuffle():
@@ -120,7 +143,7 @@ def test_permutation_and_shuffle():
 
 def test_choice():
     items = np.array([[1.0, 2.0, 3.0, 4.0]])
-    assert sorted(rj.choice(KEY, 6, (2, 3), replace=False).ravel().tolist()) == list(range(6))
+    assert sorted(rj.choice(KEY, 6, np.array([2, 3]), False).ravel().tolist()) == list(range(6))
     assert set(rj.choice(KEY, items, 100, axis=1).ravel().tolist()) == {1, 2, 3, 4}
     all_four = np.sort(rj.choice(KEY, items[0], 4, False, WEIGHTS))
     assert_array_equal(all_four, [1, 3, 4, np.nan])

@@ -74,6 +74,25 @@ def test_samplers(mesh):
     check(lambda key, x: rj.shuffle(key, x, axis=1), mesh, P("a"))
 
 
+def test_parameters_that_are_sharded_differently(mesh):
+    def total(mean, std):
+        return jnp.sum(rj.normal(KEY, mean=mean, std=std) ** 2)
+
+    gradient, std = jax.jit(jax.grad(total, (0, 1))), np.abs(X[0])
+    whole = gradient(X, std)
+    with jax.set_mesh(mesh):
+        parts = gradient(jax.device_put(X, P("a")), jax.device_put(std, P("b")))
+    for part, reference in zip(parts, whole, strict=True):
+        assert_allclose(part, reference, rtol=1e-4, atol=1e-4)
+
+
+def test_a_reduced_axis_is_refused():
+    with jax.set_mesh(jax.make_mesh((4,), ("a",))):
+        x = jax.device_put(X, P(reduced={"a"}))
+        with pytest.raises(ValueError, match="Dropout: `x` must have no reduced or unreduced"):
+            rj.dropout(KEY, x, 0.25)
+
+
 def test_a_flat_mask(mesh):
     flat = functools.partial(rj.dropout, rate=0.25, mask="bytes")
     assert not COLLECTIVES.search(check(flat, mesh, P(("a", "b"))))

@@ -35,6 +35,10 @@ class Op:
     def get(self, attribute: str) -> str | None:
         return dict(self.attributes).get(attribute)
 
+    def integer(self, attribute: str, default: int) -> int:
+        """An attribute that the rule has accepted, in whichever spelling."""
+        return int(float(self.get(attribute) or default))
+
     def named(self, name: str) -> Self:
         """Another op with the same attributes."""
         return replace(self, name=name)

@@ -46,7 +46,8 @@ def draw(
 
 
 def _is_host_number(value: object) -> bool:
-    return not isinstance(value, Array | list | tuple) and np.ndim(value) == 0  # type: ignore[arg-type]
+    is_array = isinstance(value, Array | list | tuple) or hasattr(value, "__jax_array__")
+    return not is_array and np.ndim(value) == 0  # type: ignore[arg-type]
 
 
 def run(
@@ -98,15 +99,32 @@ def _is_jax_key(operand: Any) -> bool:
 
 
 def _array(name: str, operand: Any) -> Any:
-    if isinstance(operand, list | tuple):
+    if isinstance(operand, list | tuple) or hasattr(operand, "__jax_array__"):
         return jnp.asarray(operand)
-    if isinstance(operand, int) and operand > np.iinfo(jax.dtypes.canonicalize_dtype(int)).max:
-        operand = np.array(operand, np.min_scalar_type(operand))
-    # JAX would silently cut a 64-bit key or hash in half.
-    is_wide = isinstance(operand, np.ndarray | np.generic) and operand.dtype == np.uint64
-    if is_wide and jax.dtypes.canonicalize_dtype(np.uint64) != np.uint64:
-        raise _native.Error(f"{name}: a uint64 operand needs jax_enable_x64")
+    if not isinstance(operand, Array | np.ndarray | np.generic | int | float):
+        kind = type(operand).__name__
+        raise TypeError(f"{name}: expected an array, a number or a key, got {kind}")
+    has_x64 = jax.dtypes.canonicalize_dtype(np.int64) == np.int64
+    if isinstance(operand, int) and not isinstance(operand, bool):
+        return _narrowed(name, operand, has_x64)
+    # JAX would silently cut a 64-bit key, seed or bound in half.
+    if isinstance(operand, np.ndarray | np.generic) and not has_x64:
+        if operand.dtype == np.uint64:
+            raise _native.Error(f"{name}: a uint64 operand needs jax_enable_x64")
+        if operand.dtype == np.int64:
+            return _narrowed(name, operand, has_x64)
     return operand
+
+
+def _narrowed(name: str, integers: Any, has_x64: bool) -> Any:
+    """In the first type that holds them. That is int32 with x64 too, since sizes must be."""
+    values = np.asarray(integers)
+    low, high = int(values.min(initial=0)), int(values.max(initial=0))
+    for dtype in ("int32", "int64", "uint64") if has_x64 else ("int32", "uint32"):
+        if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
+            return values.astype(dtype)
+    problem = "does not fit in 64 bits" if has_x64 else "needs jax_enable_x64"
+    raise _native.Error(f"{name}: the integer {max(low, high, key=abs)} {problem}")
 
 
 def _is_traced(value: object) -> bool:

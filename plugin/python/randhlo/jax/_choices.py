@@ -19,19 +19,29 @@ def dirichlet(
     key: ArrayLike, alpha: ArrayLike, shape: Shape = None, dtype: DType = None, **attrs: Any
 ) -> Array:
     """Dirichlet vectors along the last axis of `alpha`. `shape` is that of the other axes."""
-    alpha = jnp.asarray(alpha, canonical(dtype, float))
-    return draw("Dirichlet", key, (_rows(alpha, shape),), {}, attrs)
+    dtype = canonical(dtype, float)
+    if not jnp.issubdtype(dtype, jnp.floating):
+        raise Error(f"Dirichlet: `dtype` must be a float type, got `{dtype}`")
+    # The op's sample has alpha's type, but 16 bits would change alpha, and so the law.
+    alpha = jnp.asarray(alpha, np.float64 if dtype == np.float64 else np.float32)
+    return draw("Dirichlet", key, (_rows(alpha, shape),), {}, attrs).astype(dtype)
 
 
 def categorical(
-    key: ArrayLike, logits: ArrayLike, axis: int = -1, shape: Shape = None, **attrs: Any
+    key: ArrayLike,
+    logits: ArrayLike,
+    axis: int = -1,
+    shape: Shape = None,
+    *,
+    dtype: DType = None,
+    **attrs: Any,
 ) -> Array:
     """Classes along `axis`, drawn from softmax(logits); -1 where a row has no possible class.
 
     `attrs` may hold `temperature`, `top_k` and `top_p`, which are applied in that order.
     """
     rows = _rows(jnp.moveaxis(_floats(logits), axis, -1), shape)
-    return draw("Categorical", key, (rows,), {}, attrs)
+    return draw("Categorical", key, (rows,), {}, {"dtype": canonical(dtype, int), **attrs})
 
 
 def shuffle(key: ArrayLike, x: ArrayLike, axis: int = 0, **attrs: Any) -> Array:
@@ -96,7 +106,7 @@ def choice(
 
 
 def _sizes(shape: Shape) -> tuple[int, ...]:
-    return (shape,) if isinstance(shape, int | np.integer) else tuple(shape or ())
+    return () if shape is None else tuple(np.atleast_1d(shape).tolist())
 
 
 def _rows(row: Array, shape: Shape) -> Array:

@@ -70,14 +70,14 @@ def _sloped(point: Point, dx: Array) -> Array:
 
 def _permuted(point: Point, x: Array) -> Array:
     indices = (point.operands | point.results)["indices"]
-    before = (slice(None),) * (int(point.op.get("axis") or 0) % x.ndim)
+    before = (slice(None),) * (point.op.integer("axis", 0) % x.ndim)
     return x.at[*before, indices].get(unique_indices=True, out_sharding=_layout(x))
 
 
 def _through_append(result: int) -> Linear:
     def apply(point: Point, dcache: Array) -> Array:
         x = point.operands["x"]
-        length = getattr(x, "aval", x).shape[int(point.op.get("axis") or 1)]
+        length = getattr(x, "aval", x).shape[point.op.integer("axis", 1)]
         backward = point.op.named("CacheAppendBackward").changed(length=length)
         return bind(backward, dcache, point.operands["size"])[result]
 
@@ -98,8 +98,9 @@ def _parameter(name: str, derivative: Callable[[Point, Array, Array], Any]) -> L
 
     def apply(point: Point, tangent: Array) -> Array:
         def spread(array: Array) -> Array:
-            array = jnp.asarray(array, _real(point.value))
-            return jnp.broadcast_to(array, point.value.shape, out_sharding=_layout(point.value))
+            array = jnp.broadcast_to(jnp.asarray(array, _real(point.value)), point.value.shape)
+            layout = _layout(point.value)
+            return array if layout is None else jax.reshard(array, layout)
 
         slope = derivative(point, spread(point.value), spread(point.operands[name]))
         share: Array = (spread(tangent) * slope).astype(point.value.dtype)
@@ -130,7 +131,7 @@ def _rate(derivative: Callable[[Array, Array], Array]) -> Linear:
 
     def where_smooth(point: Point, y: Array, p: Array) -> Array:
         is_training = point.op.get("training") not in ("False", "false", "0")
-        is_smooth = (p != 1) & (is_training and point.op.get("random_bits") in (None, "32"))
+        is_smooth = (p != 1) & (is_training and point.op.integer("random_bits", 32) == 32)
         return jnp.where(is_smooth, derivative(y, jnp.where(is_smooth, p, 0)), 0)
 
     return _parameter("drop_prob", where_smooth)

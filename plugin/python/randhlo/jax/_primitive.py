@@ -42,6 +42,12 @@ def _result_types(*avals: ShapedArray, op: Op) -> list[ShapedArray]:
         if jax.dtypes.canonicalize_dtype(result.dtype) != result.dtype:
             raise Error(f"{op.name}: `{result.name}` is {result.dtype}, which needs jax_enable_x64")
     operands = dict(zip(lowered.operand_names, avals, strict=True))
+    for name, aval in operands.items():
+        if aval.sharding.spec.reduced or aval.sharding.spec.unreduced:
+            raise Error(
+                f"{op.name}: `{name}` must have no reduced or unreduced mesh axis, got {aval}; "
+                "apply jax.reshard to it"
+            )
     mesh = max((aval.sharding.mesh for aval in avals), key=lambda mesh: not mesh.empty)
     return [
         ShapedArray(

@@ -116,7 +116,7 @@ def randint(
     dtype: DType = None,
     **attrs: Any,
 ) -> Array:
-    """Uniform integers in [minval, maxval). A number `maxval` may be one past the type's top."""
+    """Uniform integers in [minval, maxval). `maxval` may be one past the type's top."""
     return _sample("RandInt", key, shape, canonical(dtype, int), attrs, low=minval, high=maxval)
 
 
