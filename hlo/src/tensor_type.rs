@@ -1,4 +1,5 @@
 use crate::{DType, Error, Result, quoted};
+use smallvec::SmallVec;
 use std::{fmt, num::IntErrorKind, str::FromStr};
 
 /// A static shape and an element type.
@@ -7,7 +8,7 @@ use std::{fmt, num::IntErrorKind, str::FromStr};
 /// first of these.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TensorType {
-    shape: Vec<usize>,
+    shape: SmallVec<[usize; 4]>,
     dtype: DType,
 }
 
@@ -20,7 +21,7 @@ impl TensorType {
 
     /// A type from a trusted shape. Pass a user's through [`Self::checked`] too.
     pub fn new(shape: &[usize], dtype: DType) -> Self {
-        Self { shape: shape.to_vec(), dtype }
+        Self { shape: shape.into(), dtype }
     }
 
     /// Refuses a type past [`Self::MAX_RANK`] or [`Self::MAX_ELEMENTS`]. An axis of size 0 counts
@@ -82,7 +83,7 @@ impl FromStr for TensorType {
         let shape: Vec<_> =
             sizes.iter().map(|size| parse_size(size.trim(), text)).collect::<Result<_>>()?;
         let dtype = dtype.trim().parse().map_err(|error| malformed(text, error))?;
-        Self { shape, dtype }.checked()
+        Self::new(&shape, dtype).checked()
     }
 }
 

@@ -15,7 +15,8 @@ use melior::{
         ValueLike, operation::OperationBuilder,
     },
 };
-use std::{cell::RefCell, collections::HashMap};
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
 use typed_arena::Arena;
 
 pub(super) struct Emitter<'c, 'a, 'f> {
@@ -33,6 +34,8 @@ struct State<'c, 'a, 'f> {
     closed_regions: Vec<Region<'c>>,
     /// Every op so far, to tell equal functions by.
     history: Vec<Op>,
+    /// Attributes by their text. Most recur, and parsing one takes longer than making an op.
+    parsed: FxHashMap<String, Attribute<'c>>,
     /// The first error. From then on no op is made.
     error: Option<Error>,
 }
@@ -44,7 +47,7 @@ struct Scope<'c> {
     first_visible: ValueId,
     history_start: usize,
     /// Per block: XLA would pass a value from outside through a loop, not recompute it.
-    made: HashMap<Op, Vec<ValueId>>,
+    made: FxHashMap<Op, Vec<ValueId>>,
 }
 
 /// The live ops, ready to move into a block.
@@ -70,6 +73,7 @@ impl<'c: 'a, 'a, 'f> Emitter<'c, 'a, 'f> {
             scopes: vec![],
             closed_regions: vec![],
             history: vec![],
+            parsed: FxHashMap::default(),
             error: None,
         };
         state.open(&[], Captures::Forbidden);
@@ -122,6 +126,13 @@ impl<'c: 'a, 'a> State<'c, 'a, '_> {
         types.iter().map(|ty| ty.to_mlir(self.context)).collect()
     }
 
+    fn attribute(&mut self, text: &str) -> Option<Attribute<'c>> {
+        if !self.parsed.contains_key(text) {
+            self.parsed.insert(text.to_owned(), Attribute::parse(self.context, text)?);
+        }
+        self.parsed.get(text).copied()
+    }
+
     fn open(&mut self, arguments: &[TensorType], captures: Captures) -> Vec<ValueId> {
         let first_own = self.values.len();
         let first_visible = match captures {
@@ -139,7 +150,7 @@ impl<'c: 'a, 'a> State<'c, 'a, '_> {
             first_own,
             first_visible,
             history_start,
-            made: HashMap::new(),
+            made: FxHashMap::default(),
         });
         ids
     }
@@ -184,7 +195,7 @@ impl<'c: 'a, 'a> State<'c, 'a, '_> {
         };
         let mut attributes = vec![];
         for (name, text) in &op.attributes {
-            let Some(attribute) = Attribute::parse(self.context, text) else {
+            let Some(attribute) = self.attribute(text) else {
                 self.fail(op.name, format!("MLIR cannot parse the attribute {name} = {text}"));
                 return None;
             };

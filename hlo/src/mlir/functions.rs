@@ -10,6 +10,7 @@ use melior::{
         r#type::FunctionType,
     },
 };
+use rustc_hash::FxHashMap;
 use std::collections::{HashMap, HashSet};
 
 /// A function's name and its ops, with values numbered from its first argument.
@@ -20,7 +21,7 @@ pub(super) struct Functions<'c> {
     taken: HashSet<String>,
     /// The last number appended to each name, so that the search for a free one is not quadratic.
     suffixes: HashMap<String, usize>,
-    symbols: HashMap<Structure, String>,
+    symbols: FxHashMap<Structure, String>,
     /// Built but not yet in the module, with the symbols that each calls.
     waiting: HashMap<String, (Operation<'c>, Vec<String>)>,
 }
