@@ -59,7 +59,14 @@ def elementwise(n: int) -> list[Contest]:
             "TruncatedNormal (-2, 2)",
             op("TruncatedNormal", shape=n, lower=-2, upper=2),
             lambda key: random.truncated_normal(key, -2, 2, (n,)),
-            lambda rng: numpy_truncated_normal(rng, n, 2),
+            lambda rng: numpy_truncated_normal(rng, n, -2, 2),
+        ),
+        Contest(
+            "TruncatedNormal, bounds per element",
+            op("TruncatedNormal"),
+            lambda lower, upper, key: random.truncated_normal(key, lower, upper),
+            lambda lower, upper, rng: numpy_truncated_normal(rng, n, lower, upper),
+            (np.full(n, -2, f32), np.full(n, 2, f32)),
         ),
         Contest(
             "Exponential",
@@ -176,11 +183,12 @@ def by_rows(n: int) -> list[Contest]:
     ]
 
 
-def numpy_truncated_normal(rng: np.random.Generator, n: int, bound: float) -> Any:
+def numpy_truncated_normal(rng: np.random.Generator, n: int, lower: Any, upper: Any) -> Any:
     x = rng.standard_normal(n, np.float32)
-    outside = np.flatnonzero(np.abs(x) >= bound)
+    outside = np.flatnonzero((x <= lower) | (x >= upper))
     if outside.size:
-        x[outside] = numpy_truncated_normal(rng, outside.size, bound)
+        bounds = (np.broadcast_to(bound, n)[outside] for bound in (lower, upper))
+        x[outside] = numpy_truncated_normal(rng, outside.size, *bounds)
     return x
 
 

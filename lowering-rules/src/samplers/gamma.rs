@@ -1,7 +1,9 @@
-//! Gamma, and Beta and Dirichlet as gamma variates divided by their sum.
+//! Gamma, and Beta and Dirichlet as gamma variates divided by their sum (Devroye, "Non-uniform
+//! random variate generation", 1986).
 
 use super::{
     parameters::{Domain, Draw, number, or_invalid},
+    rejection::Wanted,
     rows::{across, greatest, summable},
     source::Source,
     special::{quotient, series},
@@ -115,7 +117,7 @@ impl<'b> Gamma<'b> {
 fn marsaglia_tsang<'b>(source: Source<'b>, alpha: Tensor<'b>, is_valid: Tensor<'b>) -> Tensor<'b> {
     let real = alpha.dtype();
     let d = alpha - 1.0 / 3.0;
-    let t = source.first_accepted(real, is_valid, [d], |[d], bits, judge| {
+    let t = source.first_accepted(real, Wanted::Valid(is_valid), [d], |[d], bits, judge| {
         let z = bits.point(real).normal();
         // XLA would make a division by the root an `rsqrt`, whose last bit varies by processor.
         let t = z * quotient(d.full_like(1.0 / 9.0), d).sqrt();

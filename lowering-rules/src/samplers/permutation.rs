@@ -11,7 +11,7 @@ use randhlo_hlo::{DType, Tensor};
 const MOST_SORTED: usize = 1 << 12;
 /// The indices are computed as `I32`.
 const MOST_ITEMS: usize = 1 << 31;
-/// The joint law of any two items' places is uniform to about this many bits.
+/// The joint law of any two cells' places in the grid is uniform to about this many bits.
 const MIXING_BITS: u32 = 40;
 
 pub(super) fn rules() -> Vec<Rule> {
@@ -89,8 +89,8 @@ fn random_order<'b>(op: &Call<'b>, name: &str, n: usize) -> Result<(Tensor<'b>, 
     Ok((order.cast(DType::I32), key))
 }
 
-/// Sorts 52 random bits per item, so two items tie once in 2^52. Each index rides in the low bits
-/// of its sort key, because XLA sorts one array much faster than two.
+/// Sorts 52 random bits per item, so a given pair ties once in 2^52. Each index rides in the low
+/// bits of its sort key, because XLA sorts one array much faster than two.
 fn by_sorting(source: Source) -> Tensor {
     let (builder, index_bits) = (source.builder(), MOST_SORTED as u64 - 1);
     let index = builder.iota(source.shape(), 0, DType::U64);

@@ -19,23 +19,36 @@ const MOST_TRIES: usize = 100;
 /// Stands for a rejected candidate. As a second result, a mask would make XLA run the cipher twice.
 const REJECTED: f64 = f64::INFINITY;
 
+/// The elements to draw, as a mask.
+pub(super) enum Wanted<'b> {
+    /// All but the invalid ones.
+    Valid(Tensor<'b>),
+    /// Often none. The loop is then skipped, by a test that takes XLA several kernels to compile.
+    Chosen(Tensor<'b>),
+}
+
 impl<'b> Source<'b> {
-    /// Each element's first accepted candidate where `is_wanted`, and 0 elsewhere.
+    /// Each `wanted` element's first accepted candidate, and 0 elsewhere.
     ///
     /// `propose` gets the float `parameters`, bits for the candidate and a uniform to judge it by. It
     /// returns the candidate, of type `real`, and whether it is accepted.
     pub fn first_accepted<const N: usize>(
         self,
         real: DType,
-        is_wanted: Tensor<'b>,
+        wanted: Wanted<'b>,
         parameters: [Tensor<'b>; N],
         propose: impl FnOnce([Tensor<'b>; N], Bits<'b>, Tensor<'b>) -> (Tensor<'b>, Tensor<'b>),
     ) -> Tensor<'b> {
         let (builder, teams) = (self.builder(), Teams::of(&self));
-        // A NaN marks an unwanted element, which spares dealing out a mask.
+        let zero = builder.scalar(0, DType::U32);
+        let (is_wanted, first) = match wanted {
+            Wanted::Valid(mask) => (mask, zero),
+            Wanted::Chosen(mask) => (mask, least(!mask).eq(0).select(zero, teams.size)),
+        };
+        // A NaN marks an unwanted element, which spares the loop a mask.
         let mut inputs = parameters;
         inputs[0] = is_wanted.select(inputs[0], f64::NAN);
-        let inputs = inputs.map(|input| teams.deal(input));
+        let inputs = inputs.map(|input| teams.group(input));
         let try_once = |step: Tensor<'b>, member: Tensor<'b>, tries: Tensor<'b>| {
             // A team of one has tried once per step, and `rng_bit_generator` needs that scalar.
             let tries = if teams.size == 1 { step } else { tries };
@@ -49,8 +62,6 @@ impl<'b> Source<'b> {
             })
         };
 
-        let zero = builder.scalar(0, DType::U32);
-        let first = least(!is_wanted).eq(0).select(zero, teams.size);
         let [member, tries] = [first, zero].map(|start| start.broadcast_to(&teams.shape));
         let [_, _, _, sample] = builder.while_loop(
             [zero, member, tries, builder.full(0, &teams.dealt_shape(), real)],
@@ -117,8 +128,9 @@ impl Teams {
         self.dealt_shape().iter().product::<usize>() - self.sample_shape.iter().product::<usize>()
     }
 
-    /// A tensor of the sample's shape, dealt. A scalar stays as it is.
-    fn deal<'b>(&self, x: Tensor<'b>) -> Tensor<'b> {
+    /// A tensor of the sample's shape, with the axes of the teams and then an axis of members. A
+    /// scalar stays as it is. Dealing it would take longer to compile, and run no faster.
+    fn group<'b>(&self, x: Tensor<'b>) -> Tensor<'b> {
         if x.rank() == 0 {
             return x;
         }
@@ -126,12 +138,10 @@ impl Teams {
             0 => x,
             padding => x.flatten().pad(0, 0, padding, f64::NAN),
         };
-        let rank = self.shape.len();
-        let members_first: Vec<_> = [rank].into_iter().chain(0..rank).collect();
-        padded.reshape(&[&self.shape[..], &[self.size]].concat()).transpose(&members_first)
+        padded.reshape(&[&self.shape[..], &[self.size]].concat())
     }
 
-    /// The reverse of [`Self::deal`].
+    /// A dealt tensor in the sample's shape.
     fn collect<'b>(&self, dealt: Tensor<'b>) -> Tensor<'b> {
         let padded = dealt.transpose(&(1..dealt.rank()).chain([0]).collect::<Vec<_>>());
         let exact = match self.padding() {
@@ -149,17 +159,17 @@ impl Teams {
         if self.size == 1 { team } else { team * self.size + member.cast(dtype) }
     }
 
-    /// The value of one member of each team.
-    fn pick<'b>(&self, dealt: Tensor<'b>, member: Tensor<'b>) -> Tensor<'b> {
-        if dealt.rank() == 0 {
-            return dealt;
+    /// The value of one member of each team, in what [`Self::group`] gave.
+    fn pick<'b>(&self, grouped: Tensor<'b>, member: Tensor<'b>) -> Tensor<'b> {
+        if grouped.rank() == 0 {
+            return grouped;
         }
-        (1..self.size)
-            .fold(dealt.at(0, 0), |x, other| member.eq(other).select(dealt.at(0, other), x))
+        let of = |member| grouped.at(self.shape.len(), member);
+        (1..self.size).fold(of(0), |x, other| member.eq(other).select(of(other), x))
     }
 
-    /// Adds to that value, unless the team is past its last member. Replacing it would compile to
-    /// masked stores, which are slow on AMD's processors.
+    /// Adds to the value of one member of each team, unless the team is past its last member.
+    /// Replacing it would compile to masked stores, which are slow on AMD's processors.
     fn add<'b>(&self, dealt: Tensor<'b>, member: Tensor<'b>, value: Tensor<'b>) -> Tensor<'b> {
         let members = dealt.builder().iota(dealt.shape(), 0, DType::U32);
         let is_chosen = members.eq(member.broadcast_to(dealt.shape()));

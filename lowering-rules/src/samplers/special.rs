@@ -22,6 +22,12 @@ pub(super) fn quotient<'b>(a: Tensor<'b>, b: Tensor<'b>) -> Tensor<'b> {
     (a / b).abs()
 }
 
+/// A positive product, rounded before anything is added to it. XLA fuses the two for some forms of
+/// a parameter and not for others, and a last bit is enough to move a large count by one.
+pub(super) fn settled(product: Tensor) -> Tensor {
+    product.abs()
+}
+
 /// A numerator and a denominator for each of the centre, the near tail and the far tail.
 type Rationals = [[&'static [f64]; 2]; 3];
 

@@ -3,7 +3,8 @@
 use super::{
     interval::LowerBound,
     parameters::{Domain, Draw, number, rounded},
-    special::{NORMAL_TAIL_ERROR, quotient, rough_normal_tail, series},
+    rejection::Wanted,
+    special::{NORMAL_TAIL_ERROR, quotient, rough_normal_tail, series, settled},
     variates::Point,
 };
 use crate::{Call, Result, Results, Rule, Signature};
@@ -36,7 +37,8 @@ fn truncated_normal<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         lower.max(-upper) >= FAR || rounded(upper - lower, real) <= NARROW
     });
     draw.finish(dtype, |source| {
-        let x = source.first_accepted(real, draw.is_valid(), [a, b], |[a, b], bits, judge| {
+        let wanted = Wanted::Valid(draw.is_valid());
+        let x = source.first_accepted(real, wanted, [a, b], |[a, b], bits, judge| {
             let point = bits.point(real);
             let (steep, flat) = (from_exponential(a, b, point, judge), from_normal(a, b, point));
             let is_steep = a.ge(FAR) | (b - a).le(NARROW);
@@ -77,7 +79,9 @@ fn from_exponential<'b>(
     let above_b = (-length).exp();
     let mass = length.lt(0.25).select(length * series(-length, 6, exprel_term), 1.0 - above_b);
     let [below, above] = point.distances();
-    let y = quotient(Point::between(below * mass, above_b + above * mass).exponential(), rate);
+    // XLA would turn a division into this product for an attribute, but not for an operand.
+    let mean = quotient(rate.full_like(1), rate);
+    let y = settled(mean * Point::between(below * mass, above_b + above * mass).exponential());
     let gap = y + (a - rate);
     (a + y, judge.lt((gap * gap * -0.5).exp()))
 }

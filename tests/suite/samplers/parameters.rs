@@ -5,16 +5,15 @@ use crate::support::snapshot_errors;
 
 #[test]
 fn an_operand_gives_what_the_attribute_gives() {
-    for line in ELEMENTWISE.iter().filter(|line| line.contains('=')) {
+    // Unlike 4, this bound has no exact reciprocal.
+    let far = ["TruncatedNormal lower=5.5 upper=9"];
+    for line in ELEMENTWISE.iter().chain(&far).filter(|line| line.contains('=')) {
         let ty = if line.starts_with("RandInt") { "i16" } else { "f32" };
         let as_operand = |word: &str| {
             word.split_once('=').map_or(word.into(), |(_, value)| format!("2000x{ty}={value}"))
         };
         let operands = line.split(' ').map(as_operand).collect::<Vec<_>>().join(" ");
-        for (x, y) in draw(&format!("{line} shape=2000")).into_iter().zip(draw(&operands)) {
-            // XLA folds and regroups constants, which may move the last bits of a float.
-            assert!((x - y).abs() <= 1e-5 * x.abs() + 1e-6, "{line}: {x} and {y}");
-        }
+        assert!(draw(&format!("{line} shape=2000")) == draw(&operands), "{line}");
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::{
     bits::words,
-    samplers::{source::Source, special::quotient},
+    samplers::{rejection::Wanted, source::Source, special::quotient},
 };
 use randhlo_hlo::{DType, Tensor};
 
@@ -71,7 +71,7 @@ pub(super) struct Hat<'b> {
 /// whole offset from `whole_mean`.
 pub(super) fn transformed_rejection<'b, const N: usize, Mass>(
     source: Source<'b>,
-    is_wanted: Tensor<'b>,
+    wanted: Wanted<'b>,
     whole_mean: Tensor<'b>,
     parameters: [Tensor<'b>; N],
     law: impl FnOnce([Tensor<'b>; N]) -> (Hat<'b>, Mass),
@@ -80,7 +80,7 @@ where
     Mass: FnOnce(Tensor<'b>) -> Tensor<'b>,
 {
     let real = parameters[0].dtype();
-    let offset = source.first_accepted(real, is_wanted, parameters, |parameters, bits, judge| {
+    let offset = source.first_accepted(real, wanted, parameters, |parameters, bits, judge| {
         let (Hat { a, b, shift, area }, mass) = law(parameters);
         let point = bits.point(real);
         let inverse = quotient(a.full_like(1), point.tail);

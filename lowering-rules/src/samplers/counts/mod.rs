@@ -5,8 +5,9 @@ mod methods;
 use super::{
     interval::Format,
     parameters::{Draw, number},
+    rejection::Wanted,
     source::Source,
-    special::{poisson_mass, quotient, stirling_error},
+    special::{poisson_mass, quotient, settled, stirling_error},
 };
 use crate::{Call, Error, ErrorKind, Result, Results, Rule, Signature};
 use DType::{F32, F64, U32};
@@ -40,9 +41,9 @@ fn poisson<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let small = |source: Source<'b>| {
         source.outlined("poisson", [lam], |source, [lam]| inversion(source, |k| lam * (1.0 / k)))
     };
-    let large = |source, is_wanted| {
+    let large = |source, wanted| {
         let parameters = [mean.whole_value(), mean.fraction];
-        transformed_rejection(source, is_wanted, mean.whole, parameters, |[whole, fraction]| {
+        transformed_rejection(source, wanted, mean.whole, parameters, |[whole, fraction]| {
             let lam = whole + fraction;
             let b = settled(lam.sqrt() * 2.53) + 0.931;
             let area = 1.1328 / (b - 3.4) + 1.1239;
@@ -82,10 +83,10 @@ fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
             inversion(source, |k| (n - (k - 1.0)).max(0) * odds * (1.0 / k))
         })
     };
-    let large = |source, is_wanted| {
+    let large = |source, wanted| {
         let others = (trials.whole - mean.whole).cast(real(dtype));
         let parameters = [mean.whole_value(), mean.fraction, others];
-        transformed_rejection(source, is_wanted, mean.whole, parameters, large_binomial)
+        transformed_rejection(source, wanted, mean.whole, parameters, large_binomial)
     };
     draw.finish(dtype, |source| {
         let k = either(&draw, source, mean, known_mean, small, large);
@@ -113,12 +114,6 @@ fn large_binomial<'b>(
     (Hat { a, b, shift: fraction + 0.5, area }, mass)
 }
 
-/// A positive product, rounded before anything is added to it. XLA fuses the two for some shapes of
-/// a parameter and not for others, and at a large mean the hat's last bit moves some counts by one.
-fn settled(product: Tensor) -> Tensor {
-    product.abs()
-}
-
 /// The count from the method that suits each element's mean. A known mean emits only one.
 fn either<'b>(
     draw: &Draw<'_, 'b>,
@@ -126,15 +121,16 @@ fn either<'b>(
     mean: Count<'b>,
     known_mean: Option<f64>,
     small: impl FnOnce(Source<'b>) -> Tensor<'b>,
-    large: impl FnOnce(Source<'b>, Tensor<'b>) -> Tensor<'b>,
+    large: impl FnOnce(Source<'b>, Wanted<'b>) -> Tensor<'b>,
 ) -> Tensor<'b> {
     let [for_small, for_large] = source.split();
     match known_mean {
         Some(mean) if mean < LARGE_MEAN => small(for_small),
-        Some(_) => large(for_large, draw.is_valid()),
+        Some(_) => large(for_large, Wanted::Valid(draw.is_valid())),
         None => {
             let is_large = mean.whole.ge(LARGE_MEAN);
-            is_large.select(large(for_large, is_large & draw.is_valid()), small(for_small))
+            let wanted = Wanted::Chosen(is_large & draw.is_valid());
+            is_large.select(large(for_large, wanted), small(for_small))
         }
     }
 }
