@@ -6,6 +6,7 @@ use super::{
 };
 use crate::support::{CLIENT, lower, run};
 use randhlo::{Array, DType, Op, TensorType};
+use statrs::distribution::{ContinuousCDF, Normal};
 
 /// The permutations of `n` items from successive keys.
 fn successive(n: usize, count: usize) -> impl Iterator<Item = Vec<i32>> {
@@ -55,10 +56,47 @@ fn an_enciphered_permutation_looks_uniform_from_key_to_key() {
         "a column's distance"
     );
     assert!(fits(2, &|order| (cycles(order) % 2) as f64), "the parity");
+    let follows = |law: &[f64], count: &dyn Fn(&Vec<i32>) -> usize| {
+        fit_classes(orders.iter().map(|order| count(order) as f64), law) > LEVEL
+    };
     let fixed =
         |order: &Vec<i32>| order.iter().zip(0..).filter(|&(&item, i)| item == i).count().min(4);
     let poisson = [1.0, 1.0, 1.0 / 2.0, 1.0 / 6.0, 1f64.exp() - 8.0 / 3.0];
-    assert!(fit_classes(orders.iter().map(|order| fixed(order) as f64), &poisson) > LEVEL);
+    assert!(follows(&poisson, &fixed), "fixed points");
+    let successions =
+        |order: &Vec<i32>| order.windows(2).filter(|pair| pair[1] == pair[0] + 1).count().min(4);
+    assert!(follows(&poisson, &successions), "neighbours that stay together");
+    assert!(follows(&law_of_cycles(n), &|order| cycles(order)), "the number of cycles");
+
+    let (size, normal) = (n as f64, Normal::standard());
+    let spread = (size * (size - 1.0) * (2.0 * size + 5.0) / 72.0).sqrt();
+    let decile = |order: &Vec<i32>| {
+        (10.0 * normal.cdf((inversions(order) as f64 - size * (size - 1.0) / 4.0) / spread)).floor()
+    };
+    assert!(fit_classes(orders[..500].iter().map(decile), &[1.0; 10]) > LEVEL, "inversions");
+}
+
+/// Item i of a uniform permutation closes a cycle with the probability 1 / i.
+fn law_of_cycles(n: usize) -> Vec<f64> {
+    let mut law = vec![0.0; 40];
+    law[0] = 1.0;
+    for closes in (1..=n).map(|i| 1.0 / i as f64) {
+        let mut fewer = 0.0;
+        for mass in &mut law {
+            (*mass, fewer) = (*mass * (1.0 - closes) + fewer * closes, *mass);
+        }
+    }
+    law
+}
+
+fn inversions(order: &[i32]) -> usize {
+    let mut sorted = Vec::new();
+    let greater_before = |item| {
+        let place = sorted.partition_point(|&earlier| earlier < item);
+        sorted.insert(place, item);
+        sorted.len() - 1 - place
+    };
+    order.iter().copied().map(greater_before).sum()
 }
 
 fn cycles(order: &[i32]) -> usize {
