@@ -24,7 +24,7 @@ def gradient(dropout: Dropout, layers: int, batch: int, width: int) -> Compiled:
 def table(layers: int, batch: int, width: int) -> Table:
     dropouts = {**in_a_model(), "no dropout": no_dropout}
     steps = {name: gradient(dropout, layers, batch, width) for name, dropout in dropouts.items()}
-    seconds = race(steps, rounds=21)
+    seconds = race(steps, rounds=61)
     rows = [
         [
             name,

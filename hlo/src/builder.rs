@@ -2,7 +2,7 @@
 
 use crate::{DType, Error, TensorType, scalar};
 use num_traits::ToPrimitive;
-use std::fmt;
+use std::{fmt, ops::Range};
 
 /// A value's number, in the order of making.
 pub(crate) type ValueId = usize;
@@ -32,8 +32,10 @@ impl Op {
     }
 
     pub fn sizes(self, name: &'static str, sizes: &[usize]) -> Self {
-        let separator = if sizes.is_empty() { "" } else { ": " };
-        self.attribute(name, format!("array<i64{separator}{}>", comma_separated(sizes)))
+        match sizes {
+            [] => self.attribute(name, "array<i64>"),
+            _ => self.attribute(name, format!("array<i64: {}>", comma_separated(sizes))),
+        }
     }
 
     pub fn regions(self, regions: usize) -> Self {
@@ -66,9 +68,9 @@ pub(crate) trait Emit {
     fn keep(&self, ty: TensorType) -> &TensorType;
     fn fail(&self, error: Error);
     fn failure(&self) -> Option<Error>;
-    fn append(&self, op: Op) -> Vec<ValueId>;
+    fn append(&self, op: Op) -> Range<ValueId>;
     /// Starts a block, and returns its arguments.
-    fn open(&self, arguments: &[TensorType], captures: Captures) -> Vec<ValueId>;
+    fn open(&self, arguments: &[TensorType], captures: Captures) -> Range<ValueId>;
     /// Ends the block as a region, for an op that follows.
     fn close_region(&self, results: Vec<ValueId>);
     /// Ends the block as a private function, and returns its symbol.
@@ -134,7 +136,8 @@ impl<'b> Builder<'b> {
     }
 
     pub(crate) fn emit(self, op: Op, result: TensorType) -> Tensor<'b> {
-        self.emit_many(op, vec![result])[0]
+        let ty = self.0.keep(result.clone());
+        Tensor { builder: self, id: self.0.append(Op { results: vec![result], ..op }).start, ty }
     }
 
     pub(crate) fn emit_many(self, op: Op, results: Vec<TensorType>) -> Vec<Tensor<'b>> {
@@ -142,9 +145,9 @@ impl<'b> Builder<'b> {
         self.tensors(ids, results)
     }
 
-    pub(crate) fn tensors(self, ids: Vec<ValueId>, types: Vec<TensorType>) -> Vec<Tensor<'b>> {
+    pub(crate) fn tensors(self, ids: Range<ValueId>, types: Vec<TensorType>) -> Vec<Tensor<'b>> {
         let tensor = |(id, ty)| Tensor { builder: self, id, ty: self.0.keep(ty) };
-        ids.into_iter().zip(types).map(tensor).collect()
+        ids.zip(types).map(tensor).collect()
     }
 }
 

@@ -16,7 +16,8 @@ use melior::{
     },
 };
 use rustc_hash::FxHashMap;
-use std::cell::RefCell;
+use smallvec::SmallVec;
+use std::{cell::RefCell, ops::Range, rc::Rc};
 use typed_arena::Arena;
 
 pub(super) struct Emitter<'c, 'a, 'f> {
@@ -33,8 +34,9 @@ struct State<'c, 'a, 'f> {
     scopes: Vec<Scope<'c>>,
     closed_regions: Vec<Region<'c>>,
     /// Every op so far, to tell equal functions by.
-    history: Vec<Op>,
-    /// Attributes by their text. Most recur, and parsing one takes longer than making an op.
+    history: Vec<Rc<Op>>,
+    /// Types, and attributes by their text. Most recur, and MLIR is slow to find them.
+    types: FxHashMap<TensorType, Type<'c>>,
     parsed: FxHashMap<String, Attribute<'c>>,
     /// The first error. From then on no op is made.
     error: Option<Error>,
@@ -47,7 +49,7 @@ struct Scope<'c> {
     first_visible: ValueId,
     history_start: usize,
     /// Per block: XLA would pass a value from outside through a loop, not recompute it.
-    made: FxHashMap<Op, Vec<ValueId>>,
+    made: FxHashMap<Rc<Op>, Range<ValueId>>,
 }
 
 /// The live ops, ready to move into a block.
@@ -73,6 +75,7 @@ impl<'c: 'a, 'a, 'f> Emitter<'c, 'a, 'f> {
             scopes: vec![],
             closed_regions: vec![],
             history: vec![],
+            types: FxHashMap::default(),
             parsed: FxHashMap::default(),
             error: None,
         };
@@ -116,24 +119,29 @@ impl<'c: 'a, 'a> State<'c, 'a, '_> {
         values
     }
 
-    fn number(&mut self, values: impl Iterator<Item = Option<Value<'c, 'a>>>) -> Vec<ValueId> {
+    fn number(&mut self, values: impl Iterator<Item = Option<Value<'c, 'a>>>) -> Range<ValueId> {
         let first = self.values.len();
         self.values.extend(values);
-        (first..self.values.len()).collect()
+        first..self.values.len()
     }
 
-    fn mlir_types(&self, types: &[TensorType]) -> Vec<Type<'c>> {
-        types.iter().map(|ty| ty.to_mlir(self.context)).collect()
+    fn mlir_types(&mut self, types: &[TensorType]) -> SmallVec<[Type<'c>; 2]> {
+        types
+            .iter()
+            .map(|ty| *self.types.entry(ty.clone()).or_insert_with(|| ty.to_mlir(self.context)))
+            .collect()
     }
 
     fn attribute(&mut self, text: &str) -> Option<Attribute<'c>> {
-        if !self.parsed.contains_key(text) {
-            self.parsed.insert(text.to_owned(), Attribute::parse(self.context, text)?);
+        if let Some(&attribute) = self.parsed.get(text) {
+            return Some(attribute);
         }
-        self.parsed.get(text).copied()
+        let attribute = Attribute::parse(self.context, text)?;
+        self.parsed.insert(text.to_owned(), attribute);
+        Some(attribute)
     }
 
-    fn open(&mut self, arguments: &[TensorType], captures: Captures) -> Vec<ValueId> {
+    fn open(&mut self, arguments: &[TensorType], captures: Captures) -> Range<ValueId> {
         let first_own = self.values.len();
         let first_visible = match captures {
             Captures::Allowed => self.scope().first_visible,
@@ -144,7 +152,7 @@ impl<'c: 'a, 'a> State<'c, 'a, '_> {
         let types = self.mlir_types(arguments).into_iter();
         let ids = self.number(types.map(|ty| Some(block.add_argument(ty, location))));
         let history_start = self.history.len();
-        self.history.push(Op { results: arguments.to_vec(), ..Op::new("block", &[]) });
+        self.history.push(Rc::new(Op { results: arguments.to_vec(), ..Op::new("block", &[]) }));
         self.scopes.push(Scope {
             block,
             first_own,
@@ -162,7 +170,7 @@ impl<'c: 'a, 'a> State<'c, 'a, '_> {
         scope
     }
 
-    fn append(&mut self, op: Op) -> Vec<ValueId> {
+    fn append(&mut self, op: Op) -> Range<ValueId> {
         if let Some(ids) = self.scope().made.get(&op) {
             return ids.clone();
         }
@@ -174,6 +182,7 @@ impl<'c: 'a, 'a> State<'c, 'a, '_> {
         let ids = self.number(
             (0..op.results.len()).map(|index| operation.result(index).ok().map(Into::into)),
         );
+        let op = Rc::new(op);
         if self.scopes.len() > 1 {
             self.history.push(op.clone());
         }
@@ -191,7 +200,7 @@ impl<'c: 'a, 'a> State<'c, 'a, '_> {
         let name = match op.name {
             "call" => "func.call",
             "func_return" => "func.return",
-            name => &format!("stablehlo.{name}"),
+            name => &["stablehlo.", name].concat(),
         };
         let mut attributes = vec![];
         for (name, text) in &op.attributes {
@@ -223,11 +232,11 @@ impl<'c: 'a, 'a> Emit for Emitter<'c, 'a, '_> {
         self.state.borrow().error.clone()
     }
 
-    fn append(&self, op: Op) -> Vec<ValueId> {
+    fn append(&self, op: Op) -> Range<ValueId> {
         self.state.borrow_mut().append(op)
     }
 
-    fn open(&self, arguments: &[TensorType], captures: Captures) -> Vec<ValueId> {
+    fn open(&self, arguments: &[TensorType], captures: Captures) -> Range<ValueId> {
         self.state.borrow_mut().open(arguments, captures)
     }
 
@@ -242,7 +251,8 @@ impl<'c: 'a, 'a> Emit for Emitter<'c, 'a, '_> {
         let returned = state.visible(&results, "return").unwrap_or_default();
         let result_types: Vec<_> = returned.iter().map(ValueLike::r#type).collect();
         let Scope { block, first_own, history_start, .. } = state.close("func_return", results);
-        let mut ops = state.history.split_off(history_start);
+        let mut ops: Vec<_> =
+            state.history.drain(history_start..).map(Rc::unwrap_or_clone).collect();
         if state.error.is_some() {
             return name.to_owned();
         }

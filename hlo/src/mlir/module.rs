@@ -114,7 +114,7 @@ impl<'c, 'm> ModuleBuilder<'c, 'm> {
             operands.iter().map(|value| value.r#type().try_into()).collect::<Result<_, Error>>()?;
         let emitter = Emitter::new(self.context, location, &mut self.functions, operands);
         let builder = Builder(&emitter);
-        let returned = body(builder, &builder.tensors((0..operands.len()).collect(), types))?;
+        let returned = body(builder, &builder.tensors(0..operands.len(), types))?;
         let Emitted { ops, results, callees } = emitter.finish(builder::ids(&returned))?;
         let terminator = block.terminator();
         for op in ops {
