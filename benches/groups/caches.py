@@ -82,7 +82,7 @@ def table(
         contestants = {f"{ours} {small}": Donating(writes[ours], *operands(small, dtype))}
         for who, write in writes.items():
             contestants[who] = Donating(write, *operands(large, dtype))
-        base, *seconds = race(contestants, rounds=11).values()
+        base, *seconds = race(contestants, rounds=31).values()
         row = [label, f"{base * 1e6:.1f}", f"{seconds[0] * 1e6:.1f}", times(seconds[0] / base)]
         rows.append(row + [times(seconds[0] / rival) for rival in seconds[1:]])
     header = [ours, f"{small} tokens, µs", f"{large} tokens, µs", "Growth"]

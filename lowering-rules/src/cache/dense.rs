@@ -55,8 +55,12 @@ fn cache_append<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let Some((starts, fits)) = slot(cache, axis, size, length) else {
         return Ok(results![cache, size, op.builder().scalar(0, Bool)]);
     };
-    // A branch, because a select between two caches would pass over the whole of one.
-    let [cache] = fits.branch(|| [overwrite(cache, x, &starts)], || [cache]);
+    // A write that does not fit puts back what it finds. For bf16, reading that makes XLA copy
+    // the cache, so it takes a branch, which costs a little more.
+    let [cache] = match cache.dtype() {
+        DType::BF16 => fits.branch(|| [overwrite(cache, x, &starts)], || [cache]),
+        _ => [overwrite(cache, fits.select(x, cache.dynamic_slice(&starts, x.shape())), &starts)],
+    };
     Ok(results![cache, fits.select(size + length, size), fits])
 }
 
