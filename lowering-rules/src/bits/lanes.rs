@@ -51,6 +51,11 @@ impl Lanes {
         Self { shape: shape.to_vec(), view, axis, count }
     }
 
+    /// Cuts a plane, along the same axis.
+    pub fn of_cells(&self, count: usize) -> Self {
+        Self { shape: self.cells(), view: self.cells(), axis: self.axis, count }
+    }
+
     /// The number of lanes.
     pub fn count(&self) -> usize {
         self.count

@@ -8,7 +8,7 @@ use crate::{
     Emit, Key,
     bits::{counter::flat_index, lanes::Lanes, words},
 };
-use randhlo_hlo::{DType, Tensor};
+use randhlo_hlo::{DType, RngAlgorithm, Tensor};
 
 /// True for each element that is kept.
 pub(super) enum Decisions<'b> {
@@ -29,16 +29,37 @@ pub(super) fn draw<'b>(key: Key<'b>, shape: &[usize], rate: &Rate<'b>) -> (Decis
         let (bits, key) = bits_of_each_element(key, shape, &layout);
         return (Decisions::Plain(rate.keeps(bits)), key);
     }
-    // Comparing before the lanes are interleaved stores a byte per cell, not a word per element.
+    let packed = match (key.algorithm(), rate.random_bits()) {
+        (RngAlgorithm::ThreeFry, 16) => two_blocks_per_byte(&key, shape, &layout, rate),
+        _ => a_byte_per_cell(&key, layout, rate),
+    };
+    (Decisions::Packed(packed), key.advance(blocks))
+}
+
+/// Comparing before the lanes are interleaved stores a byte per cell, not a word per element.
+fn a_byte_per_cell<'b>(key: &Key<'b>, layout: Layout, rate: &Rate<'b>) -> Packed<'b> {
     let cells = key.outlined("randhlo_keep", &rate.captures(), |key, captures| {
-        let rate = rate.within(key.builder(), captures);
-        let words = key.block_words(flat_index(key.builder(), &layout.blocks.cells()));
-        let keep: Vec<_> = layout.fields(&words).map(|bits| rate.keeps(bits)).collect();
+        let index = flat_index(key.builder(), &layout.blocks.cells());
+        let keep = layout.decide(&key, &[index], &rate.within(key.builder(), captures));
         let cells: Vec<_> = keep.chunks(layout.elements.count()).map(cells_of).collect();
         layout.blocks.stack(&cells)
     });
-    let cells = layout.blocks.merge(cells);
-    (Decisions::Packed(Packed { cells, lanes: layout.elements }), key.advance(blocks))
+    Packed { cells: layout.blocks.merge(cells), lanes: layout.elements }
+}
+
+/// Two cells of four fill a byte of a packed mask, which saves a pass to pack them.
+fn two_blocks_per_byte<'b>(
+    key: &Key<'b>,
+    shape: &[usize],
+    layout: &Layout,
+    rate: &Rate<'b>,
+) -> Packed<'b> {
+    let cells = key.outlined("randhlo_keep", &rate.captures(), |key, captures| {
+        let index = flat_index(key.builder(), &layout.blocks.cells());
+        let pair = layout.elements.of_cells(2).planes(index);
+        cells_of(&layout.decide(&key, &pair, &rate.within(key.builder(), captures)))
+    });
+    Packed { cells, lanes: Lanes::outer(shape, 8) }
 }
 
 /// The key that [`draw`] would return.
@@ -80,6 +101,17 @@ impl Layout {
         }
         let elements = Lanes::outer(shape, 64 / random_bits as usize);
         Self { blocks: key.lanes(&elements.cells(), DType::U64), elements, random_bits }
+    }
+
+    /// A plane of decisions for each field of the blocks at each of `indices`.
+    fn decide<'b>(
+        &self,
+        key: &Key<'b>,
+        indices: &[Tensor<'b>],
+        rate: &Rate<'b>,
+    ) -> Vec<Tensor<'b>> {
+        let words: Vec<_> = indices.iter().flat_map(|&index| key.block_words(index)).collect();
+        self.fields(&words).map(|bits| rate.keeps(bits)).collect()
     }
 
     /// Each field of the `U32` `words`, low first, moved to the top of a word. What is left below it
