@@ -3,6 +3,7 @@ function `tables()`."""
 
 import argparse
 import importlib
+import multiprocessing
 import re
 from pathlib import Path
 
@@ -25,6 +26,13 @@ def record(table: Table) -> None:
         (BENCHES.parent / "docs" / f"{table.name}.svg").write_text(table.chart)
 
 
+def run(group: str, records: bool) -> None:
+    for table in importlib.import_module(f"groups.{group}").tables():
+        print(f"## {table.name}\n\n{table.markdown()}", flush=True)
+        if records:
+            record(table)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description="Runs the benchmarks.")
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)} (default: all)")
@@ -33,10 +41,14 @@ def main() -> None:
     if unknown := set(arguments.groups) - set(GROUPS):
         parser.error(f"no group is named {', '.join(sorted(unknown))}")
     for group in arguments.groups or GROUPS:
-        for table in importlib.import_module(f"groups.{group}").tables():
-            print(f"## {table.name}\n\n{table.markdown()}", flush=True)
-            if arguments.record:
-                record(table)
+        # A process each, so that no group runs on the heap that another has left in pieces.
+        process = multiprocessing.get_context("spawn").Process(
+            target=run, args=(group, arguments.record)
+        )
+        process.start()
+        process.join()
+        if process.exitcode:
+            raise SystemExit(f"the group {group} failed")
 
 
 if __name__ == "__main__":
