@@ -8,7 +8,7 @@ pub mod reference;
 mod rrelu;
 mod statistics;
 
-use crate::support::{array, cases, run_both, snapshot_ir};
+use crate::support::{Case, array, cases, run_both, snapshot_ir};
 use randhlo::{Array, DType, Op, TensorType};
 
 cases! { reference::any;
@@ -67,4 +67,19 @@ fn results_equal_megengines() {
 #[test]
 fn blocks_past_2_to_the_32_have_64_bit_indices() {
     snapshot_ir("dropout_past_2_to_the_32", "Dropout 131074x65536xf16 drop_prob=0.5 mask=none");
+}
+
+/// Users store these masks, so neither the layout nor the bits may ever change.
+#[test]
+fn packed_masks_keep_their_format() {
+    for (arguments, mask) in [
+        ("3x5xf32=1 random_bits=32", "2xui8=142,63"),
+        ("16x2xf32=1 random_bits=16", "2x2xui8=205,75,235,186"),
+        ("2x15xf32=1 random_bits=8", "2x2xui8=166,11,229,100"),
+        ("8x4xf32=1 random_bits=16 algorithm=philox", "1x4xui8=141,176,200,127"),
+    ] {
+        let case = Case::new(&format!("Dropout {arguments} 2xui64=1,2 drop_prob=0.5 mask=packed"));
+        assert_eq!(case.run()[1], array(mask), "{arguments}");
+        assert_eq!(reference::dropout(&case.op, &case.inputs())[1], array(mask), "{arguments}");
+    }
 }
