@@ -5,7 +5,10 @@ use crate::{
     hlo::{self, ModuleBuilder, Visibility},
     rules::{Key, Signature},
 };
-use melior::ir::{Attribute, BlockLike, Location, Module, operation::OperationMutLike};
+use melior::{
+    Context,
+    ir::{Attribute, BlockLike, Location, Module, OperationRef, operation::OperationMutLike},
+};
 
 type Ports = Vec<(&'static str, TensorType)>;
 
@@ -52,15 +55,10 @@ pub fn lower(registry: &Registry, op: &Op, operands: &[TensorType]) -> Result<Lo
     let names = signature.operand_names(operands.len()).map_err(|error| error.within(op.name()))?;
 
     let context = hlo::context();
-    let location = Location::name(&context, signature.name(), Location::unknown(&context));
-    let module = Module::new(location);
-    let mut results = vec![];
+    let module = Module::new(rule_location(&context, op));
     let mut builder = ModuleBuilder::new(&context, &module);
-    builder.function("main", Visibility::Public, &operands, location, |builder, operands| {
-        let named = registry.apply(op, builder, operands)?;
-        results = named.iter().map(|(name, tensor)| (*name, tensor.ty().clone())).collect();
-        Result::<_>::Ok(named.into_iter().map(|(_, tensor)| tensor).collect())
-    })?;
+    let (_, results) =
+        rule_function(&mut builder, "main", Visibility::Public, registry, op, &operands)?;
 
     let operands: Ports = names.into_iter().zip(operands).collect();
     if let Some(aliases) = aliases(signature, &operands, &results) {
@@ -71,6 +69,29 @@ pub fn lower(registry: &Registry, op: &Op, operands: &[TensorType]) -> Result<Lo
         );
     }
     Ok(Lowered { text: hlo::print(&module), operands, results })
+}
+
+/// Adds a function that computes `op`, and returns it with the name and type of each result.
+pub(crate) fn rule_function<'c, 'm>(
+    builder: &mut ModuleBuilder<'c, 'm>,
+    name: &str,
+    visibility: Visibility,
+    registry: &Registry,
+    op: &Op,
+    operands: &[TensorType],
+) -> Result<(OperationRef<'c, 'm>, Ports)> {
+    let (location, mut results) = (rule_location(builder.context(), op), vec![]);
+    let function =
+        builder.function(name, visibility, operands, location, |builder, operands| {
+            let named = registry.apply(op, builder, operands)?;
+            results = named.iter().map(|(name, tensor)| (*name, tensor.ty().clone())).collect();
+            Result::<_>::Ok(named.into_iter().map(|(_, tensor)| tensor).collect())
+        })?;
+    Ok((function, results))
+}
+
+fn rule_location<'c>(context: &'c Context, op: &Op) -> Location<'c> {
+    Location::name(context, op.name(), Location::unknown(context))
 }
 
 /// The `arg_attrs` that let XLA update donated operands in place, if the op has such operands.

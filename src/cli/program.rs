@@ -2,7 +2,7 @@
 
 use crate::{arguments::Run, input::Input, module};
 use anyhow::{Context, Result, ensure};
-use randhlo::{DType, LegalizeOptions, Registry, TensorType, hlo::quoted};
+use randhlo::{LegalizeOptions, Registry, TensorType, hlo::quoted, rules::Key};
 use std::{collections::HashSet, path::Path};
 
 pub struct Program {
@@ -56,7 +56,7 @@ impl Program {
         let operands = legalized.operands().with_context(cannot_run)?.to_vec();
         let results = legalized.results().with_context(cannot_run)?;
 
-        let key = operands.last().filter(|ty| is_key(ty));
+        let key = operands.last().filter(|ty| Key::is_type(ty));
         let returns_key = key.is_some() && key == results.last().map(|(_, ty)| ty);
         check_inputs(inputs, &operands, key.is_some()).with_context(cannot_run)?;
         Ok(Self {
@@ -68,13 +68,6 @@ impl Program {
             file: Some(file),
         })
     }
-}
-
-fn is_key(ty: &TensorType) -> bool {
-    matches!(
-        (ty.shape(), ty.dtype()),
-        ([2, 2], DType::I32) | ([2 | 3], DType::U64) | ([4], DType::U32)
-    )
 }
 
 fn check_inputs(inputs: &[TensorType], operands: &[TensorType], takes_key: bool) -> Result<()> {

@@ -9,11 +9,10 @@ use super::{
 use crate::{
     Emit, Error, ErrorKind, Op, Registry, Result, TensorType,
     hlo::{ModuleBuilder, Visibility, quoted},
+    lowered::rule_function,
     rules::Key,
 };
-use melior::ir::{
-    Location, Type, TypeLike, ValueLike, operation::OperationLike, r#type::TupleType,
-};
+use melior::ir::{Type, TypeLike, ValueLike, operation::OperationLike, r#type::TupleType};
 use std::collections::{HashMap, hash_map::Entry};
 
 /// A rule's function is named with this, then the op.
@@ -61,18 +60,10 @@ impl Functions<'_> {
             Entry::Occupied(made) => return Ok(made.into_mut()),
             Entry::Vacant(vacant) => vacant,
         };
-        let (op, context, mut results) = (op.emit(self.emit), self.builder.context(), vec![]);
-        let function = self.builder.function(
-            &format!("{FUNCTION_PREFIX}{}", op.name()),
-            Visibility::Private,
-            &vacant.key().1,
-            Location::name(context, op.name(), Location::unknown(context)),
-            |builder, operands| {
-                let named = self.registry.apply(&op, builder, operands)?;
-                results = named.iter().map(|(name, tensor)| (*name, tensor.ty().clone())).collect();
-                Result::<_>::Ok(named.into_iter().map(|(_, tensor)| tensor).collect())
-            },
-        )?;
+        let (name, op) = (format!("{FUNCTION_PREFIX}{}", op.name()), op.emit(self.emit));
+        let (builder, operands) = (&mut self.builder, &vacant.key().1);
+        let (function, results) =
+            rule_function(builder, &name, Visibility::Private, self.registry, &op, operands)?;
         let symbol = symbols::name(function).expect("the builder names its functions");
         Ok(vacant.insert(Function { symbol, results }))
     }

@@ -33,7 +33,12 @@ impl<'b> Key<'b> {
         TensorType::new(&[2, 2], DType::I32)
     }
 
-    pub(crate) fn check_type(ty: &TensorType, allows_long_counter: bool) -> Result<()> {
+    /// Whether `ty` is a key's type under some algorithm.
+    pub fn is_type(ty: &TensorType) -> bool {
+        Self::check_type(ty, true).is_ok()
+    }
+
+    fn check_type(ty: &TensorType, allows_long_counter: bool) -> Result<()> {
         match (ty.shape(), ty.dtype()) {
             ([2, 2], DType::I32) | ([2], DType::U64) | ([4], DType::U32) => Ok(()),
             ([3], DType::U64) if allows_long_counter => Ok(()),

@@ -1,6 +1,6 @@
 //! The probability of dropping an element, and the threshold and the scale that follow from it.
 
-use crate::{Call, Parameter, Result};
+use crate::{Call, Parameter, Result, shapes::broadcast};
 use randhlo_hlo::{Builder, DType, Tensor};
 
 /// 2^32: a random word is a fraction of this.
@@ -136,8 +136,7 @@ fn to_normal_f32(p: Tensor) -> Tensor {
 
 /// An operand p that broadcasts to `shape`; a scalar if it has one element.
 fn fit<'b>(op: &Call, p: Tensor<'b>, shape: &[usize]) -> Result<Tensor<'b>> {
-    let mut sizes = p.shape().iter().rev().zip(shape.iter().rev());
-    let fits = p.rank() <= shape.len() && sizes.all(|(&own, &full)| own == 1 || own == full);
+    let fits = broadcast(shape, p.shape()).is_some_and(|both| both == shape);
     // Else a key of the wrong type would pass for p.
     op.require(
         p.dtype().is_float(),

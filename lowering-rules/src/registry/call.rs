@@ -187,6 +187,11 @@ impl<'b> Call<'b> {
         ))
     }
 
+    /// [`Self::invalid`] for a value that makes sense, but is past a limit.
+    pub(crate) fn over_limit(&self, name: &str, expectation: impl Display) -> Error {
+        Error::new(crate::ErrorKind::Limit, self.invalid(name, expectation).to_string())
+    }
+
     fn read<'s, T>(
         &'s self,
         name: &str,

@@ -140,9 +140,7 @@ impl Signature {
             (Some([]), _) => true,
             // One more operand is the parameter or the key. It is the key if it looks like one.
             (Some([last]), [_]) if last.rank() == 0 => true,
-            (Some([last]), [only]) => {
-                op.get(only.name).is_none() && Key::check_type(last, true).is_err()
-            }
+            (Some([last]), [only]) => op.get(only.name).is_none() && !Key::is_type(last),
             (Some(extra), _) => extra.len() == parameters.len(),
             (None, _) => false,
         }

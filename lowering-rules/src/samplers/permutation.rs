@@ -1,10 +1,7 @@
 //! Permutation, Shuffle and its gradient.
 
 use super::{integers::limits, parameters::dtype_attribute, source::Source};
-use crate::{
-    Attribute, AttributeKind, Call, Error, ErrorKind, Key, Result, Results, Rule, Signature,
-    results,
-};
+use crate::{Attribute, AttributeKind, Call, Key, Result, Results, Rule, Signature, results};
 use randhlo_hlo::{DType, Tensor};
 
 /// Up to this many items are sorted. A Feistel network needs a large domain to mix quickly.
@@ -77,8 +74,7 @@ fn shuffle_backward<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 /// A permutation of `n` items as `I32`. `name` is the input that gave `n`.
 fn random_order<'b>(op: &Call<'b>, name: &str, n: usize) -> Result<(Tensor<'b>, Key<'b>)> {
     if n > MOST_ITEMS {
-        let error = op.invalid(name, "give at most 2^31 items to permute");
-        return Err(Error::new(ErrorKind::Limit, error.to_string()));
+        return Err(op.over_limit(name, "give at most 2^31 items to permute"));
     }
     let (source, key) = Source::reserve(op.key()?, &[n]);
     let order = match n {

@@ -1,7 +1,7 @@
 //! Choosing among the classes in each row of a matrix [rows, classes]. A class is an `I32`.
 
 use super::{integers::limits, parameters::or_invalid, source::Source};
-use crate::{Call, Error, ErrorKind, Result};
+use crate::{Call, Result};
 use randhlo_hlo::{DType, Tensor};
 
 const NEVER: f64 = f64::NEG_INFINITY;
@@ -13,8 +13,7 @@ const FEW_CLASSES: usize = 64;
 pub(super) fn index_type(op: &Call, operand: &str, [rows, classes]: [usize; 2]) -> Result<DType> {
     // Half of `I32` leaves room for the padding to a power of two.
     if rows.max(classes) > 1 << 30 {
-        let error = op.invalid(operand, "have at most 2^30 rows and 2^30 classes");
-        return Err(Error::new(ErrorKind::Limit, error.to_string()));
+        return Err(op.over_limit(operand, "have at most 2^30 rows and 2^30 classes"));
     }
     let dtype = op.dtype("dtype")?;
     // An unsigned type's top is the invalid value.

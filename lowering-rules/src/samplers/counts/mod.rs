@@ -9,7 +9,7 @@ use super::{
     source::Source,
     special::{poisson_mass, quotient, settled, stirling_error},
 };
-use crate::{Call, Error, ErrorKind, Result, Results, Rule, Signature};
+use crate::{Call, Result, Results, Rule, Signature};
 use DType::{F32, F64, U32};
 use methods::{Count, Hat, LARGE_MEAN, inversion, transformed_rejection};
 use randhlo_hlo::{DType, Tensor};
@@ -141,8 +141,7 @@ fn count<'b>(draw: &mut Draw<'_, 'b>, name: &str, limit: f64, dtype: DType) -> R
     if let Some(value) = draw.known(name) {
         op.require(value >= 0.0, name, "be at least 0")?;
         if value > limit {
-            let error = op.invalid(name, format_args!("be at most {limit} for {dtype}"));
-            return Err(Error::new(ErrorKind::Limit, error.to_string()));
+            return Err(op.over_limit(name, format_args!("be at most {limit} for {dtype}")));
         }
         let whole = op.builder().scalar(value.floor(), U32);
         return Ok(Count { whole, fraction: op.builder().scalar(value.fract(), real) });
