@@ -28,7 +28,7 @@ pub mod runtime;
 
 pub use array::{Array, Element};
 pub use embedding::Embedding;
-pub use hlo::{DType, TensorType};
+pub use hlo::{DType, Target, TensorType};
 pub use legalize::{LegalizeOptions, Legalized, legalize, legalize_module, legalize_pass};
 pub use lowered::{Lowered, lower};
 pub use rules::{Emit, Error, ErrorKind, Op, Registry, Result, Value};

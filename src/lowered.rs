@@ -3,6 +3,7 @@
 use crate::{
     Op, Registry, Result, TensorType,
     hlo::{self, ModuleBuilder, Visibility},
+    legalize::stamp,
     rules::{Key, Signature},
 };
 use melior::{
@@ -60,6 +61,7 @@ pub fn lower(registry: &Registry, op: &Op, operands: &[TensorType]) -> Result<Lo
     let (_, results) =
         rule_function(&mut builder, "main", Visibility::Public, registry, op, &operands)?;
 
+    stamp::write(module.as_operation(), op.chosen_target());
     let operands: Ports = names.into_iter().zip(operands).collect();
     if let Some(aliases) = aliases(signature, &operands, &results) {
         let mut main = module.body().first_operation_mut().expect("the module starts with @main");

@@ -11,6 +11,9 @@ pub enum Error {
     /// A type past one of the limits of [`TensorType`](crate::TensorType).
     #[error("{0}")]
     TooLarge(String),
+    /// A name that is not that of a [`Target`](crate::Target).
+    #[error("unknown target {0}; expected xla-cpu, xla-gpu or portable")]
+    UnknownTarget(String),
     /// An op that breaks a constraint of the StableHLO specification.
     #[error("stablehlo.{op}: {detail}")]
     IllTyped {

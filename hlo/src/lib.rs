@@ -30,6 +30,7 @@ mod error;
 mod mlir;
 mod ops;
 mod scalar;
+mod target;
 mod tensor_type;
 
 pub use builder::{Builder, Operand, Tensor};
@@ -37,4 +38,5 @@ pub use dtype::DType;
 pub use error::{Error, Result, quoted};
 pub use mlir::{ModuleBuilder, Visibility, context, print};
 pub use ops::{Inlining, RngAlgorithm};
+pub use target::Target;
 pub use tensor_type::TensorType;

@@ -56,6 +56,7 @@ impl From<randhlo_hlo::Error> for Error {
         use randhlo_hlo::Error::*;
         match error {
             InvalidType(message) => Self::input(message),
+            UnknownTarget(_) => Self::input(error.to_string()),
             UnsupportedType(message) => Self::new(ErrorKind::Unsupported, message),
             TooLarge(message) => Self::new(ErrorKind::Limit, message),
             ill_typed => Self::bug(ill_typed),

@@ -16,12 +16,13 @@ mod placeholder;
 mod replace;
 mod runnable;
 mod source;
+pub(crate) mod stamp;
 mod symbols;
 
 pub use options::LegalizeOptions;
 pub use pass::{legalize_module, legalize_pass};
 
-use crate::{Registry, Result, TensorType};
+use crate::{Registry, Result, Target, TensorType};
 use entry::Entry;
 use fault::Fault;
 use ir::Node;
@@ -38,6 +39,7 @@ pub struct Legalized {
     entry: Result<Entry>,
     runnable: Result<()>,
     added_key: bool,
+    target: Option<Target>,
 }
 
 impl Legalized {
@@ -54,6 +56,12 @@ impl Legalized {
     /// Whether `@main` gained a `2x2xi32` key as its last argument and its last result.
     pub fn added_key(&self) -> bool {
         self.added_key
+    }
+
+    /// The target that the module says it is for. If its ops were lowered for several, that is the
+    /// most particular one. A module that never held a placeholder has none.
+    pub fn target(&self) -> Option<Target> {
+        self.target
     }
 
     /// The arguments of `@main`. It is an error if there is no `@main`, or if it takes or gives
@@ -134,6 +142,7 @@ fn legalize_source(
             runnable: runnable::check(module, registry)
                 .map_err(|it| it.into_error(Some(options.name()))),
             added_key: entry::argument_count(module) > before,
+            target: stamp::read(module),
         })
     })?;
     if options.pretty {
@@ -156,8 +165,11 @@ fn rewrite(registry: &Registry, module: Node, options: &LegalizeOptions) -> Resu
     }
 
     let own = ir::children(module).len();
-    let keyless = replace::replace(module, &placeholders, registry, options.emit)?;
+    let keyless = replace::replace(module, &placeholders, registry, options)?;
     keys::thread(module, keyless)?;
+    if !placeholders.is_empty() {
+        stamp::write(module, options.target);
+    }
     if options.inline_in_unregistered {
         inline::inline_in_unregistered(module, &ir::children(module)[own..]);
     }

@@ -1,4 +1,4 @@
-use crate::Emit;
+use crate::{Emit, Target};
 use std::path::PathBuf;
 
 /// How to [`legalize`](crate::legalize()).
@@ -12,6 +12,8 @@ use std::path::PathBuf;
 pub struct LegalizeOptions {
     pub(super) prefix: String,
     pub(super) emit: Emit,
+    pub(super) target: Target,
+    pub(super) expand_rng: bool,
     pub(super) file_name: Option<String>,
     pub(super) pretty: bool,
     pub(super) python: Option<PathBuf>,
@@ -23,6 +25,8 @@ impl Default for LegalizeOptions {
         Self {
             prefix: Self::DEFAULT_PREFIX.into(),
             emit: Emit::default(),
+            target: Target::default(),
+            expand_rng: false,
             file_name: None,
             pretty: false,
             python: None,
@@ -48,6 +52,17 @@ impl LegalizeOptions {
     /// How random bits are spelled.
     pub fn emit(self, emit: Emit) -> Self {
         Self { emit, ..self }
+    }
+
+    /// The backend to lower for.
+    pub fn target(self, target: Target) -> Self {
+        Self { target, ..self }
+    }
+
+    /// Also replaces `stablehlo.rng_bit_generator`, with the bits and the state that XLA's CPU
+    /// backend gives. [`Target::Portable`] implies it.
+    pub fn expand_rng(self, expand_rng: bool) -> Self {
+        Self { expand_rng, ..self }
     }
 
     /// The name of the source's file, for errors and locations. With one, an error gives the place

@@ -3,7 +3,7 @@
 use super::{
     LegalizeOptions, STACK_BYTES,
     ir::{self, Node},
-    rewrite,
+    rewrite, stamp,
 };
 use crate::{Error, ErrorKind, Registry, Result};
 use melior::{
@@ -83,7 +83,7 @@ fn in_place(registry: &Registry, module: Node, options: &LegalizeOptions) -> Res
         rewrite(registry, draft, options).map_err(|fault| fault.into_error(None))?;
         module.regions().zip(draft.regions()).for_each(|(old, new)| ir::take_body(old, new));
         for (name, value) in ir::attributes(draft) {
-            if name.starts_with("mhlo.") {
+            if name.starts_with("mhlo.") || name == stamp::ATTRIBUTE {
                 ir::set_attribute(module, &name, value);
             }
         }

@@ -1,13 +1,14 @@
 //! Puts a call in place of each placeholder. Equal placeholders call one function.
 
 use super::{
+    LegalizeOptions,
     fault::Fault,
     ir::{self, Heads, New, Node, Val},
     placeholder::{Placeholder, Request},
     symbols,
 };
 use crate::{
-    Emit, Error, ErrorKind, Op, Registry, Result, TensorType,
+    Error, ErrorKind, Op, Registry, Result, TensorType,
     hlo::{ModuleBuilder, Visibility, quoted},
     lowered::rule_function,
     rules::Key,
@@ -23,7 +24,7 @@ pub fn replace<'c>(
     module: Node<'c>,
     placeholders: &[Placeholder<'c>],
     registry: &Registry,
-    emit: Emit,
+    options: &LegalizeOptions,
 ) -> Result<Vec<Node<'c>>, Fault> {
     if placeholders.is_empty() {
         return Ok(vec![]);
@@ -31,7 +32,7 @@ pub fn replace<'c>(
     let heads = Heads::new(module);
     ir::with_module(module, |context, module| {
         let builder = ModuleBuilder::new(context, module);
-        let mut functions = Functions { registry, emit, builder, made: HashMap::new() };
+        let mut functions = Functions { registry, options, builder, made: HashMap::new() };
         let mut keyless = vec![];
         for placeholder in placeholders {
             let call = replace_one(placeholder, &mut functions, &heads);
@@ -48,7 +49,7 @@ struct Function {
 
 struct Functions<'m> {
     registry: &'m Registry,
-    emit: Emit,
+    options: &'m LegalizeOptions,
     builder: ModuleBuilder<'m, 'm>,
     /// By the op's debug text, which tells every value apart, and the operands' types.
     made: HashMap<(String, Vec<TensorType>), Function>,
@@ -60,7 +61,8 @@ impl Functions<'_> {
             Entry::Occupied(made) => return Ok(made.into_mut()),
             Entry::Vacant(vacant) => vacant,
         };
-        let (name, op) = (format!("{FUNCTION_PREFIX}{}", op.name()), op.emit(self.emit));
+        let name = format!("{FUNCTION_PREFIX}{}", op.name());
+        let op = op.emit(self.options.emit).target(self.options.target);
         let (builder, operands) = (&mut self.builder, &vacant.key().1);
         let (function, results) =
             rule_function(builder, &name, Visibility::Private, self.registry, &op, operands)?;

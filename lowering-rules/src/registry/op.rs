@@ -1,6 +1,6 @@
 use super::Value;
 use crate::{Error, Result};
-use randhlo_hlo::quoted;
+use randhlo_hlo::{Target, quoted};
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
 /// How random bits are spelled in the IR. The results are identical.
@@ -34,7 +34,7 @@ impl FromStr for Emit {
     }
 }
 
-/// An op to lower: a rule's name, attributes and an [`Emit`] mode.
+/// An op to lower: a rule's name, attributes, an [`Emit`] mode and a [`Target`].
 ///
 /// ```
 /// # use randhlo_rules::{Emit, Op};
@@ -46,12 +46,14 @@ pub struct Op {
     name: String,
     pub(super) attributes: BTreeMap<String, Value>,
     pub(super) emit: Emit,
+    pub(super) target: Target,
 }
 
 impl Op {
-    /// The op `name`, with no attribute, in the default mode.
+    /// The op `name`, with no attribute, in the default mode and for the default target.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), attributes: BTreeMap::new(), emit: Emit::default() }
+        let (emit, target) = Default::default();
+        Self { name: name.into(), attributes: BTreeMap::new(), emit, target }
     }
 
     /// Sets an attribute. It is checked when the op is lowered.
@@ -65,6 +67,17 @@ impl Op {
     #[must_use]
     pub fn emit(self, emit: Emit) -> Self {
         Self { emit, ..self }
+    }
+
+    /// Sets the backend to lower for.
+    #[must_use]
+    pub fn target(self, target: Target) -> Self {
+        Self { target, ..self }
+    }
+
+    /// The backend that it is lowered for.
+    pub fn chosen_target(&self) -> Target {
+        self.target
     }
 
     /// The rule's name.

@@ -1,0 +1,56 @@
+//! The backends, and what each can do.
+
+use crate::{Error, Result, quoted};
+use std::{fmt, str::FromStr};
+
+/// The backend that IR is written for. Every target gives the same values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Target {
+    /// XLA's CPU backend. This form is many times slower anywhere else.
+    #[default]
+    XlaCpu,
+    /// XLA's CUDA and ROCm backends.
+    XlaGpu,
+    /// Any other backend: no vendor attribute, no `rng_bit_generator`, and no 64-bit type unless
+    /// the op's own operands or results have one.
+    Portable,
+}
+
+impl Target {
+    /// Every target, from the most particular to the most general.
+    pub const ALL: &[Self] = &[Self::XlaCpu, Self::XlaGpu, Self::Portable];
+
+    /// The name on the command line, such as `xla-gpu`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::XlaCpu => "xla-cpu",
+            Self::XlaGpu => "xla-gpu",
+            Self::Portable => "portable",
+        }
+    }
+
+    /// The target for a platform as PJRT and JAX name it, such as `cpu` or `cuda`.
+    pub fn for_platform(platform: &str) -> Self {
+        match platform.to_ascii_lowercase().as_str() {
+            "cpu" => Self::XlaCpu,
+            "cuda" | "rocm" | "gpu" => Self::XlaGpu,
+            _ => Self::Portable,
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Target {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let found = Self::ALL.iter().find(|target| target.name() == text);
+        found.copied().ok_or_else(|| Error::UnknownTarget(quoted(text)))
+    }
+}

@@ -1,0 +1,20 @@
+//! The attribute by which a module says which target it is for.
+
+use super::ir::{self, Node};
+use crate::Target;
+
+/// It is outside the prefix `randhlo.`, so that a search for placeholders does not find it.
+pub const ATTRIBUTE: &str = "lowering.target";
+
+pub fn read(module: Node) -> Option<Target> {
+    ir::string_attribute(module, ATTRIBUTE)?.parse().ok()
+}
+
+/// Notes that `module` has ops for `target`, unless it has some for a more particular one.
+pub fn write(module: Node, target: Target) {
+    let present = [Some(target), read(module)];
+    let most_particular = Target::ALL.iter().find(|&&it| present.contains(&Some(it)));
+    let name = format!("\"{}\"", most_particular.unwrap_or(&target));
+    let name = ir::parse_attribute(module, &name).expect("a target's name needs no escape");
+    ir::set_attribute(module, ATTRIBUTE, name);
+}
