@@ -1,47 +1,12 @@
-//! The two handles that code builds with, and the description of an op that they hand to MLIR.
+//! The two handles that code builds with.
 
-use crate::{DType, Error, TensorType, scalar};
+use crate::{
+    DType, Error, TensorType,
+    scalar::Number,
+    trace::{Block, Captures, Op, Recorder, ValueId},
+};
 use num_traits::ToPrimitive;
 use std::{fmt, ops::Range};
-
-/// A value's number, in the order of making.
-pub(crate) type ValueId = usize;
-
-/// One op to append.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Op {
-    /// The name without the dialect: `stablehlo`, or `func` for `call` and `func_return`.
-    pub name: &'static str,
-    pub operands: Vec<ValueId>,
-    /// Names, and values in MLIR's syntax. None of it is a user's text.
-    pub attributes: Vec<(&'static str, String)>,
-    pub results: Vec<TensorType>,
-    /// How many of the regions closed last it takes.
-    pub regions: usize,
-}
-
-impl Op {
-    pub fn new(name: &'static str, operands: &[Tensor]) -> Self {
-        let operands = ids(operands);
-        Self { name, operands, attributes: vec![], results: vec![], regions: 0 }
-    }
-
-    pub fn attribute(mut self, name: &'static str, value: impl Into<String>) -> Self {
-        self.attributes.push((name, value.into()));
-        self
-    }
-
-    pub fn sizes(self, name: &'static str, sizes: &[usize]) -> Self {
-        match sizes {
-            [] => self.attribute(name, "array<i64>"),
-            _ => self.attribute(name, format!("array<i64: {}>", comma_separated(sizes))),
-        }
-    }
-
-    pub fn regions(self, regions: usize) -> Self {
-        Self { regions, ..self }
-    }
-}
 
 pub(crate) fn ids(tensors: &[Tensor]) -> Vec<ValueId> {
     tensors.iter().map(|tensor| tensor.id).collect()
@@ -55,44 +20,20 @@ pub(crate) fn comma_separated(items: &[impl ToString]) -> String {
     items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
 }
 
-/// Whether a region may use the values around it.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Captures {
-    Allowed,
-    Forbidden,
-}
-
-/// What the handles need from MLIR. As a trait object it hides the context's lifetime, so that a
-/// [`Tensor`] has only one.
-pub(crate) trait Emit {
-    fn keep(&self, ty: TensorType) -> &TensorType;
-    fn fail(&self, error: Error);
-    fn failure(&self) -> Option<Error>;
-    fn append(&self, op: Op) -> Range<ValueId>;
-    /// Starts a block, and returns its arguments.
-    fn open(&self, arguments: &[TensorType], captures: Captures) -> Range<ValueId>;
-    /// Ends the block as a region, for an op that follows.
-    fn close_region(&self, results: Vec<ValueId>);
-    /// Ends the block as a private function, and returns its symbol.
-    fn close_function(&self, name: &str, results: Vec<ValueId>) -> String;
-}
-
 /// Appends ops to the function or region that is being built.
 #[derive(Clone, Copy)]
-pub struct Builder<'b>(pub(crate) &'b dyn Emit);
+pub struct Builder<'b>(pub(crate) &'b Recorder);
 
 impl<'b> Builder<'b> {
     /// A scalar constant. A float type rounds `value`; an integer type must hold it exactly.
     pub fn scalar(self, value: impl ToPrimitive, dtype: DType) -> Tensor<'b> {
-        let literal = self.literal(&value, dtype);
-        self.dense(&literal, TensorType::new(&[], dtype))
+        self.constant(vec![self.number(&value, dtype)], TensorType::new(&[], dtype))
     }
 
     /// A constant of rank 1.
     pub fn vector(self, values: &[impl ToPrimitive], dtype: DType) -> Tensor<'b> {
-        let literals: Vec<_> = values.iter().map(|value| self.literal(value, dtype)).collect();
-        let ty = TensorType::new(&[values.len()], dtype);
-        self.dense(&format!("[{}]", literals.join(", ")), ty)
+        let numbers = values.iter().map(|value| self.number(value, dtype)).collect();
+        self.constant(numbers, TensorType::new(&[values.len()], dtype))
     }
 
     /// A tensor with `value` in every element.
@@ -110,16 +51,15 @@ impl<'b> Builder<'b> {
         self.0.failure().map_or(Ok(()), Err)
     }
 
-    fn literal(self, value: &impl ToPrimitive, dtype: DType) -> String {
-        scalar::literal(value, dtype).unwrap_or_else(|detail| {
+    fn number(self, value: &impl ToPrimitive, dtype: DType) -> Number {
+        Number::new(value, dtype).unwrap_or_else(|detail| {
             self.require(false, "constant", || detail);
-            String::new()
+            Number::Int(0)
         })
     }
 
-    fn dense(self, literal: &str, ty: TensorType) -> Tensor<'b> {
-        let value = format!("dense<{literal}> : tensor<{ty}>");
-        self.emit(Op::new("constant", &[]).attribute("value", value), ty)
+    pub(crate) fn constant(self, numbers: Vec<Number>, ty: TensorType) -> Tensor<'b> {
+        self.emit(Op::Constant(numbers), &[], ty)
     }
 
     /// Records an error unless `holds`, and returns `holds`.
@@ -135,19 +75,56 @@ impl<'b> Builder<'b> {
         holds
     }
 
-    pub(crate) fn emit(self, op: Op, result: TensorType) -> Tensor<'b> {
-        let ty = self.0.keep(result.clone());
-        Tensor { builder: self, id: self.0.append(Op { results: vec![result], ..op }).start, ty }
+    pub(crate) fn emit(self, op: Op, operands: &[Tensor<'b>], result: TensorType) -> Tensor<'b> {
+        self.emit_many(op, operands, vec![], vec![result])[0]
     }
 
-    pub(crate) fn emit_many(self, op: Op, results: Vec<TensorType>) -> Vec<Tensor<'b>> {
-        let ids = self.0.append(Op { results: results.clone(), ..op });
-        self.tensors(ids, results)
+    pub(crate) fn emit_many(
+        self,
+        op: Op,
+        operands: &[Tensor<'b>],
+        regions: Vec<Block>,
+        results: Vec<TensorType>,
+    ) -> Vec<Tensor<'b>> {
+        let operand_ids = ids(operands);
+        self.0.require_visible(&operand_ids, op.name());
+        if let ([only], Ok(())) = (&results[..], self.check())
+            && let Some(folded) = self.fold(&op, operands, only)
+        {
+            return vec![folded];
+        }
+        self.tensors(self.0.append((op, operand_ids.into(), results.into()), regions))
     }
 
-    pub(crate) fn tensors(self, ids: Range<ValueId>, types: Vec<TensorType>) -> Vec<Tensor<'b>> {
-        let tensor = |(id, ty)| Tensor { builder: self, id, ty: self.0.keep(ty) };
-        ids.zip(types).map(tensor).collect()
+    /// Builds the body of a function or a region.
+    pub(crate) fn region(
+        self,
+        arguments: &[TensorType],
+        captures: Captures,
+        body: impl FnOnce(&[Tensor<'b>]) -> Vec<Tensor<'b>>,
+    ) -> Block {
+        let results = body(&self.tensors(self.0.open(arguments, captures)));
+        self.0.close(ids(&results))
+    }
+
+    /// The same, valid and without dead ops, from a `body` that may fail.
+    pub(crate) fn try_region<E: From<Error>>(
+        self,
+        arguments: &[TensorType],
+        captures: Captures,
+        body: impl FnOnce(&[Tensor<'b>]) -> Result<Vec<Tensor<'b>>, E>,
+    ) -> Result<Block, E> {
+        let mut outcome = Ok(());
+        let block = self.region(arguments, captures, |arguments| {
+            body(arguments).map_err(|error| outcome = Err(error)).unwrap_or_default()
+        });
+        outcome?;
+        self.check()?;
+        Ok(block.pruned())
+    }
+
+    fn tensors(self, ids: Range<ValueId>) -> Vec<Tensor<'b>> {
+        ids.map(|id| Tensor { builder: self, id, ty: self.0.keep(self.0.ty(id)) }).collect()
     }
 }
 
@@ -196,6 +173,15 @@ impl<'b> Tensor<'b> {
     /// A tensor of this type with `value` in every element.
     pub fn full_like(self, value: impl ToPrimitive) -> Self {
         self.builder.full(value, self.shape(), self.dtype())
+    }
+
+    /// What every element is, if that follows from constants alone. An integer is rounded to `f64`.
+    pub fn known(self) -> Option<f64> {
+        self.number().map(Number::to_f64)
+    }
+
+    pub(crate) fn number(self) -> Option<Number> {
+        self.builder.0.known(self.id)
     }
 
     pub(crate) fn with_shape(self, shape: &[usize]) -> TensorType {

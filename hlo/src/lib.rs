@@ -1,7 +1,7 @@
 //! A typed StableHLO builder on [melior].
 //!
 //! Stock MLIR has no StableHLO dialect and verifies none of its ops, so this crate infers and
-//! checks every type itself. It also merges repeated ops and drops dead ones.
+//! checks every type itself. It also folds constants, merges repeated ops and drops dead ones.
 //!
 //! ```
 //! use randhlo_hlo::{Error, ModuleBuilder, Visibility};
@@ -29,9 +29,11 @@ mod dtype;
 mod error;
 mod mlir;
 mod ops;
+mod passes;
 mod scalar;
 mod target;
 mod tensor_type;
+mod trace;
 
 pub use builder::{Builder, Operand, Tensor};
 pub use dtype::DType;

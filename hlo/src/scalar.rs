@@ -1,21 +1,77 @@
-//! Rust numbers as MLIR literals.
+//! The elements of constants.
 
 use crate::DType;
 use num_traits::ToPrimitive;
+use std::hash::{Hash, Hasher};
 
-/// Spells `value` as an element of `dtype`. A float type rounds it; an integer type must hold it
-/// exactly.
-pub(crate) fn literal(value: &impl ToPrimitive, dtype: DType) -> Result<String, String> {
-    let float = value.to_f64().ok_or("the constant is not a real number")?;
-    let Some(range) = dtype.range() else {
-        return Ok(float_literal(float, dtype));
-    };
-    match value.to_i128() {
-        Some(integer) if float.fract() == 0.0 && range.contains(&integer) => Ok(match dtype {
-            DType::Bool => (integer == 1).to_string(),
-            _ => integer.to_string(),
-        }),
-        _ => Err(format!("{float} is not a value of {dtype}")),
+/// Two numbers are equal if their bits are.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Number {
+    /// Also a `Bool`, as 0 or 1.
+    Int(i128),
+    Float(f64),
+}
+
+impl Number {
+    /// `value` as an element of `dtype`. A float type rounds it; an integer type must hold it
+    /// exactly.
+    pub fn new(value: &impl ToPrimitive, dtype: DType) -> Result<Self, String> {
+        let float = value.to_f64().ok_or("the constant is not a real number")?;
+        let Some(range) = dtype.range() else { return Ok(Self::Float(float).stored_as(dtype)) };
+        match value.to_i128() {
+            Some(integer) if float.fract() == 0.0 && range.contains(&integer) => {
+                Ok(Self::Int(integer))
+            }
+            _ => Err(format!("{float} is not a value of {dtype}")),
+        }
+    }
+
+    /// Wrapped around an integer type, or rounded to `F32`. MLIR rounds the narrower floats.
+    pub fn stored_as(self, dtype: DType) -> Self {
+        match (self, dtype.range()) {
+            (Self::Int(x), Some(range)) => {
+                Self::Int((x.wrapping_sub(*range.start()) & ((1 << dtype.bits()) - 1)) + range.start())
+            }
+            (Self::Float(x), _) if dtype == DType::F32 => Self::Float((x as f32).into()),
+            _ => self,
+        }
+    }
+
+    pub fn to_f64(self) -> f64 {
+        match self {
+            Self::Int(x) => x as f64,
+            Self::Float(x) => x,
+        }
+    }
+
+    /// In MLIR's syntax.
+    pub fn literal(self, dtype: DType) -> String {
+        match self {
+            Self::Int(x) if dtype == DType::Bool => (x == 1).to_string(),
+            Self::Int(x) => x.to_string(),
+            Self::Float(x) => float_literal(x, dtype),
+        }
+    }
+
+    fn bits(self) -> i128 {
+        match self {
+            Self::Int(x) => x,
+            Self::Float(x) => x.to_bits().into(),
+        }
+    }
+}
+
+impl PartialEq for Number {
+    fn eq(&self, other: &Self) -> bool {
+        self.bits() == other.bits()
+    }
+}
+
+impl Eq for Number {}
+
+impl Hash for Number {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.bits().hash(state);
     }
 }
 

@@ -38,6 +38,31 @@ impl Target {
             _ => Self::Portable,
         }
     }
+
+    /// Whether it may be given `stablehlo.rng_bit_generator`.
+    pub fn has_generator(self) -> bool {
+        self != Self::Portable
+    }
+
+    /// Whether it reads XLA's attributes, such as the one that updates an operand in place.
+    pub fn has_xla_attributes(self) -> bool {
+        self != Self::Portable
+    }
+
+    pub(crate) fn has_64_bit_types(self) -> bool {
+        self != Self::Portable
+    }
+
+    /// Whether it turns a `reduce_window` as long as its axis into a tree, and not into n² sums.
+    pub(crate) fn has_fast_windows(self) -> bool {
+        self != Self::Portable
+    }
+
+    /// Whether a call that may not be inlined is one kernel. On a GPU, XLA makes a kernel of each op
+    /// in it; there it decides well by itself what to store.
+    pub(crate) fn fuses_inside_calls(self) -> bool {
+        self == Self::XlaCpu
+    }
 }
 
 impl fmt::Display for Target {

@@ -25,6 +25,10 @@ struct LegalizePass : PassWrapper<LegalizePass, OperationPass<ModuleOp>> {
                              llvm::cl::desc("What a placeholder's name starts with")};
   Option<std::string> emit{*this, "emit", llvm::cl::init("fused"),
                            llvm::cl::desc("How random bits are spelled: fused or native")};
+  Option<std::string> target{*this, "target", llvm::cl::init("xla-cpu"),
+                             llvm::cl::desc("The backend: xla-cpu, xla-gpu or portable")};
+  Option<bool> expandRng{*this, "expand-rng", llvm::cl::init(false),
+                         llvm::cl::desc("Also replace stablehlo.rng_bit_generator")};
 
   LegalizePass() = default;
   // The pass manager copies the options' values itself.
@@ -56,8 +60,10 @@ struct LegalizePass : PassWrapper<LegalizePass, OperationPass<ModuleOp>> {
                               .skipRegions(false));
 
     std::string prefixOption = "prefix=" + prefix, emitOption = "emit=" + emit;
+    std::string targetOption = "target=" + target;
     bool knowsStablehlo = getContext().isOperationRegistered("stablehlo.case");
-    const char *options[] = {prefixOption.c_str(), emitOption.c_str(),
+    const char *options[] = {prefixOption.c_str(), emitOption.c_str(), targetOption.c_str(),
+                             expandRng ? "expand_rng=true" : "expand_rng=false",
                              knowsStablehlo ? nullptr : "inline_in_unregistered=true", nullptr};
     char *out = nullptr;
     randhlo_status status = randhlo_legalize(source.data(), source.size(), options, &out);

@@ -1,6 +1,9 @@
-//! The private functions of one module: named once, shared when equal, added only when called.
+//! The private functions of one module: named once, and shared when equal.
 
-use crate::builder::Op;
+use crate::{
+    TensorType,
+    trace::{self, Op, Recorder, ValueId},
+};
 use melior::{
     Context,
     ir::{
@@ -13,8 +16,39 @@ use melior::{
 use rustc_hash::FxHashMap;
 use std::collections::{HashMap, HashSet};
 
-/// A function's name and its ops, with values numbered from its first argument.
-pub(super) type Structure = (String, Vec<Op>);
+/// A function's name and its body, with the values numbered from 0. A line with no op starts or ends
+/// a block.
+pub(super) type Structure = (String, Vec<Line>);
+type Line = (Option<Op>, Vec<usize>, Vec<TensorType>);
+
+pub(super) fn structure(name: &str, body: &trace::Block, recorder: &Recorder) -> Structure {
+    let mut outline = Outline { recorder, numbers: FxHashMap::default(), lines: vec![] };
+    outline.block(body);
+    (name.to_owned(), outline.lines)
+}
+
+struct Outline<'r> {
+    recorder: &'r Recorder,
+    numbers: FxHashMap<ValueId, usize>,
+    lines: Vec<Line>,
+}
+
+impl Outline<'_> {
+    fn block(&mut self, block: &trace::Block) {
+        self.line(None, &[], block.arguments.clone());
+        for node in &block.nodes {
+            node.regions.iter().for_each(|region| self.block(region));
+            self.line(Some(node.op.clone()), &node.operands, node.results.clone());
+        }
+        self.line(None, &block.results, 0..0);
+    }
+
+    fn line(&mut self, op: Option<Op>, uses: &[ValueId], defines: std::ops::Range<ValueId>) {
+        let uses = uses.iter().map(|id| self.numbers[id]).collect();
+        self.numbers.extend(defines.clone().zip(self.numbers.len()..));
+        self.lines.push((op, uses, self.recorder.types(defines)));
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Functions<'c> {
@@ -22,8 +56,8 @@ pub(super) struct Functions<'c> {
     /// The last number appended to each name, so that the search for a free one is not quadratic.
     suffixes: HashMap<String, usize>,
     symbols: FxHashMap<Structure, String>,
-    /// Built but not yet in the module, with the symbols that each calls.
-    waiting: HashMap<String, (Operation<'c>, Vec<String>)>,
+    /// Built, but not yet in the module.
+    waiting: Vec<Operation<'c>>,
 }
 
 impl<'c> Functions<'c> {
@@ -46,52 +80,60 @@ impl<'c> Functions<'c> {
         symbol
     }
 
-    /// The symbol of the function with this structure, which `build` makes if it is new.
-    pub fn share(
+    pub fn find(&self, structure: &Structure) -> Option<String> {
+        self.symbols.get(structure).cloned()
+    }
+
+    /// Returns the new function's symbol.
+    pub fn add_private(
         &mut self,
+        context: &'c Context,
         structure: Structure,
-        build: impl FnOnce(&str) -> (Operation<'c>, Vec<String>),
+        body: Body<'c>,
     ) -> String {
-        if let Some(symbol) = self.symbols.get(&structure) {
-            return symbol.clone();
-        }
         let symbol = self.reserve(&structure.0);
-        self.waiting.insert(symbol.clone(), build(&symbol));
+        self.waiting.push(body.into_function(context, &symbol, "private"));
         self.symbols.insert(structure, symbol.clone());
         symbol
     }
 
-    /// Adds `callees`, and what they call, to the module's `body`.
-    pub fn commit(&mut self, mut callees: Vec<String>, body: &Block<'c>) {
-        while let Some(symbol) = callees.pop() {
-            if let Some((function, more)) = self.waiting.remove(&symbol) {
-                body.append_operation(function);
-                callees.extend(more);
-            }
+    /// Adds the new functions to the module's `body`, callers first.
+    pub fn commit(&mut self, body: &Block<'c>) {
+        while let Some(function) = self.waiting.pop() {
+            body.append_operation(function);
         }
     }
 }
 
-/// A `func.func` around `body`, which ends in a `func.return` of `results`.
-pub(super) fn function<'c>(
-    context: &'c Context,
-    symbol: &str,
-    visibility: &str,
-    body: Block<'c>,
-    (arguments, results): (&[Type<'c>], &[Type<'c>]),
-    location: Location<'c>,
-) -> Operation<'c> {
-    let signature = TypeAttribute::new(FunctionType::new(context, arguments, results).into());
-    let attributes = [
-        ("sym_name", StringAttribute::new(context, symbol).into()),
-        ("sym_visibility", StringAttribute::new(context, visibility).into()),
-        ("function_type", signature.into()),
-    ];
-    OperationBuilder::new("func.func", location)
-        .add_attributes(&attributes.map(|(name, value)| (Identifier::new(context, name), value)))
-        .add_regions([region(body)])
-        .build()
-        .expect("building fails only when it infers types")
+/// A block that ends in a `func.return`.
+pub(super) struct Body<'c> {
+    pub block: Block<'c>,
+    pub arguments: Vec<Type<'c>>,
+    pub results: Vec<Type<'c>>,
+    pub location: Location<'c>,
+}
+
+impl<'c> Body<'c> {
+    pub fn into_function(
+        self,
+        context: &'c Context,
+        symbol: &str,
+        visibility: &str,
+    ) -> Operation<'c> {
+        let signature = FunctionType::new(context, &self.arguments, &self.results);
+        let attributes = [
+            ("sym_name", StringAttribute::new(context, symbol).into()),
+            ("sym_visibility", StringAttribute::new(context, visibility).into()),
+            ("function_type", TypeAttribute::new(signature.into()).into()),
+        ];
+        let attributes = attributes.map(|(name, value)| (Identifier::new(context, name), value));
+        let function = OperationBuilder::new("func.func", self.location);
+        built(function.add_attributes(&attributes).add_regions([region(self.block)]))
+    }
+}
+
+pub(super) fn built(op: OperationBuilder) -> Operation {
+    op.build().expect("building fails only when it infers types")
 }
 
 pub(super) fn region(block: Block) -> Region {

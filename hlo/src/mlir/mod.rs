@@ -1,10 +1,10 @@
 //! Everything that touches melior.
 
-mod edit;
 mod emitter;
 mod functions;
 mod module;
 mod print;
+mod spelling;
 mod types;
 
 pub use module::{ModuleBuilder, Visibility};

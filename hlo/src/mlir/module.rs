@@ -1,14 +1,11 @@
-use super::{
-    emitter::{Emitted, Emitter},
-    functions::{self, Functions},
+use super::{emitter::Emitter, functions::Functions};
+use crate::{
+    Builder, Error, Tensor, TensorType,
+    trace::{self, Captures, Recorder},
 };
-use crate::{Builder, Error, Tensor, TensorType, builder};
 use melior::{
     Context,
-    ir::{
-        Block, BlockLike, BlockRef, Location, Module, OperationRef, Value, ValueLike,
-        operation::OperationBuilder,
-    },
+    ir::{Block, BlockLike, BlockRef, Location, Module, OperationRef, Value, ValueLike},
 };
 
 /// Whether a function can be called from outside its module.
@@ -60,8 +57,12 @@ impl<'c, 'm> ModuleBuilder<'c, 'm> {
         location: Location<'c>,
         body: impl for<'b> FnOnce(Builder<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>, E>,
     ) -> Result<Vec<Value<'c, 'a>>, E> {
-        let (results, callees) = self.fill(block, operands, location, body)?;
-        self.functions.commit(callees, &self.body);
+        let types = operands.iter().map(|value| value.r#type().try_into());
+        let recorder = Recorder::default();
+        let source = record(&recorder, &types.collect::<Result<Vec<_>, _>>()?, body)?;
+        let mut emitter = Emitter::new(self.context, location, &recorder, &mut self.functions);
+        let results = emitter.fill(block, &source, operands);
+        self.functions.commit(&self.body);
         Ok(results)
     }
 
@@ -75,54 +76,26 @@ impl<'c, 'm> ModuleBuilder<'c, 'm> {
         location: Location<'c>,
         body: impl for<'b> FnOnce(Builder<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>, E>,
     ) -> Result<OperationRef<'c, 'm>, E> {
-        let context = self.context;
-        let block = Block::new(&[]);
-        let mut argument_types = vec![];
-        for ty in arguments {
-            argument_types.push(ty.clone().checked()?.to_mlir(context));
-        }
-        let operands: Vec<_> =
-            argument_types.iter().map(|&ty| block.add_argument(ty, location)).collect();
-        let (results, callees) = self.fill(&block, &operands, location, body)?;
-        let result_types: Vec<_> = results.iter().map(ValueLike::r#type).collect();
-        let terminator = OperationBuilder::new("func.return", location).add_operands(&results);
-        block.append_operation(
-            terminator.build().expect("building fails only when it infers types"),
-        );
-
-        let symbol = self.functions.reserve(name);
+        let (context, recorder) = (self.context, Recorder::default());
+        let source = record(&recorder, arguments, body)?;
+        let body = Emitter::new(context, location, &recorder, &mut self.functions).function(&source);
         let visibility = match visibility {
             Visibility::Public => "public",
             Visibility::Private => "private",
         };
-        let signature = (&argument_types[..], &result_types[..]);
-        let function =
-            functions::function(context, &symbol, visibility, block, signature, location);
+        let function = body.into_function(context, &self.functions.reserve(name), visibility);
         let function = self.body.append_operation(function);
-        self.functions.commit(callees, &self.body);
+        self.functions.commit(&self.body);
         Ok(function)
     }
+}
 
-    fn fill<'a, E: From<Error>>(
-        &mut self,
-        block: &'a Block<'c>,
-        operands: &[Value<'c, 'a>],
-        location: Location<'c>,
-        body: impl for<'b> FnOnce(Builder<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>, E>,
-    ) -> Result<(Vec<Value<'c, 'a>>, Vec<String>), E> {
-        let types =
-            operands.iter().map(|value| value.r#type().try_into()).collect::<Result<_, Error>>()?;
-        let emitter = Emitter::new(self.context, location, &mut self.functions, operands);
-        let builder = Builder(&emitter);
-        let returned = body(builder, &builder.tensors(0..operands.len(), types))?;
-        let Emitted { ops, results, callees } = emitter.finish(builder::ids(&returned))?;
-        let terminator = block.terminator();
-        for op in ops {
-            match terminator {
-                Some(terminator) => block.insert_operation_before(terminator, op),
-                None => block.append_operation(op),
-            };
-        }
-        Ok((results, callees))
-    }
+fn record<E: From<Error>>(
+    recorder: &Recorder,
+    arguments: &[TensorType],
+    body: impl for<'b> FnOnce(Builder<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>, E>,
+) -> Result<trace::Block, E> {
+    arguments.iter().try_for_each(|ty| ty.clone().checked().map(drop))?;
+    let builder = Builder(recorder);
+    builder.try_region(arguments, Captures::Forbidden, |arguments| body(builder, arguments))
 }

@@ -2,16 +2,18 @@
 
 use crate::{
     Builder, DType, Tensor, TensorType,
-    builder::{Captures, Op, comma_separated, ids, types},
+    builder::{comma_separated, types},
+    trace::{Block, Captures, Op},
 };
 
-/// Whether XLA may merge a function into its caller.
+/// Whether a backend may merge a function into its caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Inlining {
-    /// XLA inlines the call.
+    /// The backend decides.
     Allowed,
-    /// The results are computed once and stored. Without this, XLA copies a chain of cheap ops
-    /// into every consumer, even through an `optimization_barrier`.
+    /// The results are to be computed once, and the target decides how. XLA's CPU backend would copy
+    /// a chain of cheap ops into every consumer, even through an `optimization_barrier`, so it gets a
+    /// call that it may not inline. The other targets weigh that themselves, and get the plain ops.
     Never,
 }
 
@@ -33,7 +35,7 @@ impl<'b> Builder<'b> {
         );
         let next = self.region(&state, Captures::Allowed, |state| body(array(state)).into());
         self.require_results("while", "the body (C2)", &next, &state);
-        array(&self.emit_many(Op::new("while", &initial).regions(2), state))
+        array(&self.emit_many(Op::While, &initial, vec![tested, next], state))
     }
 
     /// Calls `body` as a private function, which equal calls share. It may use only its arguments.
@@ -48,45 +50,33 @@ impl<'b> Builder<'b> {
         let is_identifier = name.starts_with(|first: char| first.is_ascii_alphabetic())
             && name.chars().all(|next| next.is_ascii_alphanumeric() || next == '_');
         self.require(is_identifier, "call", || format!("{name:?} is not an identifier"));
-        let results = body(&self.open(&types(arguments), Captures::Forbidden));
-        let symbol = self.0.close_function(name, ids(&results));
-        let mut op = Op::new("call", arguments).attribute("callee", format!("@{symbol}"));
-        if inlining == Inlining::Never {
-            op = op.attribute("mhlo.frontend_attributes", r#"{inlineable = "false"}"#);
+        let may_inline = inlining == Inlining::Allowed;
+        if !may_inline && !self.target().fuses_inside_calls() {
+            return body(arguments);
         }
-        self.emit_many(op, types(&results))
+        let callee = self.region(&types(arguments), Captures::Forbidden, body);
+        let results = self.0.types(callee.results.iter().copied());
+        self.emit_many(Op::Call { name: name.into(), may_inline }, arguments, vec![callee], results)
     }
 
-    /// Builds a region for the next op, and returns the types of its results.
-    pub(crate) fn region(
-        self,
-        arguments: &[TensorType],
-        captures: Captures,
-        body: impl FnOnce(&[Tensor<'b>]) -> Vec<Tensor<'b>>,
-    ) -> Vec<TensorType> {
-        let results = body(&self.open(arguments, captures));
-        self.0.close_region(ids(&results));
-        types(&results)
+    /// The same tensors. Nothing that uses one of them starts before all are ready, and nothing
+    /// after the barrier merges with what comes before it.
+    pub fn barrier(self, tensors: &[Tensor<'b>]) -> Vec<Tensor<'b>> {
+        self.emit_many(Op::Barrier, tensors, vec![], types(tensors))
     }
 
     pub(crate) fn require_results(
         self,
         op: &'static str,
-        region: &str,
-        found: &[TensorType],
+        what: &str,
+        region: &Block,
         expected: &[TensorType],
     ) {
+        let found = self.0.types(region.results.iter().copied());
         self.require(found == expected, op, || {
-            format!(
-                "{region} must return ({}), got ({})",
-                comma_separated(expected),
-                comma_separated(found)
-            )
+            let (expected, found) = (comma_separated(expected), comma_separated(&found));
+            format!("{what} must return ({expected}), got ({found})")
         });
-    }
-
-    fn open(self, arguments: &[TensorType], captures: Captures) -> Vec<Tensor<'b>> {
-        self.tensors(self.0.open(arguments, captures), arguments.to_vec())
     }
 }
 
@@ -102,10 +92,11 @@ impl<'b> Tensor<'b> {
         let is_flag = *self.ty() == TensorType::new(&[], DType::Bool);
         builder.require(is_flag, "case", || format!("cannot branch on {}", self.ty()));
         let index = self.cast(DType::I32);
-        let results = builder.region(&[], Captures::Allowed, |_| on_false().into());
+        let first = builder.region(&[], Captures::Allowed, |_| on_false().into());
+        let results = builder.0.types(first.results.iter().copied());
         let others = builder.region(&[], Captures::Allowed, |_| on_true().into());
         builder.require_results("case", "each branch (C3)", &others, &results);
-        array(&builder.emit_many(Op::new("case", &[index]).regions(2), results))
+        array(&builder.emit_many(Op::Case, &[index], vec![first, others], results))
     }
 }
 

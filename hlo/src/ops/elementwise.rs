@@ -1,6 +1,6 @@
 //! Ops that work element by element, and Rust's operators for them.
 
-use crate::{DType, Operand, Tensor, TensorType, builder::Op};
+use crate::{DType, Operand, Tensor, TensorType, trace::{Direction, Function, Op}};
 use std::ops;
 
 /// The element types that an op accepts.
@@ -28,19 +28,19 @@ impl Domain {
 }
 
 macro_rules! unary {
-    ($($(#[$doc:meta])* $method:ident => $op:literal for $domain:ident,)*) => {$(
+    ($($(#[$doc:meta])* $method:ident => $op:ident for $domain:ident,)*) => {$(
         $(#[$doc])*
         pub fn $method(self) -> Self {
-            self.unary($op, Domain::$domain, self.dtype())
+            self.unary(Function::$op, Domain::$domain, self.dtype())
         }
     )*};
 }
 
 macro_rules! comparisons {
-    ($($method:ident => $direction:literal $operator:literal,)*) => {$(
+    ($($method:ident => $direction:ident $operator:literal,)*) => {$(
         #[doc = concat!("`self ", $operator, " other`, as `Bool`.")]
         pub fn $method(self, other: impl Operand<'b>) -> Self {
-            self.compare($direction, other)
+            self.compare(Direction::$direction, other)
         }
     )*};
 }
@@ -48,62 +48,62 @@ macro_rules! comparisons {
 impl<'b> Tensor<'b> {
     unary! {
         /// The absolute value.
-        abs => "abs" for Signed,
+        abs => Abs for Signed,
         /// -1, 0 or 1.
-        sign => "sign" for Signed,
+        sign => Sign for Signed,
         /// Rounds down.
-        floor => "floor" for Float,
+        floor => Floor for Float,
         /// Rounds up.
-        ceil => "ceil" for Float,
+        ceil => Ceil for Float,
         /// Rounds to the nearest integer, ties to even.
-        round_ties_even => "round_nearest_even" for Float,
+        round_ties_even => Round for Float,
         /// `e^x`.
-        exp => "exponential" for Float,
+        exp => Exp for Float,
         /// `e^x - 1`, accurate near 0.
-        exp_m1 => "exponential_minus_one" for Float,
+        exp_m1 => ExpM1 for Float,
         /// The natural logarithm.
-        ln => "log" for Float,
+        ln => Ln for Float,
         /// `ln(1 + x)`, accurate near 0.
-        ln_1p => "log_plus_one" for Float,
+        ln_1p => Ln1p for Float,
         /// The square root.
-        sqrt => "sqrt" for Float,
+        sqrt => Sqrt for Float,
         /// The sine.
-        sin => "sine" for Float,
+        sin => Sin for Float,
         /// The cosine.
-        cos => "cosine" for Float,
+        cos => Cos for Float,
         /// The hyperbolic tangent.
-        tanh => "tanh" for Float,
+        tanh => Tanh for Float,
         /// The number of zero bits above the highest one.
-        leading_zeros => "count_leading_zeros" for Integer,
+        leading_zeros => LeadingZeros for Integer,
     }
 
     comparisons! {
-        eq => "EQ" "==",
-        ne => "NE" "!=",
-        lt => "LT" "<",
-        le => "LE" "<=",
-        gt => "GT" ">",
-        ge => "GE" ">=",
+        eq => Eq "==",
+        ne => Ne "!=",
+        lt => Lt "<",
+        le => Le "<=",
+        gt => Gt ">",
+        ge => Ge ">=",
     }
 
     /// Whether an element is neither infinite nor NaN.
     pub fn is_finite(self) -> Self {
-        self.unary("is_finite", Domain::Float, DType::Bool)
+        self.unary(Function::IsFinite, Domain::Float, DType::Bool)
     }
 
     /// The smaller of the two; NaN if either is.
     pub fn min(self, other: impl Operand<'b>) -> Self {
-        self.binary("minimum", Domain::Any, other)
+        self.binary(Function::Min, Domain::Any, other)
     }
 
     /// The larger of the two; NaN if either is.
     pub fn max(self, other: impl Operand<'b>) -> Self {
-        self.binary("maximum", Domain::Any, other)
+        self.binary(Function::Max, Domain::Any, other)
     }
 
     /// `self` to the power of `exponent`.
     pub fn pow(self, exponent: impl Operand<'b>) -> Self {
-        self.binary("power", Domain::Numeric, exponent)
+        self.binary(Function::Pow, Domain::Numeric, exponent)
     }
 
     /// Rotates the bits of an unsigned integer by `0 < distance < width`.
@@ -114,6 +114,16 @@ impl<'b> Tensor<'b> {
             format!("cannot rotate {} by {distance}", self.ty())
         });
         self << distance | self >> width.saturating_sub(distance)
+    }
+
+    /// The high half of the product of two unsigned integers. It works on half words, since a wider
+    /// type may be missing, or may halve the vectors of the whole kernel.
+    pub fn high_product(self, other: Self) -> Self {
+        let half = self.dtype().bits() / 2;
+        let halves = |word: Self| [word & ((1u64 << half) - 1), word >> half];
+        let ([a_low, a_high], [b_low, b_high]) = (halves(self), halves(other));
+        let [middle, upper] = halves(a_high * b_low + ((a_low * b_low) >> half));
+        a_high * b_high + upper + ((a_low * b_high + middle) >> half)
     }
 
     /// `on_true` where `self` is true, `on_false` elsewhere. One of the two must be a tensor.
@@ -129,14 +139,14 @@ impl<'b> Tensor<'b> {
         builder.require(fits, "select", || {
             format!("{} cannot choose among {} (C1)", self.ty(), on_true.ty())
         });
-        builder.emit(Op::new("select", &[self, on_true, on_false]), on_true.ty().clone())
+        builder.emit(Op::Map(Function::Select), &[self, on_true, on_false], on_true.ty().clone())
     }
 
     /// Converts each value. StableHLO leaves the result open for a value that `dtype` cannot hold.
     pub fn cast(self, dtype: DType) -> Self {
         match dtype == self.dtype() {
             true => self,
-            false => self.unary("convert", Domain::Any, dtype),
+            false => self.unary(Function::Convert, Domain::Any, dtype),
         }
     }
 
@@ -155,18 +165,13 @@ impl<'b> Tensor<'b> {
         self.builder().require(fits, "bitcast_convert", || {
             format!("cannot read {} as {dtype} (C1)", self.ty())
         });
-        self.builder().emit(Op::new("bitcast_convert", &[self]), TensorType::new(&shape, dtype))
+        self.builder().emit(Op::Bitcast, &[self], TensorType::new(&shape, dtype))
     }
 
-    fn compare(self, direction: &str, other: impl Operand<'b>) -> Self {
+    fn compare(self, direction: Direction, other: impl Operand<'b>) -> Self {
         let (left, right) = self.paired("compare", other);
-        let value = format!("#stablehlo<comparison_direction {direction}>");
-        let mut op = Op::new("compare", &[left, right]).attribute("comparison_direction", value);
-        // Without this, StableHLO 1.13 folds a comparison of constants as if they were unsigned.
-        if self.dtype().is_signed() && !matches!(direction, "EQ" | "NE") {
-            op = op.attribute("compare_type", "#stablehlo<comparison_type SIGNED>");
-        }
-        self.builder().emit(op, TensorType::new(left.shape(), DType::Bool))
+        let ty = TensorType::new(left.shape(), DType::Bool);
+        self.builder().emit(Op::Map(Function::Compare(direction)), &[left, right], ty)
     }
 
     fn require_domain(self, op: &'static str, domain: Domain) {
@@ -174,15 +179,15 @@ impl<'b> Tensor<'b> {
         self.builder().require(accepted, op, || format!("it is not defined on {} (I1)", self.ty()));
     }
 
-    fn unary(self, op: &'static str, domain: Domain, result: DType) -> Self {
-        self.require_domain(op, domain);
-        self.builder().emit(Op::new(op, &[self]), TensorType::new(self.shape(), result))
+    fn unary(self, function: Function, domain: Domain, result: DType) -> Self {
+        self.require_domain(function.name(), domain);
+        self.builder().emit(Op::Map(function), &[self], TensorType::new(self.shape(), result))
     }
 
-    fn binary(self, op: &'static str, domain: Domain, other: impl Operand<'b>) -> Self {
-        self.require_domain(op, domain);
-        let (left, right) = self.paired(op, other);
-        self.builder().emit(Op::new(op, &[left, right]), left.ty().clone())
+    fn binary(self, function: Function, domain: Domain, other: impl Operand<'b>) -> Self {
+        self.require_domain(function.name(), domain);
+        let (left, right) = self.paired(function.name(), other);
+        self.builder().emit(Op::Map(function), &[left, right], left.ty().clone())
     }
 
     /// Both operands as tensors of one type.
@@ -201,12 +206,12 @@ impl<'b> Tensor<'b> {
 }
 
 macro_rules! operators {
-    ($($trait:ident $method:ident => $op:literal for $domain:ident, after $($number:ty)*;)*) => {$(
+    ($($trait:ident $method:ident => $op:ident for $domain:ident, after $($number:ty)*;)*) => {$(
         impl<'b, T: Operand<'b>> ops::$trait<T> for Tensor<'b> {
             type Output = Self;
 
             fn $method(self, other: T) -> Self {
-                self.binary($op, Domain::$domain, other)
+                self.binary(Function::$op, Domain::$domain, other)
             }
         }
 
@@ -214,22 +219,22 @@ macro_rules! operators {
             type Output = Tensor<'b>;
 
             fn $method(self, other: Tensor<'b>) -> Tensor<'b> {
-                other.full_like(self).binary($op, Domain::$domain, other)
+                other.full_like(self).binary(Function::$op, Domain::$domain, other)
             }
         })*
     )*};
 }
 
 operators! {
-    Add add => "add" for Numeric, after f64 i64;
-    Sub sub => "subtract" for Numeric, after f64 i64;
-    Mul mul => "multiply" for Numeric, after f64 i64;
-    Div div => "divide" for Numeric, after f64 i64;
-    Rem rem => "remainder" for Numeric, after;
-    BitAnd bitand => "and" for Bits, after;
-    BitOr bitor => "or" for Bits, after;
-    BitXor bitxor => "xor" for Bits, after;
-    Shl shl => "shift_left" for Integer, after i64;
+    Add add => Add for Numeric, after f64 i64;
+    Sub sub => Sub for Numeric, after f64 i64;
+    Mul mul => Mul for Numeric, after f64 i64;
+    Div div => Div for Numeric, after f64 i64;
+    Rem rem => Rem for Numeric, after;
+    BitAnd bitand => And for Bits, after;
+    BitOr bitor => Or for Bits, after;
+    BitXor bitxor => Xor for Bits, after;
+    Shl shl => Shl for Integer, after i64;
 }
 
 /// Arithmetic for signed types and logical for unsigned ones, as in Rust.
@@ -238,7 +243,7 @@ impl<'b, T: Operand<'b>> ops::Shr<T> for Tensor<'b> {
 
     fn shr(self, distance: T) -> Self {
         let op =
-            if self.dtype().is_signed() { "shift_right_arithmetic" } else { "shift_right_logical" };
+            if self.dtype().is_signed() { Function::Sar } else { Function::Shr };
         self.binary(op, Domain::Integer, distance)
     }
 }
@@ -247,7 +252,7 @@ impl ops::Neg for Tensor<'_> {
     type Output = Self;
 
     fn neg(self) -> Self {
-        self.unary("negate", Domain::Numeric, self.dtype())
+        self.unary(Function::Neg, Domain::Numeric, self.dtype())
     }
 }
 
@@ -255,6 +260,6 @@ impl ops::Not for Tensor<'_> {
     type Output = Self;
 
     fn not(self) -> Self {
-        self.unary("not", Domain::Bits, self.dtype())
+        self.unary(Function::Not, Domain::Bits, self.dtype())
     }
 }

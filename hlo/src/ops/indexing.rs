@@ -3,7 +3,8 @@
 use super::{are_distinct_axes, sizes_without};
 use crate::{
     Tensor,
-    builder::{Captures, Op, comma_separated, types},
+    builder::{comma_separated, types},
+    trace::{Captures, Op},
 };
 
 impl<'b> Tensor<'b> {
@@ -11,8 +12,7 @@ impl<'b> Tensor<'b> {
     /// overrun is clamped.
     pub fn dynamic_slice(self, starts: &[Self], sizes: &[usize]) -> Self {
         self.require_block("dynamic_slice", starts, sizes);
-        let op = Op::new("dynamic_slice", &[&[self], starts].concat()).sizes("slice_sizes", sizes);
-        self.builder().emit(op, self.with_shape(sizes))
+        self.builder().emit(Op::DynamicSlice, &[&[self], starts].concat(), self.with_shape(sizes))
     }
 
     /// `self` with `update` written at `starts`. A start that would overrun is clamped, so the
@@ -24,26 +24,18 @@ impl<'b> Tensor<'b> {
         self.builder().require(agree, name, || {
             format!("cannot write {} into {} (C2)", update.ty(), self.ty())
         });
-        self.builder().emit(Op::new(name, &[&[self, update], starts].concat()), self.ty().clone())
+        self.builder().emit(Op::DynamicUpdateSlice, &[&[self, update], starts].concat(), self.ty().clone())
     }
 
     /// Reads one slice per index vector. The last axis of `indices` holds a position along each of
     /// the ascending `axes`. The result has the other axes of `indices`, then the other axes of
     /// `self`. A position out of bounds is clamped.
     pub fn gather(self, axes: &[usize], indices: Self) -> Self {
-        let (shape, window_axes) = self.selection("gather", axes, indices);
-        let axes_text = comma_separated(axes);
-        let numbers = format!(
-            "#stablehlo.gather<offset_dims = [{window_axes}], collapsed_slice_dims = [{axes_text}], \
-             start_index_map = [{axes_text}], index_vector_dim = {}>",
-            indices.rank().saturating_sub(1)
-        );
-        let window_size = |axis| if axes.contains(&axis) { 1 } else { self.shape()[axis] };
-        let window: Vec<_> = (0..self.rank()).map(window_size).collect();
-        let fits = window.iter().zip(self.shape()).all(|(size, whole)| size <= whole);
+        let shape = self.selection("gather", axes, indices);
+        let fits = axes.iter().all(|&axis| self.shape().get(axis) != Some(&0));
         self.builder().require(fits, "gather", || format!("{} has nothing to read", self.ty()));
-        let op = Op::new("gather", &[self, indices]).attribute("dimension_numbers", numbers);
-        self.builder().emit(op.sizes("slice_sizes", &window), self.with_shape(&shape))
+        let op = Op::Gather { axes: axes.into() };
+        self.builder().emit(op, &[self, indices], self.with_shape(&shape))
     }
 
     /// The rows that `indices` name: the result has the axes of `indices`, then all but the first of
@@ -65,7 +57,7 @@ impl<'b> Tensor<'b> {
         combine: impl FnOnce(Self, Self) -> Self,
     ) -> Self {
         let builder = self.builder();
-        let (shape, window_axes) = self.selection("scatter", axes, indices);
+        let shape = self.selection("scatter", axes, indices);
         let expected = self.with_shape(&shape);
         let fits = *updates.ty() == expected;
         builder.require(fits, "scatter", || {
@@ -76,15 +68,8 @@ impl<'b> Tensor<'b> {
         let combined =
             builder.region(&arguments, Captures::Forbidden, |pair| vec![combine(pair[0], pair[1])]);
         builder.require_results("scatter", "the update", &combined, &[scalar]);
-        let axes = comma_separated(axes);
-        let numbers = format!(
-            "#stablehlo.scatter<update_window_dims = [{window_axes}], inserted_window_dims = [{axes}], \
-             scatter_dims_to_operand_dims = [{axes}], index_vector_dim = {}>",
-            indices.rank().saturating_sub(1)
-        );
-        let op = Op::new("scatter", &[self, indices, updates])
-            .attribute("scatter_dimension_numbers", numbers);
-        builder.emit(op.regions(1), self.ty().clone())
+        let (op, operands) = (Op::Scatter { axes: axes.into() }, [self, indices, updates]);
+        builder.emit_many(op, &operands, vec![combined], vec![self.ty().clone()])[0]
     }
 
     /// `self` with each `updates[i]` written as a block at `starts[i]`, in no fixed order. `starts`
@@ -110,20 +95,13 @@ impl<'b> Tensor<'b> {
             return self;
         }
         let scalars = [self.with_shape(&[]), self.with_shape(&[])];
-        builder.region(&scalars, Captures::Forbidden, |pair| vec![pair[1]]);
-        let numbers = format!(
-            "#stablehlo.scatter<update_window_dims = {:?}, scatter_dims_to_operand_dims = {:?}, \
-             index_vector_dim = 1>",
-            Vec::from_iter(1..=rank),
-            Vec::from_iter(0..starts.shape()[1])
-        );
-        let op = Op::new("scatter", &[self, starts, updates])
-            .attribute("scatter_dimension_numbers", numbers);
-        builder.emit(op.regions(1), self.ty().clone())
+        let newer = builder.region(&scalars, Captures::Forbidden, |pair| vec![pair[1]]);
+        let operands = [self, starts, updates];
+        builder.emit_many(Op::UpdateSlices, &operands, vec![newer], vec![self.ty().clone()])[0]
     }
 
-    /// The shape of what `indices` select, and which of its axes come from `self`.
-    fn selection(self, op: &'static str, axes: &[usize], indices: Self) -> (Vec<usize>, String) {
+    /// The shape of what `indices` select.
+    fn selection(self, op: &'static str, axes: &[usize], indices: Self) -> Vec<usize> {
         let (&width, batch) = indices.shape().split_last().unwrap_or((&usize::MAX, &[]));
         let is_valid = indices.dtype().is_integer()
             && width == axes.len()
@@ -132,9 +110,7 @@ impl<'b> Tensor<'b> {
         self.builder().require(is_valid, op, || {
             format!("{} does not index axes {axes:?} of {}", indices.ty(), self.ty())
         });
-        let shape = [batch, &sizes_without(self.shape(), axes)].concat();
-        let window_axes: Vec<_> = (batch.len()..shape.len()).collect();
-        (shape, comma_separated(&window_axes))
+        [batch, &sizes_without(self.shape(), axes)].concat()
     }
 
     fn require_block(self, op: &'static str, starts: &[Self], sizes: &[usize]) {

@@ -20,3 +20,9 @@ fn are_distinct_axes(axes: &[usize], rank: usize) -> bool {
 fn sizes_without(shape: &[usize], axes: &[usize]) -> Vec<usize> {
     (0..shape.len()).filter(|axis| !axes.contains(axis)).map(|axis| shape[axis]).collect()
 }
+
+pub(crate) fn replaced(sizes: &[usize], axis: usize, size: usize) -> Vec<usize> {
+    let mut sizes = sizes.to_vec();
+    sizes[axis] = size;
+    sizes
+}

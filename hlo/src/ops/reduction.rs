@@ -4,7 +4,8 @@
 use super::{are_distinct_axes, control::array, sizes_without};
 use crate::{
     Builder, DType, Operand, Tensor, TensorType,
-    builder::{Captures, Op, comma_separated, types},
+    builder::{comma_separated, types},
+    trace::{Captures, Op},
 };
 
 impl<'b> Builder<'b> {
@@ -28,8 +29,8 @@ impl<'b> Builder<'b> {
         });
         self.require_results("reduce", "the body (C6)", &combined, &scalars);
         let results = inputs.map(|input| input.with_shape(&sizes_without(input.shape(), axes)));
-        let op = Op::new("reduce", &[inputs, identities].concat()).sizes("dimensions", axes);
-        array(&self.emit_many(op.regions(1), results.into()))
+        let op = Op::Reduce { axes: axes.into() };
+        array(&self.emit_many(op, &[inputs, identities].concat(), vec![combined], results.into()))
     }
 
     /// Sorts several tensors of one shape together along `axis`. The sort is stable, and
@@ -52,10 +53,7 @@ impl<'b> Builder<'b> {
             &compared,
             &[TensorType::new(&[], DType::Bool)],
         );
-        let op = Op::new("sort", &inputs)
-            .attribute("dimension", axis.to_string())
-            .attribute("is_stable", "true");
-        array(&self.emit_many(op.regions(1), types(&inputs)))
+        array(&self.emit_many(Op::Sort { axis }, &inputs, vec![compared], types(&inputs)))
     }
 
     fn require_one_shape(self, op: &'static str, inputs: &[Tensor<'b>], axes: &[usize]) {
@@ -87,20 +85,20 @@ impl<'b> Tensor<'b> {
         self.reduce(axes, 0, |a, b| a + b)
     }
 
-    /// The running sum along `axis`, each element included. XLA turns it into a tree of sums.
+    /// The running sum along `axis`, each element included.
     pub fn cumsum(self, axis: usize) -> Self {
         let builder = self.builder();
         builder.require_one_shape("reduce_window", &[self], &[axis]);
         let Some(&length @ 2..) = self.shape().get(axis) else { return self };
-        let window: Vec<_> =
-            (0..self.rank()).map(|it| if it == axis { length } else { 1 }).collect();
-        let padding: Vec<_> = window.iter().map(|size| [size - 1, 0]).collect();
-        let op = Op::new("reduce_window", &[self, builder.scalar(0, self.dtype())])
-            .sizes("window_dimensions", &window)
-            .attribute("padding", format!("dense<{padding:?}> : tensor<{}x2xi64>", self.rank()));
+        if !builder.target().has_fast_windows() {
+            let distances = std::iter::successors(Some(1), |distance| Some(2 * distance));
+            let add_earlier = |sums: Self, distance| sums + sums.slice(axis, 0..length - distance).pad(axis, distance, 0, 0);
+            return distances.take_while(|&distance| distance < length).fold(self, add_earlier);
+        }
         let scalars = [self.with_shape(&[]), self.with_shape(&[])];
-        builder.region(&scalars, Captures::Forbidden, |pair| vec![pair[0] + pair[1]]);
-        builder.emit(op.regions(1), self.ty().clone())
+        let sum = builder.region(&scalars, Captures::Forbidden, |pair| vec![pair[0] + pair[1]]);
+        let operands = [self, builder.scalar(0, self.dtype())];
+        builder.emit_many(Op::RunningSum { axis }, &operands, vec![sum], vec![self.ty().clone()])[0]
     }
 
     /// Whether any element along `axes` is true.
@@ -135,16 +133,7 @@ impl<'b> Tensor<'b> {
         let shape =
             [batch_sizes, sizes_without(self.shape(), &left), sizes_without(other.shape(), &right)]
                 .concat();
-        let split = batch.len();
-        let numbers = format!(
-            "#stablehlo.dot<lhs_batching_dimensions = {:?}, rhs_batching_dimensions = {:?}, \
-             lhs_contracting_dimensions = {:?}, rhs_contracting_dimensions = {:?}>",
-            &left[..split],
-            &right[..split],
-            &left[split..],
-            &right[split..]
-        );
-        let op = Op::new("dot_general", &[self, other]).attribute("dot_dimension_numbers", numbers);
-        self.builder().emit(op, self.with_shape(&shape))
+        let op = Op::Dot { batch: batch.into(), contracting: contracting.into() };
+        self.builder().emit(op, &[self, other], self.with_shape(&shape))
     }
 }

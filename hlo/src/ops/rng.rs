@@ -1,4 +1,4 @@
-use crate::{DType, Tensor, TensorType, builder::Op};
+use crate::{DType, Error, Tensor, TensorType, trace::Op};
 
 /// A counter-based generator (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3", SC 2011).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -23,15 +23,18 @@ impl Tensor<'_> {
             RngAlgorithm::ThreeFry => ("THREE_FRY", 2..=2),
             RngAlgorithm::Philox => ("PHILOX", 2..=3),
         };
+        let target = self.builder().target();
+        if !target.has_generator() {
+            let message = format!("the target {target} has no `stablehlo.rng_bit_generator`");
+            self.builder().fail(Error::UnsupportedType(message));
+        }
         let is_valid =
             self.dtype() == DType::U64 && self.rank() == 1 && sizes.contains(&self.size());
         self.builder().require(is_valid && dtype.is_integer(), "rng_bit_generator", || {
             format!("{name} cannot draw {dtype} from a state of {} (C2)", self.ty())
         });
-        let algorithm = format!("#stablehlo<rng_algorithm {name}>");
-        let op = Op::new("rng_bit_generator", &[self]).attribute("rng_algorithm", algorithm);
-        let results =
-            self.builder().emit_many(op, vec![self.ty().clone(), TensorType::new(shape, dtype)]);
+        let (op, types) = (Op::RngBitGenerator(algorithm), vec![self.ty().clone(), TensorType::new(shape, dtype)]);
+        let results = self.builder().emit_many(op, &[self], vec![], types);
         (results[0], results[1])
     }
 }

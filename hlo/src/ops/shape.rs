@@ -1,10 +1,11 @@
 //! Ops that move elements by a pattern known when building. One that would change nothing is not
 //! emitted.
 
-use super::{are_distinct_axes, sizes_without};
+use super::{are_distinct_axes, replaced, sizes_without};
 use crate::{
     Builder, DType, Operand, Tensor, TensorType,
-    builder::{Op, comma_separated, types},
+    builder::{comma_separated, types},
+    trace::Op,
 };
 use std::ops::Range;
 
@@ -14,7 +15,7 @@ impl<'b> Builder<'b> {
         let ty = TensorType::new(shape, dtype);
         let is_valid = axis < shape.len() && dtype != DType::Bool;
         self.require(is_valid, "iota", || format!("cannot count along axis {axis} of {ty} (C1)"));
-        self.emit(Op::new("iota", &[]).attribute("iota_dimension", axis.to_string()), ty)
+        self.emit(Op::Iota { axis }, &[], ty)
     }
 
     /// Joins `parts` along `axis`.
@@ -35,8 +36,7 @@ impl<'b> Builder<'b> {
         }
         let mut shape = first.shape().to_vec();
         shape[axis] = parts.iter().map(|part| part.shape()[axis]).sum();
-        let op = Op::new("concatenate", parts).attribute("dimension", axis.to_string());
-        self.emit(op, first.with_shape(&shape))
+        self.emit(Op::Concatenate { axis }, parts, first.with_shape(&shape))
     }
 
     /// Joins `parts` along a new `axis`.
@@ -56,7 +56,7 @@ impl<'b> Tensor<'b> {
         let fits = ty.size() == self.size();
         self.builder()
             .require(fits, "reshape", || format!("{} and {ty} differ in size (C2)", self.ty()));
-        self.builder().emit(Op::new("reshape", &[self]), ty)
+        self.builder().emit(Op::Reshape, &[self], ty)
     }
 
     /// The elements as a vector.
@@ -84,8 +84,7 @@ impl<'b> Tensor<'b> {
         if shape == self.shape() && axes.is_sorted() {
             return self;
         }
-        let op = Op::new("broadcast_in_dim", &[self]).sizes("broadcast_dimensions", axes);
-        self.builder().emit(op, self.with_shape(shape))
+        self.builder().emit(Op::Broadcast { axes: axes.into() }, &[self], self.with_shape(shape))
     }
 
     /// Broadcasts as NumPy does, with the last axes aligned.
@@ -103,8 +102,8 @@ impl<'b> Tensor<'b> {
             return self;
         }
         let shape: Vec<_> = permutation.iter().map(|&axis| self.shape()[axis]).collect();
-        let op = Op::new("transpose", &[self]).sizes("permutation", permutation);
-        self.builder().emit(op, self.with_shape(&shape))
+        let op = Op::Transpose { permutation: permutation.into() };
+        self.builder().emit(op, &[self], self.with_shape(&shape))
     }
 
     /// The elements whose index along `axis` is in `range`.
@@ -115,11 +114,8 @@ impl<'b> Tensor<'b> {
         if !self.builder().require(fits, "slice", detail) || range.len() == self.shape()[axis] {
             return self;
         }
-        let op = Op::new("slice", &[self])
-            .sizes("start_indices", &replaced(&vec![0; self.rank()], axis, range.start))
-            .sizes("limit_indices", &replaced(self.shape(), axis, range.end))
-            .sizes("strides", &vec![1; self.rank()]);
-        self.builder().emit(op, self.with_shape(&replaced(self.shape(), axis, range.len())))
+        let ty = self.with_shape(&replaced(self.shape(), axis, range.len()));
+        self.builder().emit(Op::Slice { axis, range }, &[self], ty)
     }
 
     /// The elements at `index` along `axis`, without that axis.
@@ -138,22 +134,12 @@ impl<'b> Tensor<'b> {
         let fits = *value.ty() == self.with_shape(&[]);
         builder
             .require(fits, "pad", || format!("cannot pad {} with {} (C1)", self.ty(), value.ty()));
-        let zeros = vec![0; self.rank()];
-        let op = Op::new("pad", &[self, value])
-            .sizes("edge_padding_low", &replaced(&zeros, axis, before))
-            .sizes("edge_padding_high", &replaced(&zeros, axis, after))
-            .sizes("interior_padding", &zeros);
         let size = before + self.shape()[axis] + after;
-        builder.emit(op, self.with_shape(&replaced(self.shape(), axis, size)))
+        let ty = self.with_shape(&replaced(self.shape(), axis, size));
+        builder.emit(Op::Pad { axis, before, after }, &[self, value], ty)
     }
 
     fn no_axis(self, axis: usize) -> String {
         format!("{} has no axis {axis}", self.ty())
     }
-}
-
-fn replaced(sizes: &[usize], axis: usize, size: usize) -> Vec<usize> {
-    let mut sizes = sizes.to_vec();
-    sizes[axis] = size;
-    sizes
 }

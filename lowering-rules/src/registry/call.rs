@@ -43,7 +43,7 @@ impl<'b> Call<'b> {
         let names = signature.operand_names(operands.len())?;
         let mut call = Self {
             builder,
-            emit: op.emit,
+            emit: if op.target.has_generator() { op.emit } else { Emit::Fused },
             operands: names.into_iter().zip(operands.iter().copied()).collect(),
             attributes: HashMap::new(),
             key_is_taken: Cell::new(false),

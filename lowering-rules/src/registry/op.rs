@@ -10,7 +10,7 @@ pub enum Emit {
     /// Plain integer ops, tuned for speed.
     #[default]
     Fused,
-    /// `stablehlo.rng_bit_generator`.
+    /// `stablehlo.rng_bit_generator`, on a target that has it.
     Native,
 }
 

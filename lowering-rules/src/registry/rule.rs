@@ -68,6 +68,21 @@ impl Rule {
         builder: Builder<'b>,
         operands: &[Tensor<'b>],
     ) -> Result<Vec<(&'static str, Tensor<'b>)>> {
+        let mut names = vec![];
+        let results = builder.for_target(op.target, operands, |operands| {
+            let tensors;
+            (names, tensors) = self.build(op, builder, operands)?.into_iter().unzip();
+            Result::<_>::Ok(tensors)
+        })?;
+        Ok(names.into_iter().zip(results).collect())
+    }
+
+    fn build<'b>(
+        &self,
+        op: &Op,
+        builder: Builder<'b>,
+        operands: &[Tensor<'b>],
+    ) -> Result<Vec<(&'static str, Tensor<'b>)>> {
         let results = (self.lower)(&Call::bind(&self.signature, op, builder, operands)?)?;
         builder.check()?;
         let declared = self.signature.results();

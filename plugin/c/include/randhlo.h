@@ -19,7 +19,7 @@ extern "C" {
 
 /* Grows when a function or an option is added. Nothing is ever changed or removed, so a library
  * serves this header if randhlo_abi_version() >= RANDHLO_ABI_VERSION. */
-#define RANDHLO_ABI_VERSION 1
+#define RANDHLO_ABI_VERSION 2
 
 typedef int32_t randhlo_status;
 enum {
@@ -41,6 +41,9 @@ const char *randhlo_version(void);
  * `options` is a list of:
  *   prefix=P                     what a placeholder's name starts with (randhlo.)
  *   emit=fused|native            how random bits are spelled (fused)
+ *   target=xla-cpu|xla-gpu|portable
+ *                                the backend to lower for (xla-cpu)
+ *   expand_rng=true|false        also replace stablehlo.rng_bit_generator, as portable does (false)
  *   file_name=NAME               the source's name, for errors and locations
  *   pretty=true|false            print StableHLO's pretty form, in that subprocess (false)
  *   inline_in_unregistered=true|false
@@ -51,7 +54,7 @@ randhlo_status randhlo_legalize(const char *source, size_t size, const char *con
                                 char **out);
 
 /* A module whose @main computes `op`. `types` is a list like {"4x8xf32", NULL} and `attributes`
- * one like {"drop_prob=0.1", NULL}, as on the command line. `options` may hold emit=fused|native. */
+ * one like {"drop_prob=0.1", NULL}, as on the command line. `options` may hold emit and target. */
 randhlo_status randhlo_lower(const char *op, const char *const *types,
                              const char *const *attributes, const char *const *options, char **out);
 

@@ -5,16 +5,21 @@ use std::sync::LazyLock;
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::standard);
 
+const LEGALIZE_OPTIONS: &str =
+    "prefix, emit, target, expand_rng, file_name, pretty or inline_in_unregistered";
+
 pub fn legalize(source: &[u8], settings: &[&str]) -> Result<String> {
     let mut options = LegalizeOptions::default();
     for (name, value) in pairs(settings)? {
         options = match name {
             "prefix" => options.prefix(value),
             "emit" => options.emit(value.parse()?),
+            "target" => options.target(value.parse()?),
+            "expand_rng" => options.expand_rng(flag(name, value)?),
             "file_name" => options.file_name(value),
             "pretty" => options.pretty(flag(name, value)?),
             "inline_in_unregistered" => options.inline_in_unregistered(flag(name, value)?),
-            _ => Err(unknown(name, "prefix, emit, file_name, pretty or inline_in_unregistered"))?,
+            _ => Err(unknown(name, LEGALIZE_OPTIONS))?,
         };
     }
     Ok(randhlo::legalize(&REGISTRY, source, &options)?.into_text())
@@ -26,7 +31,11 @@ pub fn lower(name: &str, types: &[&str], attributes: &[&str], settings: &[&str])
         op = op.attr(name, value.parse::<Value>().map_err(|error| error.within(quoted(name)))?);
     }
     for (name, value) in pairs(settings)? {
-        op = if name == "emit" { op.emit(value.parse()?) } else { Err(unknown(name, "emit"))? };
+        op = match name {
+            "emit" => op.emit(value.parse()?),
+            "target" => op.target(value.parse()?),
+            _ => Err(unknown(name, "emit or target"))?,
+        };
     }
     let types: Vec<TensorType> = types.iter().map(|ty| ty.parse()).collect::<Result<_, _>>()?;
     Ok(randhlo::lower(&REGISTRY, &op, &types)?.text().to_owned())

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 from randhlo import _native
 from randhlo._native import Error
-from randhlo._op import Emit, Op, Shaped, type_text
+from randhlo._op import Emit, Op, Shaped, Target, type_text
 
 __all__ = ["Error", "legalize", "lower"]
 __version__ = _native.VERSION
 
 
-def lower(op: str, /, *types: str | Shaped, emit: Emit = "fused", **attrs: object) -> str:
-    """The MLIR module whose `@main` computes `op`.
+def lower(op: str, /, *types: str | Shaped, emit: Emit = "fused", target: Target = "xla-cpu", **attrs: object) -> str:
+    """The MLIR module whose `@main` computes `op`, for the backend `target`.
 
     A type is text such as `"4x8xf32"`, or anything with a shape and a dtype. A key that is left
     out is a `2x2xi32`. Raises `Error` if the op does not accept these types and attributes.
@@ -22,22 +22,24 @@ def lower(op: str, /, *types: str | Shaped, emit: Emit = "fused", **attrs: objec
     True
     """
     attributes = Op.of(op, attrs, emit).attributes
-    return _native.lower(op, [type_text(ty) for ty in types], attributes, emit)[0]
+    return _native.lower(op, [type_text(ty) for ty in types], attributes, emit, target)[0]
 
 
 def legalize(
-    text: str | bytes, *, prefix: str = "randhlo.", emit: Emit = "fused", pretty: bool = False
+    text: str | bytes, *, prefix: str = "randhlo.", emit: Emit = "fused", pretty: bool = False, target: Target = "xla-cpu", expand_rng: bool = False
 ) -> str:
     """The module `text`, with each placeholder replaced by its rule's IR.
 
     `text` is MLIR in generic or pretty form, MLIR bytecode or a portable artifact. The result is in
     generic form unless `pretty`. If a placeholder has no key, `@main` gains a `2x2xi32` one as its
     last argument and result. Raises `Error`, with a line and a column, if one cannot be lowered.
+
+    `expand_rng`, which the target "portable" implies, also replaces `stablehlo.rng_bit_generator`.
     """
     if not isinstance(text, str | bytes | bytearray | memoryview):
         raise TypeError(f"a module is str or bytes, got {type(text).__name__}")
     source = text.encode() if isinstance(text, str) else bytes(text)
-    return _native.legalize(source, prefix, emit, pretty, sys.executable or "python3")
+    return _native.legalize(source, prefix, emit, pretty, target, expand_rng, sys.executable or "python3")
 
 
 if TYPE_CHECKING:

@@ -4,9 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, Self
 
+import ml_dtypes
 import numpy as np
 
 Emit = Literal["fused", "native"]
+Target = Literal["xla-cpu", "xla-gpu", "portable"]
+
+# The element types, by their names in MLIR.
+DTYPES: dict[str, np.dtype[Any]] = {
+    "i1": np.dtype(bool),
+    "bf16": np.dtype(ml_dtypes.bfloat16),
+    **{f"f{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
+    **{f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"ui{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
+}
 
 
 class Shaped(Protocol):
@@ -26,11 +37,13 @@ class Op:
     name: str
     attributes: tuple[tuple[str, str], ...]
     emit: Emit
+    # None leaves the choice to the platform that JAX lowers for.
+    target: Target | None = None
 
     @classmethod
-    def of(cls, name: str, attributes: Mapping[str, object], emit: Emit) -> Self:
+    def of(cls, name: str, attributes: Mapping[str, object], emit: Emit, target: Target | None = None) -> Self:
         texts = ((key, _value_text(key, value)) for key, value in attributes.items())
-        return cls(name, tuple(sorted(texts)), emit)
+        return cls(name, tuple(sorted(texts)), emit, target)
 
     def get(self, attribute: str) -> str | None:
         return dict(self.attributes).get(attribute)
@@ -46,7 +59,8 @@ class Op:
     def changed(self, **attributes: object) -> Self:
         """The op with these attributes set, or left out where the value is None."""
         merged = {**dict(self.attributes), **attributes}
-        return self.of(self.name, {k: v for k, v in merged.items() if v is not None}, self.emit)
+        kept = {name: value for name, value in merged.items() if value is not None}
+        return self.of(self.name, kept, self.emit, self.target)
 
     def __str__(self) -> str:
         return " ".join([self.name, *(f"{key}={value}" for key, value in self.attributes)])

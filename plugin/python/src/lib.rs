@@ -1,7 +1,7 @@
 //! The extension module `randhlo._native`. Only text crosses, so its MLIR never meets jaxlib's.
 
 use pyo3::{create_exception, exceptions::PyValueError, prelude::*};
-use randhlo::{LegalizeOptions, Op, Registry, TensorType};
+use randhlo::{LegalizeOptions, Op, Registry, Target, TensorType};
 use std::{path::PathBuf, sync::LazyLock};
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::standard);
@@ -28,9 +28,10 @@ fn lower(
     types: Vec<String>,
     attributes: Vec<(String, String)>,
     emit: &str,
+    target: &str,
 ) -> PyResult<(String, Ports, Ports)> {
     detached(py, || {
-        let mut op = Op::new(name).emit(emit.parse()?);
+        let mut op = Op::new(name).emit(emit.parse()?).target(target.parse()?);
         for (name, value) in attributes {
             let value = value.parse::<randhlo::Value>().map_err(|error| error.within(&name))?;
             op = op.attr(name, value);
@@ -43,17 +44,20 @@ fn lower(
 
 /// A module with its placeholders replaced. `python` has the jaxlib that reads the pretty form.
 #[pyfunction]
+#[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
 fn legalize(
     py: Python,
     source: &[u8],
     prefix: &str,
     emit: &str,
     pretty: bool,
+    target: &str,
+    expand_rng: bool,
     python: PathBuf,
 ) -> PyResult<String> {
     detached(py, || {
         let options = LegalizeOptions::default().prefix(prefix).emit(emit.parse()?);
-        let options = options.pretty(pretty).python(python);
+        let options = options.target(target.parse()?).expand_rng(expand_rng).pretty(pretty).python(python);
         Ok(randhlo::legalize(&REGISTRY, source, &options)?.into_text())
     })
 }
@@ -64,10 +68,16 @@ fn takes_key(py: Python, name: &str) -> PyResult<bool> {
     detached(py, || Ok(REGISTRY.signature(name)?.has_key()))
 }
 
+/// The target for a platform of JAX's.
+#[pyfunction]
+fn target_for(platform: &str) -> &'static str {
+    Target::for_platform(platform).name()
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Error, legalize, lower, takes_key};
+    use super::{Error, legalize, lower, takes_key, target_for};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -23,7 +23,8 @@ def call(op: str, /, *operands: Any, emit: Emit = "fused", **attrs: object) -> A
     """Runs any rule, inside or outside `jit`.
 
     Returns the results as a tuple, or the result if there is only one. A random op's last operand
-    is a JAX key or a randhlo key, and its last result is the randhlo key for the next draw.
+    is a JAX key or a randhlo key, and its last result is the randhlo key for the next draw. A
+    `target` among `attrs` overrides the one that suits the platform.
     """
     results = run(op, operands, {**attrs, "emit": emit})
     return results[0] if len(results) == 1 else tuple(results)
@@ -55,9 +56,9 @@ def run(
 ) -> list[Array]:
     """The first `count` results. Only those are computed."""
     attrs = dict(attrs)
-    emit = attrs.pop("emit", "fused")
+    emit, target = attrs.pop("emit", "fused"), attrs.pop("target", None)
     try:
-        op = Op.of(name, attrs, emit)
+        op = Op.of(name, attrs, emit, target)
     except jax.errors.TracerArrayConversionError:
         traced = (key for key, value in attrs.items() if _is_traced(value))
         raise TypeError(

@@ -60,12 +60,12 @@ def _masked(point: Point, dx: Array) -> Array:
     op, rate = point.op, point.pick("drop_prob")
     if "mask" in point.results:
         return bind(op.named(f"{op.name}Backward"), dx, point.results["mask"], *rate)[0]
-    again = op if op.name == "Dropout" else Redrawn(op.name, op.attributes, op.emit)
+    again = op if op.name == "Dropout" else Redrawn(op.name, op.attributes, op.emit, op.target)
     return bind(again, dx, *rate, point.operands["key"])[0]
 
 
 def _sloped(point: Point, dx: Array) -> Array:
-    return bind(Op("RReluBackward", (), point.op.emit), dx, point.results["slope"])[0]
+    return bind(Op("RReluBackward", (), point.op.emit, point.op.target), dx, point.results["slope"])[0]
 
 
 def _permuted(point: Point, x: Array) -> Array:

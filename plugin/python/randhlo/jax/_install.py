@@ -61,7 +61,7 @@ def _applies(context: Context) -> bool:
 def _cipher(stock: Any, context: Context, *words: Value) -> Any:
     if not _applies(context):
         return stock(context, *words)
-    return emit_call(context, *words, op=Op("ThreeFry2x32", (), "fused"))
+    return emit_call(context, *words, op=Op("ThreeFry2x32", (), "fused"), target="xla-cpu")
 
 
 def _draw(stock: Any, context: Context, keys: Value, **params: Any) -> Any:

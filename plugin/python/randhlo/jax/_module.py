@@ -6,26 +6,17 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import func
 from jax.interpreters import mlir
 
 from randhlo import _native
-from randhlo._op import Op, Shaped, type_text
+from randhlo._op import DTYPES, Op, Shaped, Target, type_text
 
 # A lowering rule's context and an MLIR value. JAX's annotations for them are too loose to check.
 Context: TypeAlias = Any
 Value: TypeAlias = Any
-
-_DTYPES = {
-    "i1": np.dtype(bool),
-    "bf16": np.dtype(jnp.bfloat16),
-    **{f"f{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
-    **{f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
-    **{f"ui{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
-}
 
 
 @dataclass(frozen=True)
@@ -50,15 +41,15 @@ class Module:
         return [port.name for port in self.results]
 
 
-def module(op: Op, operands: Sequence[Shaped]) -> Module:
-    return _module(op, tuple(type_text(operand) for operand in operands))
+def module(op: Op, operands: Sequence[Shaped], target: Target = "xla-cpu") -> Module:
+    return _module(op, tuple(type_text(operand) for operand in operands), op.target or target)
 
 
 @functools.lru_cache(maxsize=512)
-def _module(op: Op, types: tuple[str, ...]) -> Module:
-    text, *sides = _native.lower(op.name, types, op.attributes, op.emit)
+def _module(op: Op, types: tuple[str, ...], target: Target) -> Module:
+    text, *sides = _native.lower(op.name, types, op.attributes, op.emit, target)
     operands, results = (
-        tuple(Port(name, tuple(shape), _DTYPES[dtype]) for name, shape, dtype in side)
+        tuple(Port(name, tuple(shape), DTYPES[dtype]) for name, shape, dtype in side)
         for side in sides
     )
     if len(operands) > len(types):
@@ -66,10 +57,10 @@ def _module(op: Op, types: tuple[str, ...]) -> Module:
     return Module(text, operands, results)
 
 
-def emit_call(context: Context, *operands: Value, op: Op) -> list[Value]:
+def emit_call(context: Context, *operands: Value, op: Op, target: Target) -> list[Value]:
     """A lowering rule. JAX runs it once for all the equal calls in a module."""
     host = context.module_context
-    guest = ir.Module.parse(module(op, context.avals_in).text)
+    guest = ir.Module.parse(module(op, context.avals_in, target).text)
     types = _result_types(context)
     symbol = mlir.merge_mlir_modules(host.module, f"randhlo_{op.name}", guest, host.symbol_table)
     return list(func.CallOp(types, ir.FlatSymbolRefAttr.get(symbol), operands).results)

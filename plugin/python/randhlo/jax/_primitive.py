@@ -13,8 +13,8 @@ from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 from jax.sharding import PartitionSpec
 
-from randhlo._native import Error
-from randhlo._op import Op
+from randhlo._native import Error, target_for
+from randhlo._op import Op, Target
 from randhlo.jax._module import Context, Port, Value, emit_call, emit_out_of_line, module
 
 rule_p = Primitive("randhlo")
@@ -83,15 +83,17 @@ def _partitions(result: Port, operands: dict[str, ShapedArray]) -> list[Any]:
     return [axes if size % parts(axes) == 0 else None for size, axes in pairs]
 
 
-def _lower(context: Context, *operands: Value, op: Op) -> list[Value]:
+def _lower(context: Context, *operands: Value, op: Op, target: Target) -> list[Value]:
+    if isinstance(op, Redrawn) and (op.target or target) != "xla-cpu":
+        return list(mlir.lower_fun(_redraw)(context, *operands, op=op))
     if isinstance(op, Redrawn):
         # Inline, XLA would draw the mask long before dy is there, and keep it.
         return emit_out_of_line(context, mlir.lower_fun(_redraw), *operands, op=op)
-    return emit_call(context, *operands, op=op)
+    return emit_call(context, *operands, op=op, target=target)
 
 
 def _redraw(dy: Array, *parameters_and_key: Array, op: Op) -> list[Array]:
-    masked = Op(op.name, op.attributes, op.emit).changed(mask="bool")
+    masked = Op(op.name, op.attributes, op.emit, op.target).changed(mask="bool")
     _, mask, key = bind(masked, dy, *parameters_and_key)
     return [*bind(masked.named(f"{op.name}Backward"), dy, mask, *parameters_and_key[:-1]), key]
 
@@ -134,5 +136,10 @@ def _run_eagerly(*operands: Any, op: Op) -> Any:
 
 rule_p.def_impl(_run_eagerly)
 rule_p.def_abstract_eval(_result_types)
-mlir.register_lowering(rule_p, _lower)
+# In an export for several platforms, JAX lowers by each one's rule and branches among them.
+mlir.register_lowering(rule_p, functools.partial(_lower, target="portable"))
+for _platform in "cpu", "cuda", "rocm":
+    mlir.register_lowering(
+        rule_p, functools.partial(_lower, target=target_for(_platform)), platform=_platform
+    )
 batching.primitive_batchers[rule_p] = _batch

@@ -1,0 +1,116 @@
+//! Each op's attributes, in MLIR's syntax. None of it is a user's text.
+
+use crate::{
+    RngAlgorithm, TensorType,
+    builder::comma_separated,
+    ops::replaced,
+    trace::{Direction, Function, Op},
+};
+
+pub(super) type Attributes = Vec<(&'static str, String)>;
+
+pub(super) fn attributes(op: &Op, operands: &[TensorType], results: &[TensorType]) -> Attributes {
+    let rank = operands.first().map_or(0, TensorType::rank);
+    let zeros = vec![0; rank];
+    match op {
+        Op::Constant(numbers) => {
+            let ty = &results[0];
+            let items: Vec<_> = numbers.iter().map(|number| number.literal(ty.dtype())).collect();
+            let (open, close) = if ty.rank() == 0 { ("", "") } else { ("[", "]") };
+            vec![("value", format!("dense<{open}{}{close}> : tensor<{ty}>", items.join(", ")))]
+        }
+        Op::Iota { axis } => vec![("iota_dimension", axis.to_string())],
+        &Op::Map(Function::Compare(direction)) => comparison(direction, &operands[0]),
+        Op::Broadcast { axes } => vec![("broadcast_dimensions", sizes(axes))],
+        Op::Transpose { permutation } => vec![("permutation", sizes(permutation))],
+        Op::Slice { axis, range } => vec![
+            ("start_indices", sizes(&replaced(&zeros, *axis, range.start))),
+            ("limit_indices", sizes(&replaced(operands[0].shape(), *axis, range.end))),
+            ("strides", sizes(&vec![1; rank])),
+        ],
+        &Op::Pad { axis, before, after } => vec![
+            ("edge_padding_low", sizes(&replaced(&zeros, axis, before))),
+            ("edge_padding_high", sizes(&replaced(&zeros, axis, after))),
+            ("interior_padding", sizes(&zeros)),
+        ],
+        Op::Concatenate { axis } => vec![("dimension", axis.to_string())],
+        Op::DynamicSlice => vec![("slice_sizes", sizes(results[0].shape()))],
+        Op::Gather { axes } => gather(axes, &operands[0], &operands[1]),
+        Op::Scatter { axes } => scatter(axes, &operands[1], &operands[2]),
+        Op::UpdateSlices => {
+            let numbers = format!(
+                "#stablehlo.scatter<update_window_dims = {:?}, \
+                 scatter_dims_to_operand_dims = {:?}, index_vector_dim = 1>",
+                Vec::from_iter(1..=rank),
+                Vec::from_iter(0..operands[1].shape()[1])
+            );
+            vec![("scatter_dimension_numbers", numbers)]
+        }
+        Op::Reduce { axes } => vec![("dimensions", sizes(axes))],
+        Op::Sort { axis } => vec![("dimension", axis.to_string()), ("is_stable", "true".into())],
+        &Op::RunningSum { axis } => {
+            let window = replaced(&vec![1; rank], axis, operands[0].shape()[axis]);
+            let padding: Vec<_> = window.iter().map(|size| [size - 1, 0]).collect();
+            let padding = format!("dense<{padding:?}> : tensor<{rank}x2xi64>");
+            vec![("window_dimensions", sizes(&window)), ("padding", padding)]
+        }
+        Op::Dot { batch, contracting } => dot(batch, contracting),
+        Op::RngBitGenerator(algorithm) => {
+            let name = if *algorithm == RngAlgorithm::Philox { "PHILOX" } else { "THREE_FRY" };
+            vec![("rng_algorithm", format!("#stablehlo<rng_algorithm {name}>"))]
+        }
+        Op::Call { may_inline: false, .. } => {
+            vec![("mhlo.frontend_attributes", r#"{inlineable = "false"}"#.into())]
+        }
+        _ => vec![],
+    }
+}
+
+fn sizes(sizes: &[usize]) -> String {
+    match sizes {
+        [] => "array<i64>".into(),
+        _ => format!("array<i64: {}>", comma_separated(sizes)),
+    }
+}
+
+fn comparison(direction: Direction, operand: &TensorType) -> Attributes {
+    let name = format!("{direction:?}").to_uppercase();
+    let mut all = vec![("comparison_direction", format!("#stablehlo<comparison_direction {name}>"))];
+    // Without this, StableHLO 1.13 folds a comparison of constants as if they were unsigned.
+    if operand.dtype().is_signed() && !matches!(direction, Direction::Eq | Direction::Ne) {
+        all.push(("compare_type", "#stablehlo<comparison_type SIGNED>".into()));
+    }
+    all
+}
+
+fn gather(axes: &[usize], table: &TensorType, indices: &TensorType) -> Attributes {
+    let batch = indices.rank() - 1;
+    let numbers = format!(
+        "#stablehlo.gather<offset_dims = {:?}, collapsed_slice_dims = {axes:?}, \
+         start_index_map = {axes:?}, index_vector_dim = {batch}>",
+        Vec::from_iter(batch..batch + table.rank() - axes.len()),
+    );
+    let window = axes.iter().fold(table.shape().to_vec(), |shape, &axis| replaced(&shape, axis, 1));
+    vec![("dimension_numbers", numbers), ("slice_sizes", sizes(&window))]
+}
+
+fn scatter(axes: &[usize], indices: &TensorType, updates: &TensorType) -> Attributes {
+    let batch = indices.rank() - 1;
+    let numbers = format!(
+        "#stablehlo.scatter<update_window_dims = {:?}, inserted_window_dims = {axes:?}, \
+         scatter_dims_to_operand_dims = {axes:?}, index_vector_dim = {batch}>",
+        Vec::from_iter(batch..updates.rank()),
+    );
+    vec![("scatter_dimension_numbers", numbers)]
+}
+
+fn dot(batch: &[(usize, usize)], contracting: &[(usize, usize)]) -> Attributes {
+    let sides = |pairs: &[(usize, usize)]| -> (Vec<_>, Vec<_>) { pairs.iter().copied().unzip() };
+    let ((left_batch, right_batch), (left, right)) = (sides(batch), sides(contracting));
+    let numbers = format!(
+        "#stablehlo.dot<lhs_batching_dimensions = {left_batch:?}, \
+         rhs_batching_dimensions = {right_batch:?}, lhs_contracting_dimensions = {left:?}, \
+         rhs_contracting_dimensions = {right:?}>",
+    );
+    vec![("dot_dimension_numbers", numbers)]
+}

@@ -1,0 +1,84 @@
+//! What every op can do, written once. A pass replays a recorded block through the builder, with
+//! something else standing for each value.
+
+mod narrow;
+
+use crate::{
+    Builder, Error, Target, Tensor,
+    builder::types,
+    trace::{Block, Captures, Node, ValueId},
+};
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
+
+impl<'b> Builder<'b> {
+    /// The backend that the ops are for.
+    pub fn target(self) -> Target {
+        self.0.target.get()
+    }
+
+    /// Builds `body` for `target`. It may use only its arguments, which stand for `operands`.
+    pub fn for_target<E: From<Error>>(
+        self,
+        target: Target,
+        operands: &[Tensor<'b>],
+        body: impl FnOnce(&[Tensor<'b>]) -> Result<Vec<Tensor<'b>>, E>,
+    ) -> Result<Vec<Tensor<'b>>, E> {
+        let outer = self.0.target.replace(target);
+        let results = match target.has_64_bit_types() {
+            true => body(operands),
+            false => self.record(operands, body).map(|block| narrow::run(self, &block, operands)),
+        };
+        self.0.target.set(outer);
+        results.and_then(|results| Ok(self.check().map(|()| results)?))
+    }
+
+    /// A valid block, whose arguments have the types of `operands`.
+    fn record<E: From<Error>>(
+        self,
+        operands: &[Tensor<'b>],
+        body: impl FnOnce(&[Tensor<'b>]) -> Result<Vec<Tensor<'b>>, E>,
+    ) -> Result<Block, E> {
+        self.try_region(&types(operands), Captures::Forbidden, body)
+    }
+}
+
+/// What stands for each value of the block that is being replayed.
+struct Replay<V>(RefCell<FxHashMap<ValueId, V>>);
+
+impl<V: Copy> Replay<V> {
+    fn new() -> Self {
+        Self(RefCell::default())
+    }
+
+    /// Gives each node to `step` with its operands, and returns the block's results.
+    fn run(&self, block: &Block, arguments: &[V], step: impl Fn(&Node, &[V]) -> Vec<V>) -> Vec<V> {
+        let read = |ids: &[ValueId]| -> Vec<V> { ids.iter().map(|id| self.0.borrow()[id]).collect() };
+        self.0.borrow_mut().extend(block.arguments.clone().zip(arguments.iter().copied()));
+        for node in &block.nodes {
+            let results = step(node, &read(&node.operands));
+            self.0.borrow_mut().extend(node.results.clone().zip(results));
+        }
+        read(&block.results)
+    }
+}
+
+/// Replays `block` as it is.
+fn copy<'b>(builder: Builder<'b>, block: &Block, arguments: &[Tensor<'b>]) -> Vec<Tensor<'b>> {
+    fn run<'b>(
+        builder: Builder<'b>,
+        replay: &Replay<Tensor<'b>>,
+        block: &Block,
+        arguments: &[Tensor<'b>],
+    ) -> Vec<Tensor<'b>> {
+        replay.run(block, arguments, |node, operands| {
+            let region = |region: &Block| {
+                let types = builder.0.types(region.arguments.clone());
+                builder.region(&types, region.captures, |inner| run(builder, replay, region, inner))
+            };
+            let regions = node.regions.iter().map(region).collect();
+            builder.emit_many(node.op.clone(), operands, regions, builder.0.types(node.results.clone()))
+        })
+    }
+    run(builder, &Replay::new(), block, arguments)
+}

@@ -1,0 +1,238 @@
+//! Computes each 64-bit integer as two 32-bit words, for backends that have no wider type.
+
+use super::{Replay, copy};
+use crate::{
+    Builder,
+    DType::{self, Bool, F32, I32, U32},
+    Error, Tensor, TensorType,
+    scalar::Number,
+    trace::{Block, Direction, Function, Function::*, Node, Op},
+};
+
+/// The low word and the high one, both `U32`.
+type Words<'b> = [Tensor<'b>; 2];
+
+#[derive(Clone, Copy)]
+enum Value<'b> {
+    Narrow(Tensor<'b>),
+    Wide(Words<'b>),
+}
+
+use Value::{Narrow, Wide};
+
+const WORD: f64 = (1u64 << 32) as f64;
+
+/// A block whose own arguments or results have a 64-bit type is for a backend that has them.
+pub(super) fn run<'b>(
+    builder: Builder<'b>,
+    block: &Block,
+    arguments: &[Tensor<'b>],
+) -> Vec<Tensor<'b>> {
+    let interface = builder.0.types(block.arguments.clone().chain(block.results.iter().copied()));
+    if interface.iter().any(is_wide) {
+        return copy(builder, block, arguments);
+    }
+    let arguments: Vec<_> = arguments.iter().copied().map(Narrow).collect();
+    flattened(&Pass { builder, replay: Replay::new() }.block(block, &arguments))
+}
+
+struct Pass<'b> {
+    builder: Builder<'b>,
+    replay: Replay<Value<'b>>,
+}
+
+impl<'b> Pass<'b> {
+    fn block(&self, block: &Block, arguments: &[Value<'b>]) -> Vec<Value<'b>> {
+        self.replay.run(block, arguments, |node, operands| {
+            let types = self.builder.0.types(node.results.clone());
+            let has_f64 = types.iter().any(|ty| ty.dtype() == DType::F64);
+            let results = if has_f64 { None } else { self.node(node, operands, &types) };
+            results.unwrap_or_else(|| self.refuse(&node.op, &types))
+        })
+    }
+
+    fn node(&self, node: &Node, operands: &[Value<'b>], types: &[TensorType]) -> Option<Vec<Value<'b>>> {
+        let is_narrow = |value: &Value| matches!(value, Narrow(_));
+        let all_narrow = operands.iter().all(is_narrow) && !types.iter().any(is_wide);
+        let (builder, ty) = (self.builder, &types[0]);
+        let each_word = |op: Op, operands: &dyn Fn(usize) -> Vec<Tensor<'b>>| {
+            Wide([0, 1].map(|word| builder.emit(op.clone(), &operands(word), word_type(ty))))
+        };
+        Some(vec![match (&node.op, operands) {
+            (Op::While | Op::Case | Op::Call { .. } | Op::Reduce { .. }, _)
+            | (Op::Sort { .. } | Op::Barrier, _) => return Some(self.side_by_side(node, operands, types)),
+            _ if all_narrow => return Some(self.side_by_side(node, operands, types)),
+            (Op::Gather { .. } | Op::Scatter { .. }, &[table @ Narrow(_), Wide(index), ..]) => {
+                let operands = [&[table, Narrow(saturated(index))], &operands[2..]].concat();
+                return Some(self.side_by_side(node, &operands, types));
+            }
+            (Op::Gather { .. }, &[Wide(table), Narrow(index)]) => {
+                each_word(node.op.clone(), &|word| vec![table[word], index])
+            }
+            (Op::Constant(numbers), _) => Wide([0, 32].map(|shift| {
+                let word = |number: &Number| match *number {
+                    Number::Int(x) => Number::Int(x >> shift).stored_as(U32),
+                    float => float,
+                };
+                builder.constant(numbers.iter().map(word).collect(), word_type(ty))
+            })),
+            (&Op::Iota { axis }, _) if ty.shape()[axis] <= 1 << 32 => {
+                Wide([builder.iota(ty.shape(), axis, U32), builder.full(0, ty.shape(), U32)])
+            }
+            (Op::Bitcast, &[x]) => bitcast(x, ty.dtype())?,
+            (&Op::Map(function), _) => {
+                map(function, operands, builder.0.ty(node.operands[0]).dtype(), ty.dtype())?
+            }
+            (op, _) if op.only_moves() => {
+                let words: Vec<_> = operands.iter().map(|&it| flattened(&[it])).collect();
+                each_word(op.clone(), &|word| words.iter().map(|words| words[word]).collect())
+            }
+            _ => return None,
+        }])
+    }
+
+    /// The op with two operands, arguments and results in the place of each wide one.
+    fn side_by_side(&self, node: &Node, operands: &[Value<'b>], types: &[TensorType]) -> Vec<Value<'b>> {
+        let region = |region: &Block| {
+            let types = self.builder.0.types(region.arguments.clone());
+            let is_comparator = matches!(node.op, Op::Sort { .. });
+            self.builder.region(&flattened_types(&types), region.captures, |words| {
+                let arguments = if is_comparator { paired(words, &types) } else { grouped(words, &types) };
+                flattened(&self.block(region, &arguments))
+            })
+        };
+        let (op, regions) = (node.op.clone(), node.regions.iter().map(region).collect());
+        let words = self.builder.emit_many(op, &flattened(operands), regions, flattened_types(types));
+        grouped(&words, types)
+    }
+
+    fn refuse(&self, op: &Op, types: &[TensorType]) -> Vec<Value<'b>> {
+        self.builder.fail(Error::UnsupportedType(format!(
+            "the target {} cannot express it: its `stablehlo.{}` to {} needs a 64-bit type",
+            self.builder.target(),
+            op.name(),
+            types[0]
+        )));
+        let zeros = |ty: &TensorType| self.builder.full(0, ty.shape(), ty.dtype());
+        grouped(&flattened_types(types).iter().map(zeros).collect::<Vec<_>>(), types)
+    }
+}
+
+fn map<'b>(function: Function, operands: &[Value<'b>], from: DType, to: DType) -> Option<Value<'b>> {
+    let each = |word: &dyn Fn(usize) -> Tensor<'b>| [word(0), word(1)];
+    let less = |a, b| is_less(a, b, from.is_signed());
+    Some(Wide(match (function, operands) {
+        (Convert, &[x]) => return convert(x, from, to),
+        (Compare(direction), &[Wide(a), Wide(b)]) => {
+            return Some(Narrow(match direction {
+                Direction::Eq => a[0].eq(b[0]) & a[1].eq(b[1]),
+                Direction::Ne => a[0].ne(b[0]) | a[1].ne(b[1]),
+                Direction::Lt => less(a, b),
+                Direction::Gt => less(b, a),
+                Direction::Le => !less(b, a),
+                Direction::Ge => !less(a, b),
+            }));
+        }
+        (Select, &[Narrow(flag), Wide(a), Wide(b)]) => each(&|i| flag.select(a[i], b[i])),
+        (Min, &[Wide(a), Wide(b)]) => each(&|i| less(a, b).select(a[i], b[i])),
+        (Max, &[Wide(a), Wide(b)]) => each(&|i| less(a, b).select(b[i], a[i])),
+        (Not, &[Wide(x)]) => x.map(|word| !word),
+        (And, &[Wide(a), Wide(b)]) => each(&|i| a[i] & b[i]),
+        (Or, &[Wide(a), Wide(b)]) => each(&|i| a[i] | b[i]),
+        (Xor, &[Wide(a), Wide(b)]) => each(&|i| a[i] ^ b[i]),
+        (Add, &[Wide(a), Wide(b)]) => [a[0] + b[0], a[1] + b[1] + (a[0] + b[0]).lt(b[0]).cast(U32)],
+        (Sub, &[Wide(a), Wide(b)]) => [a[0] - b[0], a[1] - b[1] - a[0].lt(b[0]).cast(U32)],
+        (Mul, &[Wide(a), Wide(b)]) => {
+            [a[0] * b[0], a[0].high_product(b[0]) + a[0] * b[1] + a[1] * b[0]]
+        }
+        (Shl | Shr, &[Wide(x), Wide([distance, _])]) => shifted(function, x, distance.known()? as u32)?,
+        _ => return None,
+    }))
+}
+
+fn is_less<'b>(a: Words<'b>, b: Words<'b>, is_signed: bool) -> Tensor<'b> {
+    let [a_high, b_high] = [a[1], b[1]].map(|high| if is_signed { high.bitcast(I32) } else { high });
+    a_high.eq(b_high).select(a[0].lt(b[0]), a_high.lt(b_high))
+}
+
+fn shifted(function: Function, [low, high]: Words, distance: u32) -> Option<Words> {
+    let zero = low.full_like(0);
+    Some(match (function, distance) {
+        (_, 0) => [low, high],
+        (Shl, 1..32) => [low << distance, high << distance | low >> (32 - distance)],
+        (Shl, 32..64) => [zero, low << (distance - 32)],
+        (_, 1..32) => [low >> distance | high << (32 - distance), high >> distance],
+        (_, 32..64) => [high >> (distance - 32), zero],
+        _ => return None,
+    })
+}
+
+fn convert(x: Value, from: DType, to: DType) -> Option<Value> {
+    Some(match x {
+        Wide(words) if to.bits() == 64 => Wide(words),
+        Wide([low, high]) if to == Bool => Narrow((low | high).ne(0)),
+        Wide([low, _]) if to.is_signed() => Narrow(low.bitcast(I32).cast(to)),
+        Wide([low, high]) if to.is_integer() || high.known() == Some(0.0) => Narrow(low.cast(to)),
+        Narrow(x) if from.is_signed() => {
+            Wide([x.cast(I32), x.cast(I32) >> 31].map(|word| word.bitcast(U32)))
+        }
+        Narrow(x) if !from.is_float() => Wide([x.cast(U32), x.cast(U32).full_like(0)]),
+        Narrow(x) if to == DType::U64 => {
+            let high = (x.cast(F32) * WORD.recip()).floor();
+            Wide([(x.cast(F32) - high * WORD).cast(U32), high.cast(U32)])
+        }
+        _ => return None,
+    })
+}
+
+fn bitcast(x: Value, to: DType) -> Option<Value> {
+    match (x, to.bits()) {
+        (Wide(words), 64) => Some(Wide(words)),
+        (Wide(words), 32) => Some(Narrow(words[0].builder().stack(&words, words[0].rank()).bitcast(to))),
+        (Narrow(x), _) if x.dtype().bits() == 32 => {
+            Some(Wide([0, 1].map(|word| x.bitcast(U32).at(x.rank() - 1, word))))
+        }
+        _ => None,
+    }
+}
+
+/// An index as `I32`. One that does not fit stays out of range, on the same side.
+fn saturated([low, high]: Words) -> Tensor {
+    let (low, high) = (low.bitcast(I32), high.bitcast(I32));
+    high.eq(low >> 31).select(low, (high >> 31) ^ i32::MAX)
+}
+
+fn is_wide(ty: &TensorType) -> bool {
+    ty.dtype().bits() == 64
+}
+
+fn word_type(ty: &TensorType) -> TensorType {
+    TensorType::new(ty.shape(), U32)
+}
+
+fn flattened<'b>(values: &[Value<'b>]) -> Vec<Tensor<'b>> {
+    let words = |value: &Value<'b>| match *value {
+        Narrow(x) => vec![x],
+        Wide(words) => words.into(),
+    };
+    values.iter().flat_map(words).collect()
+}
+
+fn flattened_types(types: &[TensorType]) -> Vec<TensorType> {
+    let words = |ty: &TensorType| if is_wide(ty) { vec![word_type(ty); 2] } else { vec![ty.clone()] };
+    types.iter().flat_map(words).collect()
+}
+
+/// The inverse of [`flattened`].
+fn grouped<'b>(words: &[Tensor<'b>], types: &[TensorType]) -> Vec<Value<'b>> {
+    let mut words = words.iter().copied();
+    let mut next = || words.next().expect("each type has its words");
+    types.iter().map(|ty| if is_wide(ty) { Wide([next(), next()]) } else { Narrow(next()) }).collect()
+}
+
+/// [`grouped`] for a comparator, whose arguments alternate between its two sides.
+fn paired<'b>(words: &[Tensor<'b>], types: &[TensorType]) -> Vec<Value<'b>> {
+    let types: Vec<_> = types.iter().step_by(2).cloned().collect();
+    let side = |side| grouped(&Vec::from_iter(words[side..].iter().step_by(2).copied()), &types);
+    side(0).into_iter().zip(side(1)).flat_map(<[_; 2]>::from).collect()
+}
