@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from transformer import Dropout, jax_dropout
+from randhlo.check.transformer import Dropout, jax_dropout
 
 import randhlo.jax
 

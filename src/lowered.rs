@@ -2,7 +2,7 @@
 
 use crate::{
     Op, Registry, Result, TensorType,
-    hlo::{self, ModuleBuilder, Visibility},
+    hlo::{self, Builder, ModuleBuilder, Tensor, Visibility},
     legalize::stamp,
     rules::{Key, Signature},
 };
@@ -12,6 +12,9 @@ use melior::{
 };
 
 type Ports = Vec<(&'static str, TensorType)>;
+pub(crate) type Named<'b> = Vec<(&'static str, Tensor<'b>)>;
+/// [`Registry::apply`], or something around it.
+pub(crate) type Apply = for<'b> fn(&Registry, &Op, Builder<'b>, &[Tensor<'b>]) -> Result<Named<'b>>;
 
 /// A module whose public `@main` computes one op.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,13 +61,20 @@ pub fn lower(registry: &Registry, op: &Op, operands: &[TensorType]) -> Result<Lo
     let context = hlo::context();
     let module = Module::new(rule_location(&context, op));
     let mut builder = ModuleBuilder::new(&context, &module);
-    let (_, results) =
-        rule_function(&mut builder, "main", Visibility::Public, registry, op, &operands)?;
+    let (_, results) = rule_function(
+        &mut builder,
+        "main",
+        Visibility::Public,
+        (registry, Registry::apply),
+        op,
+        &operands,
+    )?;
 
     stamp::write(module.as_operation(), op.chosen_target());
     let operands: Ports = names.into_iter().zip(operands).collect();
     if op.chosen_target().has_xla_attributes()
- && let Some(aliases) = aliases(signature, &operands, &results) {
+        && let Some(aliases) = aliases(signature, &operands, &results)
+    {
         let mut main = module.body().first_operation_mut().expect("the module starts with @main");
         main.set_attribute(
             "arg_attrs",
@@ -79,14 +89,14 @@ pub(crate) fn rule_function<'c, 'm>(
     builder: &mut ModuleBuilder<'c, 'm>,
     name: &str,
     visibility: Visibility,
-    registry: &Registry,
+    (registry, apply): (&Registry, Apply),
     op: &Op,
     operands: &[TensorType],
 ) -> Result<(OperationRef<'c, 'm>, Ports)> {
     let (location, mut results) = (rule_location(builder.context(), op), vec![]);
     let function =
         builder.function(name, visibility, operands, location, |builder, operands| {
-            let named = registry.apply(op, builder, operands)?;
+            let named = apply(registry, op, builder, operands)?;
             results = named.iter().map(|(name, tensor)| (*name, tensor.ty().clone())).collect();
             Result::<_>::Ok(named.into_iter().map(|(_, tensor)| tensor).collect())
         })?;

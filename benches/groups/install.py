@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from harness import Compiled, Table, compiled, ms, race, times
 from jax import Array
-from transformer import Transformer, jax_dropout
+from randhlo.check.transformer import Transformer, jax_dropout
 
 import randhlo.jax
 

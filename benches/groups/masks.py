@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from harness import Table, compiled, ms, race, times
-from transformer import Dropout, Transformer, jax_dropout, no_dropout
+from randhlo.check.transformer import Dropout, Transformer, jax_dropout, no_dropout
 
 import randhlo.jax
 

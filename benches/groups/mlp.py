@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from dropouts import NATIVE, in_a_model
 from harness import Compiled, Table, compiled, ms, race, times
 from jax import Array
-from transformer import Dropout, no_dropout
+from randhlo.check.transformer import Dropout, no_dropout
 
 
 def gradient(dropout: Dropout, layers: int, batch: int, width: int) -> Compiled:

@@ -53,6 +53,11 @@ impl Target {
         self != Self::Portable
     }
 
+    /// A GPU has them, but as several instructions each.
+    pub(crate) fn has_fast_64_bit_integers(self) -> bool {
+        self == Self::XlaCpu
+    }
+
     /// Whether it turns a `reduce_window` as long as its axis into a tree, and not into n² sums.
     pub(crate) fn has_fast_windows(self) -> bool {
         self != Self::Portable

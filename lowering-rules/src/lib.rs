@@ -3,6 +3,7 @@
 //! A [`Rule`] is a [`Signature`], which is plain data, and a function from a [`Call`] to its
 //! results. Most users want the `randhlo` crate, which re-exports this one.
 
+mod backend;
 mod bits;
 mod cache;
 mod dropout;

@@ -10,6 +10,7 @@ mod fault;
 mod inline;
 mod ir;
 mod keys;
+mod native;
 mod options;
 mod pass;
 mod placeholder;
@@ -156,7 +157,7 @@ fn legalize_source(
 fn rewrite(registry: &Registry, module: Node, options: &LegalizeOptions) -> Result<(), Fault> {
     let find = || -> Vec<_> {
         let ops = ir::descendants(module).into_iter();
-        ops.filter_map(|op| placeholder::recognize(op, registry, &options.prefix)).collect()
+        ops.filter_map(|op| placeholder::recognize(op, registry, options)).collect()
     };
     let mut placeholders = find();
     let leaving: Vec<_> = placeholders.iter().map(|placeholder| placeholder.node).collect();

@@ -88,6 +88,15 @@ impl LegalizeOptions {
         Self { inline_in_unregistered: inline, ..self }
     }
 
+    pub(super) fn expands_rng(&self) -> bool {
+        self.expand_rng || !self.target.has_generator()
+    }
+
+    /// Native bits would bring back the op that is being expanded.
+    pub(super) fn effective_emit(&self) -> Emit {
+        if self.expands_rng() { Emit::Fused } else { self.emit }
+    }
+
     pub(super) fn name(&self) -> &str {
         self.file_name.as_deref().unwrap_or("<input>")
     }

@@ -1,12 +1,12 @@
 //! The ops that stand for a rule, and what each asks for.
 
 use super::{
-    attributes,
+    LegalizeOptions, attributes,
     ir::{self, Attributes, Heads, Node, Val},
-    source, symbols,
+    native, source, symbols,
 };
-use crate::{Error, Op, Registry, Result, TensorType, hlo::quoted};
-use melior::ir::{Attribute, ValueLike, operation::OperationLike};
+use crate::{Error, Op, Registry, Result, hlo::quoted, lowered::Apply};
+use melior::ir::{Attribute, operation::OperationLike};
 use std::borrow::Cow;
 
 /// Where the forms keep a rule's attributes.
@@ -15,23 +15,33 @@ const DICTIONARIES: [&str; 3] = ["mhlo.backend_config", "backend_config", "compo
 /// The dialects of a module's own ops, which no prefix makes a placeholder of.
 const DIALECTS: [&str; 6] = ["builtin.", "func.", "stablehlo.", "chlo.", "mhlo.", "sdy."];
 
-#[derive(Clone, Copy, PartialEq)]
-enum Form {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
     CustomCall,
     Composite,
     /// The op `"randhlo.Dropout"`.
     Named,
     /// The stateful `stablehlo.rng`.
     Rng,
+    /// `stablehlo.rng_bit_generator`, where that is to be expanded.
+    BitGenerator,
 }
 
 impl Form {
+    pub fn apply(self) -> Apply {
+        match self {
+            Self::Rng => native::sample,
+            Self::BitGenerator => native::generate,
+            _ => Registry::apply,
+        }
+    }
+
     /// The attributes that hold the rule's attributes.
     fn dictionaries(self) -> &'static [&'static str] {
         match self {
             Self::CustomCall => &DICTIONARIES[..2],
             Self::Composite => &DICTIONARIES[2..],
-            Self::Named | Self::Rng => &[],
+            _ => &[],
         }
     }
 
@@ -53,13 +63,14 @@ impl Form {
             Self::Composite => &["decomposition", "name", "version"],
             Self::Named => &[],
             Self::Rng => &["rng_distribution"],
+            Self::BitGenerator => &["rng_algorithm"],
         }
     }
 }
 
 pub struct Placeholder<'c> {
     pub node: Node<'c>,
-    form: Form,
+    pub form: Form,
     /// Without the prefix.
     name: String,
 }
@@ -72,13 +83,18 @@ pub struct Request<'c> {
     pub foreign: Attributes<'c>,
 }
 
-pub fn recognize<'c>(node: Node<'c>, registry: &Registry, prefix: &str) -> Option<Placeholder<'c>> {
+pub fn recognize<'c>(
+    node: Node<'c>,
+    registry: &Registry,
+    options: &LegalizeOptions,
+) -> Option<Placeholder<'c>> {
+    let prefix = &options.prefix;
+    let native = |form| Some(Placeholder { node, form, name: ir::name(node).to_owned() });
     let (form, full_name) = match ir::hlo_name(node) {
         Some("custom_call") => (Form::CustomCall, target(node, "call_target_name")?),
         Some("composite") => (Form::Composite, target(node, "name")?),
-        Some("rng") => {
-            return Some(Placeholder { node, form: Form::Rng, name: ir::name(node).to_owned() });
-        }
+        Some("rng") => return native(Form::Rng),
+        Some("rng_bit_generator") if options.expands_rng() => return native(Form::BitGenerator),
         _ if DIALECTS.iter().any(|dialect| ir::name(node).starts_with(dialect)) => return None,
         _ => (Form::Named, ir::identifier(node.name())),
     };
@@ -96,13 +112,9 @@ fn target<'c>(op: Node<'c>, name: &str) -> Option<Cow<'c, str>> {
 }
 
 impl<'c> Placeholder<'c> {
-    pub fn is_stateful_rng(&self) -> bool {
-        self.form == Form::Rng
-    }
-
     pub fn request(&self, registry: &Registry, heads: &Heads<'c>) -> Result<Request<'c>> {
         let known = match self.form {
-            Form::Rng => &[],
+            Form::Rng | Form::BitGenerator => &[],
             _ => registry.signature(&self.name)?.attributes(),
         };
         let read = || {
@@ -112,7 +124,8 @@ impl<'c> Placeholder<'c> {
             let (given, foreign) = self.attributes(heads)?;
             self.refuse_misplaced(&foreign, |name| known.iter().any(|it| it.name == name))?;
             let (op, operands) = match self.form {
-                Form::Rng => sampler(self.node)?,
+                Form::Rng => native::sampler(self.node)?,
+                Form::BitGenerator => native::generator(self.node)?,
                 _ => (with_attributes(Op::new(&self.name), given)?, ir::operands(self.node)),
             };
             Ok(Request { op, operands, foreign })
@@ -184,25 +197,4 @@ fn with_attributes(mut op: Op, given: Attributes) -> Result<Op> {
         op = op.attr(name, value);
     }
     Ok(op)
-}
-
-/// The sampler that draws as `stablehlo.rng` does, and its two parameters.
-fn sampler<'c>(rng: Node<'c>) -> Result<(Op, Vec<Val<'c>>)> {
-    let (&[a, b, _shape], &[result]) = (&ir::operands(rng)[..], &ir::results(rng)[..]) else {
-        return Err(Error::input("it takes (a, b, shape) and gives one result"));
-    };
-    let ty = TensorType::try_from(result.r#type())?;
-    let distribution = rng.attribute("rng_distribution").map(|it| it.to_string());
-    let distribution = distribution.unwrap_or_else(|_| "none".into());
-    let name = match distribution.trim_end_matches('>').rsplit([' ', '<']).next() {
-        Some("UNIFORM") if ty.dtype().is_float() => "Uniform",
-        Some("UNIFORM") => "RandInt",
-        Some("NORMAL") => "Normal",
-        _ => {
-            let given = quoted(distribution);
-            let message = format!("`rng_distribution` must be UNIFORM or NORMAL, got {given}");
-            return Err(Error::input(message));
-        }
-    };
-    Ok((Op::new(name).attr("shape", ty.shape()).attr("dtype", ty.dtype()), vec![a, b]))
 }

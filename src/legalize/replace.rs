@@ -4,7 +4,7 @@ use super::{
     LegalizeOptions,
     fault::Fault,
     ir::{self, Heads, New, Node, Val},
-    placeholder::{Placeholder, Request},
+    placeholder::{Form, Placeholder, Request},
     symbols,
 };
 use crate::{
@@ -56,16 +56,23 @@ struct Functions<'m> {
 }
 
 impl Functions<'_> {
-    fn get(&mut self, op: Op, operands: Vec<TensorType>) -> Result<&Function> {
-        let vacant = match self.made.entry((format!("{op:?}"), operands)) {
+    fn get(&mut self, form: Form, op: Op, operands: Vec<TensorType>) -> Result<&Function> {
+        let native = matches!(form, Form::Rng | Form::BitGenerator).then_some(form);
+        let vacant = match self.made.entry((format!("{op:?} {native:?}"), operands)) {
             Entry::Occupied(made) => return Ok(made.into_mut()),
             Entry::Vacant(vacant) => vacant,
         };
         let name = format!("{FUNCTION_PREFIX}{}", op.name());
-        let op = op.emit(self.options.emit).target(self.options.target);
+        let op = op.emit(self.options.effective_emit()).target(self.options.target);
         let (builder, operands) = (&mut self.builder, &vacant.key().1);
-        let (function, results) =
-            rule_function(builder, &name, Visibility::Private, self.registry, &op, operands)?;
+        let (function, results) = rule_function(
+            builder,
+            &name,
+            Visibility::Private,
+            (self.registry, form.apply()),
+            &op,
+            operands,
+        )?;
         let symbol = symbols::name(function).expect("the builder names its functions");
         Ok(vacant.insert(Function { symbol, results }))
     }
@@ -97,7 +104,7 @@ fn replace_one<'c>(
     let declared_types = tensor_types(&declared).map_err(within)?;
     let lacks_key = signature.lacks_key(&op, &operand_types);
     operand_types.extend(lacks_key.then(Key::default_type));
-    let function = functions.get(op, operand_types)?;
+    let function = functions.get(placeholder.form, op, operand_types)?;
     let expected = &function.results[..function.results.len() - usize::from(lacks_key)];
     check_results(expected, &declared_types, lacks_key).map_err(within)?;
 
@@ -111,7 +118,7 @@ fn replace_one<'c>(
         values =
             ir::results(New::op("stablehlo.tuple", &values, &ir::types(&results)).before(node));
     }
-    let shape = placeholder.is_stateful_rng().then(|| ir::operands(node)[2]);
+    let shape = (placeholder.form == Form::Rng).then(|| ir::operands(node)[2]);
     ir::replace_uses(&token_results, &tokens);
     ir::replace_uses(&results, &values);
     ir::erase(node);

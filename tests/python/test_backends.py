@@ -2,11 +2,10 @@
 
 import re
 
-import iree.compiler
-import iree.runtime
 import jax
 import numpy as np
 import pytest
+from backends import assert_same_bits, on_iree
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
@@ -19,23 +18,6 @@ COLLECTIVE = re.compile("all-gather|all-reduce|all-to-all|collective-permute|red
 
 def ramp(*shape, dtype=np.float32):
     return np.sin(np.arange(np.prod(shape, dtype=int)) + 0.4).reshape(shape).astype(dtype)
-
-
-def on_iree(text, operands):
-    flatbuffer = iree.compiler.compile_str(
-        text,
-        input_type="stablehlo",
-        target_backends=["llvm-cpu"],
-        extra_args=["--iree-llvmcpu-target-cpu=generic"],
-    )
-    results = iree.runtime.load_vm_flatbuffer(flatbuffer, driver="local-sync").main(*operands)
-    return [result.to_host() for result in (results if isinstance(results, tuple) else [results])]
-
-
-def assert_same_bits(found, expected):
-    for ours, theirs in zip(found, expected, strict=True):
-        assert ours.shape == theirs.shape
-        assert np.asarray(ours).tobytes() == np.asarray(theirs).tobytes()
 
 
 @pytest.mark.parametrize(

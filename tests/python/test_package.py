@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jax
-import jax.extend
 import numpy as np
 import pytest
+from backends import on_xla
 from numpy.testing import assert_array_equal
 
 import randhlo
@@ -23,12 +23,6 @@ KEYLESS = """func.func @main(%x: tensor<4x8xf32>) -> tensor<4x8xf32> {
 }"""
 
 
-def execute(text, *arguments):
-    backend = jax.extend.backend.get_backend()
-    executable = backend.compile_and_load(text, backend.devices()[:1])
-    return executable.execute([jax.device_put(argument) for argument in arguments])
-
-
 def assert_is_dropout(results):
     y, _, key = randhlo.jax.call("Dropout", X, STATE, drop_prob=0.5)
     assert_array_equal(results[0], y)
@@ -39,7 +33,7 @@ def test_a_lowered_op_runs():
     for emit in "fused", "native":
         text = randhlo.lower("Dropout", "4x8xf32", drop_prob=0.5, emit=emit)
         assert ("rng_bit_generator" in text) == (emit == "native")
-        assert_is_dropout(execute(text, X, STATE))
+        assert_is_dropout(on_xla(text, [X, STATE]))
 
 
 def test_spellings_of_types_and_values():
@@ -81,13 +75,13 @@ def test_legalize_takes_what_jax_exports():
     for source in lowered.as_text(), lowered.as_text(debug_info=True).encode(), artifact:
         text = randhlo.legalize(source)
         assert "custom_call" not in text
-        assert_is_dropout(execute(text, X, STATE))
+        assert_is_dropout(on_xla(text, [X, STATE]))
 
 
 def test_legalize_takes_options_and_adds_a_key():
     text = randhlo.legalize(KEYLESS, prefix="mine.", emit="native", pretty=True)
     assert "= stablehlo.rng_bit_generator" in text
-    assert_is_dropout(execute(text, X, STATE))
+    assert_is_dropout(on_xla(text, [X, STATE]))
 
 
 def test_legalize_names_mistakes():

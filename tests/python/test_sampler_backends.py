@@ -5,9 +5,10 @@ import re
 import jax
 import numpy as np
 import pytest
+from backends import assert_same_bits, on_iree
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
-from test_backends import KEY, assert_same_bits, on_iree, ramp
+from test_backends import KEY, ramp
 
 import randhlo
 

@@ -2,12 +2,11 @@
 
 import functools
 
-import iree.compiler
-import iree.runtime
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from backends import on_iree
 from numpy.testing import assert_array_equal
 
 import randhlo
@@ -75,15 +74,7 @@ def test_each_op_runs_inside_and_outside_jit(op, operands, attrs, expected):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
 def test_each_op_runs_on_iree(case):
     op, operands, attrs, expected = case
-    if op == "PagedCacheWrite":
-        operands = [x.astype(jnp.bfloat16) for x in operands[:4]] + operands[4:]
-    module = iree.compiler.compile_str(
-        randhlo.lower(op, *operands, **attrs).replace("tf.aliasing_output", "unused.alias"),
-        input_type="stablehlo",
-        target_backends=["llvm-cpu"],
-        extra_args=["--iree-llvmcpu-target-cpu=generic"],
-    )
-    results = iree.runtime.load_vm_flatbuffer(module, driver="local-sync").main(*operands)
+    results = on_iree(randhlo.lower(op, *operands, target="portable", **attrs), operands)
     for result, wanted in zip(jax.tree.leaves(results), expected, strict=True):
         assert_array_equal(result, wanted)
 

@@ -15,3 +15,4 @@ mod runtime;
 mod samplers;
 mod sparse;
 mod support;
+mod targets;

@@ -25,7 +25,7 @@ impl<'b> Builder<'b> {
         body: impl FnOnce(&[Tensor<'b>]) -> Result<Vec<Tensor<'b>>, E>,
     ) -> Result<Vec<Tensor<'b>>, E> {
         let outer = self.0.target.replace(target);
-        let results = match target.has_64_bit_types() {
+        let results = match target.has_fast_64_bit_integers() {
             true => body(operands),
             false => self.record(operands, body).map(|block| narrow::run(self, &block, operands)),
         };
@@ -53,7 +53,8 @@ impl<V: Copy> Replay<V> {
 
     /// Gives each node to `step` with its operands, and returns the block's results.
     fn run(&self, block: &Block, arguments: &[V], step: impl Fn(&Node, &[V]) -> Vec<V>) -> Vec<V> {
-        let read = |ids: &[ValueId]| -> Vec<V> { ids.iter().map(|id| self.0.borrow()[id]).collect() };
+        let read =
+            |ids: &[ValueId]| -> Vec<V> { ids.iter().map(|id| self.0.borrow()[id]).collect() };
         self.0.borrow_mut().extend(block.arguments.clone().zip(arguments.iter().copied()));
         for node in &block.nodes {
             let results = step(node, &read(&node.operands));
@@ -65,20 +66,21 @@ impl<V: Copy> Replay<V> {
 
 /// Replays `block` as it is.
 fn copy<'b>(builder: Builder<'b>, block: &Block, arguments: &[Tensor<'b>]) -> Vec<Tensor<'b>> {
-    fn run<'b>(
-        builder: Builder<'b>,
-        replay: &Replay<Tensor<'b>>,
-        block: &Block,
-        arguments: &[Tensor<'b>],
-    ) -> Vec<Tensor<'b>> {
-        replay.run(block, arguments, |node, operands| {
-            let region = |region: &Block| {
-                let types = builder.0.types(region.arguments.clone());
-                builder.region(&types, region.captures, |inner| run(builder, replay, region, inner))
-            };
-            let regions = node.regions.iter().map(region).collect();
-            builder.emit_many(node.op.clone(), operands, regions, builder.0.types(node.results.clone()))
+    let replay = Replay::new();
+    replay.run(block, arguments, |node, operands| copy_node(builder, &replay, node, operands))
+}
+
+fn copy_node<'b>(
+    builder: Builder<'b>,
+    replay: &Replay<Tensor<'b>>,
+    node: &Node,
+    operands: &[Tensor<'b>],
+) -> Vec<Tensor<'b>> {
+    let region = |region: &Block| {
+        builder.region(&builder.0.types(region.arguments.clone()), region.captures, |inner| {
+            replay.run(region, inner, |node, operands| copy_node(builder, replay, node, operands))
         })
-    }
-    run(builder, &Replay::new(), block, arguments)
+    };
+    let regions = node.regions.iter().map(region).collect();
+    builder.emit_many(node.op.clone(), operands, regions, builder.0.types(node.results.clone()))
 }

@@ -1,9 +1,9 @@
-//! Computes each 64-bit integer as two 32-bit words, for backends that have no wider type.
+//! Computes each 64-bit integer as two 32-bit words, for backends whose registers are no wider.
 
-use super::{Replay, copy};
+use super::{Replay, copy, copy_node};
 use crate::{
     Builder,
-    DType::{self, Bool, F32, I32, U32},
+    DType::{self, Bool, F32, I32, U32, U64},
     Error, Tensor, TensorType,
     scalar::Number,
     trace::{Block, Direction, Function, Function::*, Node, Op},
@@ -29,7 +29,7 @@ pub(super) fn run<'b>(
     arguments: &[Tensor<'b>],
 ) -> Vec<Tensor<'b>> {
     let interface = builder.0.types(block.arguments.clone().chain(block.results.iter().copied()));
-    if interface.iter().any(is_wide) {
+    if interface.iter().any(|ty| ty.dtype().bits() == 64) {
         return copy(builder, block, arguments);
     }
     let arguments: Vec<_> = arguments.iter().copied().map(Narrow).collect();
@@ -46,12 +46,21 @@ impl<'b> Pass<'b> {
         self.replay.run(block, arguments, |node, operands| {
             let types = self.builder.0.types(node.results.clone());
             let has_f64 = types.iter().any(|ty| ty.dtype() == DType::F64);
-            let results = if has_f64 { None } else { self.node(node, operands, &types) };
-            results.unwrap_or_else(|| self.refuse(&node.op, &types))
+            let results = if has_f64 && node.regions.is_empty() {
+                None
+            } else {
+                self.node(node, operands, &types)
+            };
+            results.unwrap_or_else(|| self.as_it_is(node, operands, &types))
         })
     }
 
-    fn node(&self, node: &Node, operands: &[Value<'b>], types: &[TensorType]) -> Option<Vec<Value<'b>>> {
+    fn node(
+        &self,
+        node: &Node,
+        operands: &[Value<'b>],
+        types: &[TensorType],
+    ) -> Option<Vec<Value<'b>>> {
         let is_narrow = |value: &Value| matches!(value, Narrow(_));
         let all_narrow = operands.iter().all(is_narrow) && !types.iter().any(is_wide);
         let (builder, ty) = (self.builder, &types[0]);
@@ -60,7 +69,9 @@ impl<'b> Pass<'b> {
         };
         Some(vec![match (&node.op, operands) {
             (Op::While | Op::Case | Op::Call { .. } | Op::Reduce { .. }, _)
-            | (Op::Sort { .. } | Op::Barrier, _) => return Some(self.side_by_side(node, operands, types)),
+            | (Op::Sort { .. } | Op::Barrier, _) => {
+                return Some(self.side_by_side(node, operands, types));
+            }
             _ if all_narrow => return Some(self.side_by_side(node, operands, types)),
             (Op::Gather { .. } | Op::Scatter { .. }, &[table @ Narrow(_), Wide(index), ..]) => {
                 let operands = [&[table, Narrow(saturated(index))], &operands[2..]].concat();
@@ -92,37 +103,63 @@ impl<'b> Pass<'b> {
     }
 
     /// The op with two operands, arguments and results in the place of each wide one.
-    fn side_by_side(&self, node: &Node, operands: &[Value<'b>], types: &[TensorType]) -> Vec<Value<'b>> {
+    fn side_by_side(
+        &self,
+        node: &Node,
+        operands: &[Value<'b>],
+        types: &[TensorType],
+    ) -> Vec<Value<'b>> {
         let region = |region: &Block| {
             let types = self.builder.0.types(region.arguments.clone());
             let is_comparator = matches!(node.op, Op::Sort { .. });
             self.builder.region(&flattened_types(&types), region.captures, |words| {
-                let arguments = if is_comparator { paired(words, &types) } else { grouped(words, &types) };
+                let arguments =
+                    if is_comparator { paired(words, &types) } else { grouped(words, &types) };
                 flattened(&self.block(region, &arguments))
             })
         };
         let (op, regions) = (node.op.clone(), node.regions.iter().map(region).collect());
-        let words = self.builder.emit_many(op, &flattened(operands), regions, flattened_types(types));
+        let words =
+            self.builder.emit_many(op, &flattened(operands), regions, flattened_types(types));
         grouped(&words, types)
     }
 
-    fn refuse(&self, op: &Op, types: &[TensorType]) -> Vec<Value<'b>> {
-        self.builder.fail(Error::UnsupportedType(format!(
-            "the target {} cannot express it: its `stablehlo.{}` to {} needs a 64-bit type",
-            self.builder.target(),
-            op.name(),
-            types[0]
-        )));
-        let zeros = |ty: &TensorType| self.builder.full(0, ty.shape(), ty.dtype());
-        grouped(&flattened_types(types).iter().map(zeros).collect::<Vec<_>>(), types)
+    /// An op that has no form in words, for a target that can do without one.
+    fn as_it_is(
+        &self,
+        node: &Node,
+        operands: &[Value<'b>],
+        types: &[TensorType],
+    ) -> Vec<Value<'b>> {
+        let (builder, target) = (self.builder, self.builder.target());
+        if !target.has_64_bit_types() {
+            let (op, ty) = (node.op.name(), &types[0]);
+            builder.fail(Error::UnsupportedType(format!(
+                "the target {target} cannot express it: `stablehlo.{op}` to {ty} needs a 64-bit type"
+            )));
+        }
+        let joined = |(&operand, &id)| match operand {
+            Narrow(x) => x,
+            Wide([low, high]) => {
+                (low.cast(U64) | high.cast(U64) << 32).bitcast(builder.0.ty(id).dtype())
+            }
+        };
+        let operands: Vec<_> = operands.iter().zip(&node.operands).map(joined).collect();
+        let results = copy_node(builder, &Replay::new(), node, &operands).into_iter();
+        results.map(|x| if is_wide(x.ty()) { Wide(split(x)) } else { Narrow(x) }).collect()
     }
 }
 
-fn map<'b>(function: Function, operands: &[Value<'b>], from: DType, to: DType) -> Option<Value<'b>> {
+fn map<'b>(
+    function: Function,
+    operands: &[Value<'b>],
+    from: DType,
+    to: DType,
+) -> Option<Value<'b>> {
     let each = |word: &dyn Fn(usize) -> Tensor<'b>| [word(0), word(1)];
     let less = |a, b| is_less(a, b, from.is_signed());
     Some(Wide(match (function, operands) {
-        (Convert, &[x]) => return convert(x, from, to),
+        (Convert, &[x]) if from != DType::F64 => return convert(x, from, to),
         (Compare(direction), &[Wide(a), Wide(b)]) => {
             return Some(Narrow(match direction {
                 Direction::Eq => a[0].eq(b[0]) & a[1].eq(b[1]),
@@ -143,15 +180,31 @@ fn map<'b>(function: Function, operands: &[Value<'b>], from: DType, to: DType) -
         (Add, &[Wide(a), Wide(b)]) => [a[0] + b[0], a[1] + b[1] + (a[0] + b[0]).lt(b[0]).cast(U32)],
         (Sub, &[Wide(a), Wide(b)]) => [a[0] - b[0], a[1] - b[1] - a[0].lt(b[0]).cast(U32)],
         (Mul, &[Wide(a), Wide(b)]) => {
-            [a[0] * b[0], a[0].high_product(b[0]) + a[0] * b[1] + a[1] * b[0]]
+            let [low, high] = product(a[0], b[0]);
+            [low, high + a[0] * b[1] + a[1] * b[0]]
         }
-        (Shl | Shr, &[Wide(x), Wide([distance, _])]) => shifted(function, x, distance.known()? as u32)?,
+        (Shl | Shr, &[Wide(x), Wide([distance, _])]) => {
+            shifted(function, x, distance.known()? as u32)?
+        }
         _ => return None,
     }))
 }
 
+fn product<'b>(a: Tensor<'b>, b: Tensor<'b>) -> Words<'b> {
+    match a.builder().target().has_64_bit_types() {
+        // A GPU has an instruction for this.
+        true => [a * b, split(a.cast(U64) * b.cast(U64))[1]],
+        false => [a * b, a.high_product(b)],
+    }
+}
+
+fn split(x: Tensor) -> Words {
+    [x.bitcast(U64) & u32::MAX, x.bitcast(U64) >> 32].map(|word| word.cast(U32))
+}
+
 fn is_less<'b>(a: Words<'b>, b: Words<'b>, is_signed: bool) -> Tensor<'b> {
-    let [a_high, b_high] = [a[1], b[1]].map(|high| if is_signed { high.bitcast(I32) } else { high });
+    let [a_high, b_high] =
+        [a[1], b[1]].map(|high| if is_signed { high.bitcast(I32) } else { high });
     a_high.eq(b_high).select(a[0].lt(b[0]), a_high.lt(b_high))
 }
 
@@ -177,7 +230,7 @@ fn convert(x: Value, from: DType, to: DType) -> Option<Value> {
             Wide([x.cast(I32), x.cast(I32) >> 31].map(|word| word.bitcast(U32)))
         }
         Narrow(x) if !from.is_float() => Wide([x.cast(U32), x.cast(U32).full_like(0)]),
-        Narrow(x) if to == DType::U64 => {
+        Narrow(x) if to == U64 => {
             let high = (x.cast(F32) * WORD.recip()).floor();
             Wide([(x.cast(F32) - high * WORD).cast(U32), high.cast(U32)])
         }
@@ -188,8 +241,10 @@ fn convert(x: Value, from: DType, to: DType) -> Option<Value> {
 fn bitcast(x: Value, to: DType) -> Option<Value> {
     match (x, to.bits()) {
         (Wide(words), 64) => Some(Wide(words)),
-        (Wide(words), 32) => Some(Narrow(words[0].builder().stack(&words, words[0].rank()).bitcast(to))),
-        (Narrow(x), _) if x.dtype().bits() == 32 => {
+        (Wide(words), 32) => {
+            Some(Narrow(words[0].builder().stack(&words, words[0].rank()).bitcast(to)))
+        }
+        (Narrow(x), 64) if x.dtype().bits() == 32 => {
             Some(Wide([0, 1].map(|word| x.bitcast(U32).at(x.rank() - 1, word))))
         }
         _ => None,
@@ -203,7 +258,7 @@ fn saturated([low, high]: Words) -> Tensor {
 }
 
 fn is_wide(ty: &TensorType) -> bool {
-    ty.dtype().bits() == 64
+    matches!(ty.dtype(), U64 | DType::I64)
 }
 
 fn word_type(ty: &TensorType) -> TensorType {
@@ -219,7 +274,8 @@ fn flattened<'b>(values: &[Value<'b>]) -> Vec<Tensor<'b>> {
 }
 
 fn flattened_types(types: &[TensorType]) -> Vec<TensorType> {
-    let words = |ty: &TensorType| if is_wide(ty) { vec![word_type(ty); 2] } else { vec![ty.clone()] };
+    let words =
+        |ty: &TensorType| if is_wide(ty) { vec![word_type(ty); 2] } else { vec![ty.clone()] };
     types.iter().flat_map(words).collect()
 }
 
@@ -227,7 +283,10 @@ fn flattened_types(types: &[TensorType]) -> Vec<TensorType> {
 fn grouped<'b>(words: &[Tensor<'b>], types: &[TensorType]) -> Vec<Value<'b>> {
     let mut words = words.iter().copied();
     let mut next = || words.next().expect("each type has its words");
-    types.iter().map(|ty| if is_wide(ty) { Wide([next(), next()]) } else { Narrow(next()) }).collect()
+    types
+        .iter()
+        .map(|ty| if is_wide(ty) { Wide([next(), next()]) } else { Narrow(next()) })
+        .collect()
 }
 
 /// [`grouped`] for a comparator, whose arguments alternate between its two sides.

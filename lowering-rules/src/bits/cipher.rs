@@ -1,8 +1,8 @@
 //! The ThreeFry cipher as an op of its own, for hosts that keep their own keys and counters.
 
-use super::{threefry, words};
-use crate::{Call, Result, Results, Rule, Signature, results, shapes::broadcast};
-use randhlo_hlo::{DType, Inlining, Tensor, TensorType};
+use super::threefry;
+use crate::{Call, Result, Results, Rule, Signature, backend, results, shapes::broadcast};
+use randhlo_hlo::{DType, Tensor, TensorType};
 
 const OPERANDS: [&str; 4] = ["k0", "k1", "c0", "c1"];
 
@@ -21,7 +21,7 @@ pub(crate) fn rules() -> Vec<Rule> {
 }
 
 /// A large draw stays inline, where it fuses with its consumer and stores nothing. A derived key
-/// does not: XLA would copy the whole chain of ciphers before it into each of its uses.
+/// does not: the whole chain of ciphers before it would be copied into each of its uses.
 fn threefry_2x32<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let inputs = OPERANDS.iter().map(|name| op.operand(name)).collect::<Result<Vec<_>>>()?;
     let mut shape = vec![];
@@ -34,15 +34,7 @@ fn threefry_2x32<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let keys = inputs[0].size().max(inputs[1].size());
 
     let [a, b] = match blocks <= keys.saturating_mul(FEW_BLOCKS) {
-        // As one result the two words are one kernel, which halves the time to compile.
-        true => {
-            let joined =
-                op.builder().call("randhlo_threefry", Inlining::Never, &inputs, |inputs| {
-                    let [a, b] = encrypt(inputs, &shape);
-                    vec![words::join(a, b)]
-                });
-            words::split(joined[0])
-        }
+        true => backend::of(op.builder()).block_once(&inputs, &|inputs| encrypt(inputs, &shape)),
         false => encrypt(&inputs, &shape),
     };
     Ok(results![a, b])

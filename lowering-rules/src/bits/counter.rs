@@ -3,19 +3,25 @@
 use super::words;
 use randhlo_hlo::{Builder, DType, Tensor};
 
-/// Each element's row-major index: `U32` where that is enough, which is faster, else `U64`.
-///
-/// It is built axis by axis, with no reshape, so that XLA can shard it along any axis.
+/// The type that numbers the elements of `shape`: `U32` where that is enough, which is faster.
+pub(crate) fn index_type(shape: &[usize]) -> DType {
+    if shape.iter().product::<usize>() <= 1 << 32 { DType::U32 } else { DType::U64 }
+}
+
+/// Each element's row-major index.
 pub(crate) fn flat_index<'b>(builder: Builder<'b>, shape: &[usize]) -> Tensor<'b> {
-    let count: usize = shape.iter().product();
-    let dtype = if count <= 1 << 32 { DType::U32 } else { DType::U64 };
-    let term = |axis: usize| match shape[axis + 1..].iter().product::<usize>() {
-        0 | 1 => builder.iota(shape, axis, dtype),
-        _ if count == 0 => builder.iota(shape, axis, dtype),
-        stride => builder.iota(shape, axis, dtype) * stride,
-    };
+    match shape.iter().product() {
+        0usize | 1 => builder.full(0, shape, DType::U32),
+        _ => row_major(shape, |axis| builder.iota(shape, axis, index_type(shape))),
+    }
+}
+
+/// The index in `shape` of the element at `place(axis)` along each axis, of which there is one at
+/// least. It is built axis by axis, with no reshape, so that XLA can shard it along any axis.
+pub(super) fn row_major<'b>(shape: &[usize], place: impl Fn(usize) -> Tensor<'b>) -> Tensor<'b> {
+    let term = |axis: usize| place(axis) * shape[axis + 1..].iter().product::<usize>();
     let terms = (0..shape.len()).filter(|&axis| shape[axis] != 1).map(term);
-    terms.reduce(|sum, term| sum + term).unwrap_or_else(|| builder.full(0, shape, dtype))
+    terms.reduce(|sum, term| sum + term).unwrap_or_else(|| place(0).full_like(0))
 }
 
 /// The words of `start + index`, for a `U64` scalar `start`, and where that sum wrapped.

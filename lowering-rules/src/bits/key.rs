@@ -1,6 +1,6 @@
 use super::{counter, philox, threefry, words};
-use crate::{Emit, Error, Result};
-use randhlo_hlo::{Builder, DType, Inlining, RngAlgorithm, Tensor, TensorType, quoted};
+use crate::{Emit, Error, Result, backend};
+use randhlo_hlo::{Builder, DType, RngAlgorithm, Tensor, TensorType, quoted};
 
 /// A generator's state. A draw consumes it and returns the next, so no bits are drawn twice.
 ///
@@ -127,17 +127,15 @@ impl<'b> Key<'b> {
         philox::block(key, [low[0], low[1], high[0], high[1]]).into()
     }
 
-    /// Computes `body` once, in a private function of the key and `arguments`. Left inline, an
-    /// unrolled cipher is copied into every op that uses its result, which in a model multiplies
-    /// both the run time and the compile time.
-    pub(crate) fn outlined(
+    /// Computes `body` of the key and `arguments` once. Else an unrolled cipher may be copied into
+    /// every op that uses its result, which in a model multiplies the run time and the compile time.
+    pub(crate) fn once(
         &self,
         name: &str,
         arguments: &[Tensor<'b>],
         body: impl FnOnce(Self, &[Tensor<'b>]) -> Tensor<'b>,
     ) -> Tensor<'b> {
         let arguments = [&[self.state], arguments].concat();
-        let function = |inner: &[Tensor<'b>]| vec![body(self.with_state(inner[0]), &inner[1..])];
-        self.builder().call(name, Inlining::Never, &arguments, function)[0]
+        backend::once(name, &arguments, |inner| body(self.with_state(inner[0]), &inner[1..]))
     }
 }

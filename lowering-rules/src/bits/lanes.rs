@@ -1,6 +1,8 @@
 //! How the several values that one block yields are dealt out over a tensor.
 
-use randhlo_hlo::{DType, Tensor};
+use super::counter;
+use crate::backend;
+use randhlo_hlo::{Builder, DType, Tensor};
 
 /// Cuts one axis into groups of `count` neighbours, the lanes of one cell. The last group may be
 /// short. A *plane* holds one lane of every cell.
@@ -66,9 +68,9 @@ impl Lanes {
         !self.view[self.axis].is_multiple_of(self.count)
     }
 
-    /// Whether a lane's elements lie in runs so short that a loop over the tensor cannot vectorise.
-    pub fn has_short_runs(&self) -> bool {
-        self.view[self.axis + 1..].iter().product::<usize>() < 16
+    /// How many neighbours in row-major order share a lane.
+    pub fn run_length(&self) -> usize {
+        self.view[self.axis + 1..].iter().product()
     }
 
     /// The shape of a plane.
@@ -82,6 +84,22 @@ impl Lanes {
         self.cells().iter().product()
     }
 
+    /// The tensor whose lanes are `planes` of the cells' row-major indices. Each element computes
+    /// the planes for itself.
+    pub fn each_element<'b>(
+        &self,
+        builder: Builder<'b>,
+        planes: impl FnOnce(Tensor<'b>) -> Vec<Tensor<'b>>,
+    ) -> Tensor<'b> {
+        let cells = self.cells();
+        let place = |axis| builder.iota(&self.view, axis, counter::index_type(&self.view));
+        let cell = counter::row_major(&cells, |axis| match axis == self.axis {
+            true => place(axis) >> self.count.ilog2(),
+            false => place(axis),
+        });
+        chosen(place(self.axis) & (self.count - 1), &planes(cell)).reshape(&self.shape)
+    }
+
     /// The tensor whose lanes are `planes`.
     pub fn interleave<'b>(&self, planes: &[Tensor<'b>]) -> Tensor<'b> {
         self.merge(self.stack(planes))
@@ -89,19 +107,21 @@ impl Lanes {
 
     /// `planes` along a new lane axis, ready to [merge](Self::merge).
     pub fn stack<'b>(&self, planes: &[Tensor<'b>]) -> Tensor<'b> {
-        if let [only] = planes {
-            return *only;
+        match planes {
+            [only] => *only,
+            _ => backend::of(planes[0].builder()).stack_lanes(self, planes),
         }
-        let builder = planes[0].builder();
-        if !self.has_short_runs() {
-            return builder.stack(planes, self.axis + 1);
-        }
-        // Here a concatenation would not vectorise. With a selection, LLVM unrolls the loop over
-        // the lanes and computes what they share, such as a cipher, once.
-        let lane = builder.iota(&self.split_shape(), self.axis + 1, DType::U32);
-        let pick =
-            |others, (index, &plane)| lane.eq(index).select(self.in_each_lane(plane), others);
-        planes.iter().enumerate().skip(1).fold(self.in_each_lane(planes[0]), pick)
+    }
+
+    /// [`Self::stack`] by a concatenation.
+    pub fn concatenated<'b>(&self, planes: &[Tensor<'b>]) -> Tensor<'b> {
+        planes[0].builder().stack(planes, self.axis + 1)
+    }
+
+    /// [`Self::stack`] by a selection in each element.
+    pub fn selected<'b>(&self, planes: &[Tensor<'b>]) -> Tensor<'b> {
+        let lane = planes[0].builder().iota(&self.split_shape(), self.axis + 1, DType::U32);
+        chosen(lane, &Vec::from_iter(planes.iter().map(|&plane| self.in_each_lane(plane))))
     }
 
     /// The inverse of [`Self::interleave`]. A short group is filled with zeros.
@@ -137,4 +157,10 @@ impl Lanes {
         split.insert(self.axis + 1, self.count);
         split
     }
+}
+
+/// `options[lane]`, element by element.
+fn chosen<'b>(lane: Tensor<'b>, options: &[Tensor<'b>]) -> Tensor<'b> {
+    let pick = |others, (index, &option)| lane.eq(index).select(option, others);
+    options.iter().enumerate().skip(1).fold(options[0], pick)
 }

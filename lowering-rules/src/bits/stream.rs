@@ -1,13 +1,25 @@
 //! The bits that `stablehlo.rng_bit_generator` gives on XLA, in both emit modes.
 
 use super::{Key, counter::flat_index, lanes::Lanes, words};
-use crate::Emit;
+use crate::{
+    Emit,
+    backend::{self, Storage},
+};
 use randhlo_hlo::{DType, Error, RngAlgorithm, Tensor, TensorType};
 
 impl<'b> Key<'b> {
     /// Uniform bits of an unsigned `dtype`, and the next key. `U8` and `U16` are the low bits of
     /// the `U32` draw.
     pub fn bits(self, shape: &[usize], dtype: DType) -> (Tensor<'b>, Self) {
+        self.draw(shape, dtype, Storage::Words)
+    }
+
+    pub(crate) fn draw(
+        self,
+        shape: &[usize],
+        dtype: DType,
+        storage: Storage,
+    ) -> (Tensor<'b>, Self) {
         if let Err(error) = check_draw(shape, dtype) {
             self.builder().fail(error);
             return (self.builder().scalar(0, dtype), self);
@@ -22,13 +34,18 @@ impl<'b> Key<'b> {
             return (words::low_bits(bits, dtype), self.with_state(state));
         }
         let lanes = self.lanes(shape, drawn);
-        let bits = self.outlined("randhlo_bits", &[], |key, _| {
-            let planes = key.planes(flat_index(key.builder(), &lanes.cells()), drawn);
-            lanes.stack(
-                &planes.into_iter().map(|plane| words::low_bits(plane, dtype)).collect::<Vec<_>>(),
-            )
-        });
-        (lanes.merge(bits), self.advance(lanes.cell_count()))
+        let planes = |key: &Self, index| {
+            let planes = key.planes(index, drawn).into_iter();
+            planes.map(|plane| words::low_bits(plane, dtype)).collect::<Vec<_>>()
+        };
+        let builder = self.builder();
+        let bits = match backend::of(builder).draws_each_element(&lanes, storage) {
+            true => lanes.each_element(builder, |index| planes(&self, index)),
+            false => lanes.merge(self.once("bits", &[], |key, _| {
+                lanes.stack(&planes(&key, flat_index(builder, &lanes.cells())))
+            })),
+        };
+        (bits, self.advance(lanes.cell_count()))
     }
 
     /// Where a draw of `U32` or `U64` puts each block's values. A cell is a block.

@@ -1,7 +1,7 @@
 //! A cache that holds its tokens side by side along one axis, the first `size` of them in use.
 
-use super::{MAX_COUNT, overwrite};
-use crate::{Attribute, AttributeKind, Call, Result, Results, Rule, Signature, results};
+use super::MAX_COUNT;
+use crate::{Attribute, AttributeKind, Call, Result, Results, Rule, Signature, backend, results};
 use randhlo_hlo::{
     DType::{self, Bool, I32},
     Tensor,
@@ -55,12 +55,7 @@ fn cache_append<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let Some((starts, fits)) = slot(cache, axis, size, length) else {
         return Ok(results![cache, size, op.builder().scalar(0, Bool)]);
     };
-    // A write that does not fit puts back what it finds. For bf16, reading that makes XLA copy
-    // the cache, so it takes a branch, which costs a little more.
-    let [cache] = match cache.dtype() {
-        DType::BF16 => fits.branch(|| [overwrite(cache, x, &starts)], || [cache]),
-        _ => [overwrite(cache, fits.select(x, cache.dynamic_slice(&starts, x.shape())), &starts)],
-    };
+    let cache = backend::of(op.builder()).write_if(fits, cache, x, &starts);
     Ok(results![cache, fits.select(size + length, size), fits])
 }
 
@@ -76,7 +71,7 @@ fn cache_append_backward<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     // Read before the branch and pass the slice through it. XLA copies a cache unless it can see
     // that every read comes before the write.
     let slice = dcache.dynamic_slice(&starts, &shape);
-    let cleared = || overwrite(dcache, zeros(), &starts);
+    let cleared = || backend::of(op.builder()).write(dcache, zeros(), &starts);
     let [dcache, dx] = fits.branch(|| [cleared(), slice], || [dcache, zeros()]);
     Ok(results![dcache, dx])
 }

@@ -1,8 +1,8 @@
 //! A cache of fixed-size blocks, which a table assigns to each sequence (Kwon et al., "Efficient
 //! memory management for large language model serving with PagedAttention", SOSP 2023).
 
-use super::{MAX_COUNT, movable, overwrite};
-use crate::{Call, Result, Results, Rule, Signature, results};
+use super::MAX_COUNT;
+use crate::{Call, Result, Results, Rule, Signature, backend, results};
 use randhlo_hlo::{
     DType::{self, I32, I64},
     Tensor,
@@ -42,32 +42,19 @@ fn paged_cache_write<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         return Ok(results![k_cache, v_cache, builder.full(0, &[batch], DType::Bool)]);
     }
 
-    let position = lengths.cast(I64) - 1;
-    let entry = builder.iota(&[batch], 0, I64) * columns + position / block_size;
-    let block = tables.flatten().take(entry).cast(I64);
+    let position = lengths.max(0) - 1;
+    let column = position / block_size.min(MAX_COUNT);
+    let entry = builder.stack(&[builder.iota(&[batch], 0, I32), column], 1);
+    let block = if columns == 0 { column } else { tables.gather(&[0, 1], entry) };
     let written = is_below(position, columns * block_size) & is_below(block, blocks);
 
-    let starts = [written.select(block, -1), block.full_like(0), position % block_size];
-    let starts = builder.stack(&starts, 1);
-    Ok(results![write_rows(k_cache, k, starts), write_rows(v_cache, v, starts), written])
-}
-
-/// Writes each `x[b]` from `starts[b]`, which is its block, head 0 and its offset. Block -1 is skipped.
-fn write_rows<'b>(cache: Tensor<'b>, x: Tensor<'b>, starts: Tensor<'b>) -> Tensor<'b> {
-    // Each row is a slice of the cache: one block, every head, one offset.
-    let slices = x.unsqueeze(1).unsqueeze(3);
-    if cache.dtype() != DType::BF16 {
-        return cache.update_slices(starts, slices);
-    }
-    // XLA copies the cache for a scatter between bitcasts, so the rows of bf16 take turns.
-    let (builder, slices) = (cache.builder(), movable(slices));
-    let zero = builder.scalar(0, I64);
-    let write_row = |[row, cache]: [Tensor<'b>; 2]| {
-        let [block, offset] = [0, 2].map(|axis| starts.take(row).at(0, axis));
-        let write = || [overwrite(cache, slices.take(row), &[block, zero, offset, zero])];
-        [row + 1, block.ge(0).branch(write, || [cache])[0]]
+    // Each token is a slice of the cache: one block, every head, one offset.
+    let offset = (position % block_size.min(MAX_COUNT)).cast(block.dtype());
+    let starts = builder.stack(&[written.select(block, -1), block.full_like(0), offset], 1);
+    let write = |cache, x: Tensor<'b>| {
+        backend::of(builder).write_each(cache, x.unsqueeze(1).unsqueeze(3), starts)
     };
-    builder.while_loop([zero, cache], |[row, _]| row.lt(x.shape()[0]), write_row)[1]
+    Ok(results![write(k_cache, k), write(v_cache, v), written])
 }
 
 /// Each sequence's blocks, end to end along the token axis.
@@ -79,15 +66,15 @@ fn paged_cache_read<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let position = op.builder().iota(&[columns * block_size], 0, I32).reshape(&slots[1..]);
     let is_used = position.broadcast_to(&slots).lt(lengths.broadcast_in_dim(&slots, &[0]))
         & is_below(tables, blocks).broadcast_in_dim(&slots, &[0, 1]);
-    let pages = cache.take(tables.cast(I64)).transpose(&[0, 2, 1, 3, 4]);
+    let pages = cache.take(tables).transpose(&[0, 2, 1, 3, 4]);
     let values = is_used.broadcast_in_dim(pages.shape(), &[0, 2, 3]).select(pages, 0);
     Ok(results![values.reshape(&[batch, heads, columns * block_size, width])])
 }
 
 /// `0 <= index < count`.
 fn is_below(index: Tensor, count: usize) -> Tensor {
-    let index = index.cast(I64);
-    index.ge(0) & index.lt(count)
+    let top = index.dtype().range().map_or(0, |range| *range.end());
+    index.ge(0) & index.le((count as i128 - 1).min(top))
 }
 
 /// Where each sequence is in a cache.
@@ -107,6 +94,7 @@ impl<'b> Pages<'b> {
         let shape = op.operand(cache)?.shape();
         let (blocks, block_size) = (shape[0], shape[2]);
         op.require(block_size > 0, cache, "have a block_size of at least 1")?;
+        op.limit("lengths", batch, "sequences", MAX_COUNT)?;
         op.limit("block_tables", columns.saturating_mul(block_size), "tokens a row", MAX_COUNT)?;
         Ok(Self { lengths, tables, batch, columns, blocks, block_size })
     }

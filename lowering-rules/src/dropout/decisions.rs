@@ -1,11 +1,12 @@
 //! Which elements are kept: the random bits of docs/dropout.md, held to the rate's threshold.
 
 use super::{
-    Rate,
+    Mask, Rate,
     packed::{Packed, cells_of},
 };
 use crate::{
     Emit, Key,
+    backend::{self, Storage},
     bits::{counter::flat_index, lanes::Lanes, words},
 };
 use randhlo_hlo::{DType, RngAlgorithm, Tensor};
@@ -17,16 +18,20 @@ pub(super) enum Decisions<'b> {
     Packed(Packed<'b>),
 }
 
-/// One decision per element of `shape`. The key advances alike for every rate.
-pub(super) fn draw<'b>(key: Key<'b>, shape: &[usize], rate: &Rate<'b>) -> (Decisions<'b>, Key<'b>) {
+/// One decision per element of the mask. The key advances alike for every rate.
+pub(super) fn draw<'b>(key: Key<'b>, mask: &Mask, rate: &Rate<'b>) -> (Decisions<'b>, Key<'b>) {
+    let shape = mask.shape();
     let layout = Layout::new(&key, shape, rate.random_bits());
     let blocks = layout.blocks.cell_count();
     if let Some(fate) = rate.certain_fate().or((blocks == 0).then_some(true)) {
         let keep = key.builder().full(u8::from(fate), shape, DType::Bool);
         return (Decisions::Plain(keep), key.advance(blocks));
     }
-    if key.emit() == Emit::Native || rate.p().rank() > 0 {
-        let (bits, key) = bits_of_each_element(key, shape, &layout);
+    let storage = if mask.is_stored() { Storage::Flags } else { Storage::Unwanted };
+    let each_draws = rate.random_bits() == 32
+        && backend::of(key.builder()).draws_each_element(&layout.elements, storage);
+    if key.emit() == Emit::Native || rate.p().rank() > 0 || each_draws {
+        let (bits, key) = bits_of_each_element(key, shape, &layout, storage);
         return (Decisions::Plain(rate.keeps(bits)), key);
     }
     let packed = match (key.algorithm(), rate.random_bits()) {
@@ -38,7 +43,7 @@ pub(super) fn draw<'b>(key: Key<'b>, shape: &[usize], rate: &Rate<'b>) -> (Decis
 
 /// Comparing before the lanes are interleaved stores a byte per cell, not a word per element.
 fn a_byte_per_cell<'b>(key: &Key<'b>, layout: Layout, rate: &Rate<'b>) -> Packed<'b> {
-    let cells = key.outlined("randhlo_keep", &rate.captures(), |key, captures| {
+    let cells = key.once("keep", &rate.captures(), |key, captures| {
         let index = flat_index(key.builder(), &layout.blocks.cells());
         let keep = layout.decide(&key, &[index], &rate.within(key.builder(), captures));
         let cells: Vec<_> = keep.chunks(layout.elements.count()).map(cells_of).collect();
@@ -54,7 +59,7 @@ fn two_blocks_per_byte<'b>(
     layout: &Layout,
     rate: &Rate<'b>,
 ) -> Packed<'b> {
-    let cells = key.outlined("randhlo_keep", &rate.captures(), |key, captures| {
+    let cells = key.once("keep", &rate.captures(), |key, captures| {
         let index = flat_index(key.builder(), &layout.blocks.cells());
         let pair = layout.elements.of_cells(2).planes(index);
         cells_of(&layout.decide(&key, &pair, &rate.within(key.builder(), captures)))
@@ -73,9 +78,10 @@ fn bits_of_each_element<'b>(
     key: Key<'b>,
     shape: &[usize],
     layout: &Layout,
+    storage: Storage,
 ) -> (Tensor<'b>, Key<'b>) {
     if layout.random_bits == 32 {
-        return key.bits(shape, DType::U32);
+        return key.draw(shape, DType::U32, storage);
     }
     let (cells, key) = key.bits(&layout.elements.cells(), DType::U64);
     let planes: Vec<_> = layout.fields(&words::split(cells)).collect();

@@ -58,6 +58,10 @@ impl Mask {
         rate: &Rate<'b>,
     ) -> (Tensor<'b>, Option<Tensor<'b>>) {
         let (keep, mask) = match (decisions, self.form) {
+            (Decisions::Plain(keep), Form::Packed) => {
+                let packed = Packed::new(keep, self.packing());
+                (packed.flags(), Some(packed.cells))
+            }
             (Decisions::Plain(keep), _) => (keep, self.encode(keep)),
             (Decisions::Packed(drawn), Form::Bytes) => {
                 // A flat mask cannot be split by columns. Read through it, and XLA's partitioner

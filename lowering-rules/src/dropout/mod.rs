@@ -36,12 +36,12 @@ fn rescale<'b>(x: Tensor<'b>, keep: Tensor<'b>, rate: &Rate<'b>) -> Tensor<'b> {
 
 fn forward<'b>(op: &Call<'b>, formula: Formula) -> Result<Results<'b>> {
     let (x, key) = (op.operand("x")?, op.key()?);
-    let mask = Mask::read(op, x)?;
+    let mask = &Mask::read(op, x)?;
     let Some(rate) = Rate::read(op, mask.shape())? else {
         return Ok(results![x, mask.all_kept(op.builder()), key]);
     };
     let compute = |x, rate: &Rate<'b>, key| {
-        let (decisions, key) = decisions::draw(key, mask.shape(), rate);
+        let (decisions, key) = decisions::draw(key, mask, rate);
         let (keep, stored) = mask.store(decisions, rate);
         (apply(formula, x, keep, rate), stored, key)
     };
@@ -49,12 +49,11 @@ fn forward<'b>(op: &Call<'b>, formula: Formula) -> Result<Results<'b>> {
         let (y, stored, key) = compute(x, &rate, key);
         return Ok(results![y, stored, key]);
     }
-    // The gradient draws the same bits again. XLA would merge the two draws and hold their result
-    // in between, even across a barrier; it cannot merge two calls on different inputs.
-    let y =
-        key.outlined("randhlo_dropout", &[&[x], &rate.captures()[..]].concat(), |key, inner| {
-            compute(inner[0], &rate.within(key.builder(), &inner[1..]), key).0
-        });
+    // The gradient draws the same bits again. As one unit with x, the two draws are not merged,
+    // and their result is not held in between.
+    let y = key.once("dropout", &[&[x], &rate.captures()[..]].concat(), |key, inner| {
+        compute(inner[0], &rate.within(key.builder(), &inner[1..]), key).0
+    });
     Ok(results![y, None, decisions::skip(key, mask.shape(), &rate)])
 }
 

@@ -1,7 +1,7 @@
 //! Flags packed into bytes, one bit per lane.
 
-use crate::bits::lanes::Lanes;
-use randhlo_hlo::{DType, Inlining, Tensor};
+use crate::{backend, bits::lanes::Lanes};
+use randhlo_hlo::{DType, Tensor};
 
 /// A `Bool` tensor, held as one `U8` per cell of `lanes`: bit `i` is lane `i`.
 pub(super) struct Packed<'b> {
@@ -14,10 +14,9 @@ impl<'b> Packed<'b> {
         Self { cells: cells_of(&lanes.planes(flags)), lanes }
     }
 
-    /// The flags, for another op to read. XLA fuses the unpacking into that op, which is free
-    /// unless it keeps the op from being vectorised.
+    /// The flags, for another op to read.
     pub fn flags(&self) -> Tensor<'b> {
-        match self.lanes.has_short_runs() {
+        match backend::of(self.cells.builder()).unpacks_apart(&self.lanes) {
             true => self.unpack(DType::Bool),
             false => self.lanes.merge(self.lanes.spread_bits(self.cells)),
         }
@@ -26,8 +25,7 @@ impl<'b> Packed<'b> {
     /// The flags as `dtype`, in memory. The reshape stays outside the function, where it is free;
     /// inside, it would make the loop divide to find each cell.
     pub fn unpack(&self, dtype: DType) -> Tensor<'b> {
-        let split =
-            self.outlined("randhlo_unpack", |own| own.lanes.spread_bits(own.cells).cast(dtype));
+        let split = self.once("unpack", |own| own.lanes.spread_bits(own.cells).cast(dtype));
         self.lanes.merge(split)
     }
 
@@ -36,15 +34,14 @@ impl<'b> Packed<'b> {
         if lanes == self.lanes && !lanes.is_padded() {
             return self;
         }
-        let cells =
-            self.outlined("randhlo_pack", |own| Self::new(own.flags(), lanes.clone()).cells);
+        let cells = self.once("pack", |own| Self::new(own.flags(), lanes.clone()).cells);
         Self { cells, lanes }
     }
 
-    fn outlined(&self, name: &str, body: impl FnOnce(Self) -> Tensor<'b>) -> Tensor<'b> {
-        let function =
-            |inner: &[Tensor<'b>]| vec![body(Self { cells: inner[0], lanes: self.lanes.clone() })];
-        self.cells.builder().call(name, Inlining::Never, &[self.cells], function)[0]
+    fn once(&self, name: &str, body: impl FnOnce(Self) -> Tensor<'b>) -> Tensor<'b> {
+        backend::once(name, &[self.cells], |inner| {
+            body(Self { cells: inner[0], lanes: self.lanes.clone() })
+        })
     }
 }
 

@@ -8,7 +8,7 @@ use super::{
     },
     source::Source,
 };
-use crate::{Attribute, AttributeKind, Call, Result, Results, Rule, Signature, results};
+use crate::{Attribute, AttributeKind, Call, Result, Results, Rule, Signature, backend, results};
 use randhlo_hlo::{DType, Tensor};
 
 /// Less than the likeliest class can weigh, so any smaller `top_p` means the same.
@@ -58,8 +58,7 @@ fn categorical<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     } else {
         nucleus(source, logits, peak, temperature, top_p)
     };
-    // Only a NaN makes this sum NaN, and XLA sums much faster than it tests each element.
-    let is_valid = logits.abs().sum(&[1]).ge(0) & peak.gt(f64::NEG_INFINITY);
+    let is_valid = backend::of(op.builder()).rows_without_nan(logits) & peak.gt(f64::NEG_INFINITY);
     let class = is_valid.select(class, -1);
     Ok(results![as_indices(class, dtype).reshape(batch), key])
 }

@@ -38,7 +38,7 @@ fn uniform<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let high = draw.real("high", Domain::Finite(dtype), real)?;
     let [first, last] = draw.interval(["low", "high"], LowerBound::Included, dtype)?;
     draw.finish(dtype, |source| {
-        source.outlined("uniform", [low, high, first, last], |source, [low, high, first, last]| {
+        source.once("uniform", [low, high, first, last], |source, [low, high, first, last]| {
             // The width of a range such as [-3e38, 3e38) overflows, and half of it does not.
             let fits = (high - low).is_finite();
             let [low, high] = [low, high].map(|bound| fits.select(bound, bound * 0.5));
@@ -55,7 +55,7 @@ fn normal<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let mean = draw.real("mean", Domain::Finite(real), real)?;
     let std = draw.real("std", Domain::NotNegative, real)?;
     draw.finish(dtype, |source| {
-        source.outlined("normal", [mean, std], |source, [mean, std]| {
+        source.once("normal", [mean, std], |source, [mean, std]| {
             (mean + std * source.bits().point(real).normal()).cast(dtype)
         })
     })
@@ -68,7 +68,7 @@ fn exponential<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let rate = draw.real("rate", Domain::Positive, real)?;
     draw.finish(dtype, |source| {
         // XLA would turn a division into this product for an attribute, but not for an operand.
-        source.outlined("exponential", [1.0 / rate], |source, [mean]| {
+        source.once("exponential", [1.0 / rate], |source, [mean]| {
             (mean * source.bits().point(real).exponential()).cast(dtype)
         })
     })
@@ -78,7 +78,7 @@ fn exponential<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 fn gumbel<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let dtype = op.dtype("dtype")?;
     Draw::new(op, &[])?.finish(dtype, |source| {
-        source.outlined("gumbel", [], |source, []| {
+        source.once("gumbel", [], |source, []| {
             source.bits().point(dtype.widened()).gumbel().cast(dtype)
         })
     })

@@ -6,9 +6,9 @@ use super::{
     rejection::Wanted,
     rows::{across, greatest, summable},
     source::Source,
-    special::{quotient, series},
+    special::series,
 };
-use crate::{Call, Result, Results, Rule, Signature, results};
+use crate::{Call, Result, Results, Rule, Signature, backend::quotient, results};
 use randhlo_hlo::{DType, Tensor};
 
 pub(super) fn rules() -> Vec<Rule> {
@@ -101,7 +101,7 @@ impl<'b> Gamma<'b> {
             return Self { base, decay: alpha.full_like(0) };
         }
         let mean = is_small.select(DECAY_UNIT / alpha, 0);
-        let decay = for_decay.outlined("exponential", [mean], |source, [mean]| {
+        let decay = for_decay.once("exponential", [mean], |source, [mean]| {
             mean * source.bits().point(alpha.dtype()).exponential()
         });
         Self { base, decay }

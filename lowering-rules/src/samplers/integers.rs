@@ -22,7 +22,7 @@ fn bernoulli<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let p = draw.probability("p", DType::F32)?;
     draw.finish(DType::Bool, |source| {
         let [low, high] = words::split(p.rarer_fixed);
-        source.outlined("bernoulli", [p.is_likely, low, high], |source, [is_likely, low, high]| {
+        source.once("bernoulli", [p.is_likely, low, high], |source, [is_likely, low, high]| {
             let bits = source.bits().mirrored_where(is_likely);
             (bits.high.lt(high) | bits.high.eq(high) & bits.low.lt(low)) ^ is_likely
         })
@@ -39,7 +39,7 @@ fn rand_int<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     draw.finish(dtype, |source| {
         let word = if dtype.bits() == 64 { DType::U64 } else { DType::U32 };
         let bounds = bounds.map(|bound| words::low_bits(bound, word));
-        source.outlined("rand_int", bounds, |source, [first, last]| {
+        source.once("rand_int", bounds, |source, [first, last]| {
             let extension = source.branch(0);
             let bits = source.bits();
             let (high, low) = match word {
@@ -48,22 +48,12 @@ fn rand_int<'b>(op: &Call<'b>) -> Result<Results<'b>> {
             };
             // The span of a whole type wraps to 0.
             let span = last - first + 1;
-            let spill = high_product(low, span);
+            let spill = low.high_product(span);
             let carry = (high * span + spill).lt(spill).cast(word);
-            let offset = span.eq(0).select(high, high_product(high, span) + carry);
+            let offset = span.eq(0).select(high, high.high_product(span) + carry);
             truncated_bits(first + offset, dtype)
         })
     })
-}
-
-/// The high word of a product, from half words. A wider type would halve the vectors of the whole
-/// kernel, and `U64` has none.
-fn high_product<'b>(a: Tensor<'b>, b: Tensor<'b>) -> Tensor<'b> {
-    let half = a.dtype().bits() / 2;
-    let halves = |word: Tensor<'b>| [word & ((1u64 << half) - 1), word >> half];
-    let ([a_low, a_high], [b_low, b_high]) = (halves(a), halves(b));
-    let [middle, upper] = halves(a_high * b_low + ((a_low * b_low) >> half));
-    a_high * b_high + upper + ((a_low * b_high + middle) >> half)
 }
 
 /// The first and the last value of the range, as [`widened_bits`].

@@ -40,7 +40,7 @@ fn split<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let stacked = TensorType::new(&[&[count], like.shape()].concat(), like.dtype()).checked()?;
     let words = key.state().size();
     let (source, key) = Source::reserve(key, &[count, words]);
-    let states = source.outlined("split", [], |source, []| source.branch(SPLIT).bits().joined());
+    let states = source.once("split", [], |source, []| source.branch(SPLIT).bits().joined());
     Ok(results![states.bitcast(like.dtype()).reshape(stacked.shape()), key])
 }
 
@@ -48,7 +48,7 @@ fn fold_in<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (data, key) = (scalar(op, "data")?, op.key()?);
     let shape = key.state().shape();
     let (source, key) = Source::reserve(key, shape);
-    let state = source.outlined("fold_in", [data], |source, [data]| {
+    let state = source.once("fold_in", [data], |source, [data]| {
         source.branch(FOLD_IN).branch(data).bits().joined()
     });
     Ok(results![key.with_state(state)])

@@ -88,7 +88,7 @@ fn with_replacement<'b>(source: Source<'b>, weights: Tensor<'b>) -> Tensor<'b> {
             let (left, right) = (take(tree, node * 2), take(tree, node * 2 + 1));
             let u = source
                 .branch(level)
-                .outlined("unit", [], |source, []| source.bits().uniform(weights.dtype()));
+                .once("unit", [], |source, []| source.bits().uniform(weights.dtype()));
             let takes_lighter = u.lt(left.min(right) / (left + right));
             [level + 1, node * 2 + 1 + takes_lighter.eq(right.lt(left)).cast(DType::I32)]
         },
@@ -112,8 +112,7 @@ fn without_replacement<'b>(
         shortlist if shortlist < scores.shape()[1] => top(scores, shortlist),
         _ => [scores, classes_of(scores)],
     };
-    let ties =
-        for_ties.narrowed(scores.shape()).outlined("word", [], |source, []| source.bits().high);
+    let ties = for_ties.narrowed(scores.shape()).once("word", [], |source, []| source.bits().high);
     let classes = scores.gt(f64::NEG_INFINITY).select(classes, -1);
     let [_, _, classes] =
         scores

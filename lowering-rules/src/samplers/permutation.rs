@@ -108,7 +108,7 @@ fn by_enciphering(source: Source) -> Tensor {
     let (columns, rows) = (1usize << column_bits, n.div_ceil(1 << column_bits));
     let rounds = (MIXING_BITS + n.next_power_of_two().ilog2()).div_ceil(rows.min(columns).ilog2());
     let source = source.narrowed(&[rounds as usize, rows.max(columns)]);
-    let turns = source.outlined("turns", [], |source, []| {
+    let turns = source.once("turns", [], |source, []| {
         // A column's turn goes in the high half of a word, and a row's in the low half.
         let bits = source.bits().joined();
         let down = ((bits >> 16) * rows) >> 48;

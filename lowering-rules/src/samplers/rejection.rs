@@ -6,13 +6,11 @@
 //! of its members averages out. It takes no gather or scatter, which would not shard.
 
 use super::source::{Bits, Source};
-use crate::{Emit, bits::counter::flat_index};
+use crate::{Emit, backend, bits::counter::flat_index};
 use randhlo_hlo::{DType, Tensor};
 
 /// Larger teams waste fewer tries, but take more steps, and each step rewrites the whole sample.
 const TEAM: usize = 8;
-/// With fewer elements than this, the steps cost more than the tries.
-const LEAST_FOR_TEAMS: usize = 1 << 10;
 /// Every method here accepts more than 2 in 3 candidates, so no element needs this many. The limit
 /// only rules out an endless loop.
 const MOST_TRIES: usize = 100;
@@ -40,10 +38,11 @@ impl<'b> Source<'b> {
         propose: impl FnOnce([Tensor<'b>; N], Bits<'b>, Tensor<'b>) -> (Tensor<'b>, Tensor<'b>),
     ) -> Tensor<'b> {
         let (builder, teams) = (self.builder(), Teams::of(&self));
+        let backend = backend::of(builder);
         let zero = builder.scalar(0, DType::U32);
         let (is_wanted, first) = match wanted {
             Wanted::Valid(mask) => (mask, zero),
-            Wanted::Chosen(mask) => (mask, least(!mask).eq(0).select(zero, teams.size)),
+            Wanted::Chosen(mask) => (mask, backend.any_below(!mask, 1).select(zero, teams.size)),
         };
         // A NaN marks an unwanted element, which spares the loop a mask.
         let mut inputs = parameters;
@@ -52,7 +51,7 @@ impl<'b> Source<'b> {
         let try_once = |step: Tensor<'b>, member: Tensor<'b>, tries: Tensor<'b>| {
             // A team of one has tried once per step, and `rng_bit_generator` needs that scalar.
             let tries = if teams.size == 1 { step } else { tries };
-            self.outlined_over("try", &[&[member, tries], &inputs[..]].concat(), |source, inner| {
+            self.once_over("try", &[&[member, tries], &inputs[..]].concat(), |source, inner| {
                 let (member, tries) = (inner[0], inner[1]);
                 let own: [_; N] = std::array::from_fn(|input| teams.pick(inner[2 + input], member));
                 let index = teams.index(member);
@@ -65,7 +64,9 @@ impl<'b> Source<'b> {
         let [member, tries] = [first, zero].map(|start| start.broadcast_to(&teams.shape));
         let [_, _, _, sample] = builder.while_loop(
             [zero, member, tries, builder.full(0, &teams.dealt_shape(), real)],
-            |[step, member, _, _]| step.lt(MOST_TRIES * teams.size) & least(member).lt(teams.size),
+            |[step, member, _, _]| {
+                step.lt(MOST_TRIES * teams.size) & backend.any_below(member, teams.size)
+            },
             |[step, member, tries, sample]| {
                 let drawn = try_once(step, member, tries);
                 let is_rejected = drawn.eq(REJECTED);
@@ -91,13 +92,6 @@ impl<'b> Source<'b> {
     }
 }
 
-/// The least element, as `F32`. XLA's CPU backend reduces floats in one kernel, and other types in
-/// several.
-fn least(x: Tensor) -> Tensor {
-    let (x, axes) = (x.cast(DType::F32), Vec::from_iter(0..x.rank()));
-    if axes.is_empty() { x } else { x.reduce(&axes, f64::INFINITY, Tensor::min) }
-}
-
 /// Elements that are neighbours in row-major order, in teams. A *dealt* tensor has an axis of
 /// members and then the axes of the teams, so that a vector holds one member of several teams.
 struct Teams {
@@ -111,7 +105,8 @@ impl Teams {
     fn of(source: &Source) -> Self {
         let sample_shape = source.shape().to_vec();
         let count: usize = sample_shape.iter().product();
-        let size = if source.emit() == Emit::Native || count < LEAST_FOR_TEAMS { 1 } else { TEAM };
+        let is_small = count < backend::of(source.builder()).least_for_teams();
+        let size = if source.emit() == Emit::Native || is_small { 1 } else { TEAM };
         let shape = match sample_shape.split_last() {
             Some((last, others)) if last % size == 0 => [others, &[last / size]].concat(),
             _ => vec![count.div_ceil(size)],

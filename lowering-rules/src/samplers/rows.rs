@@ -114,8 +114,7 @@ pub(super) fn first_greatest(scores: Tensor) -> Tensor {
 pub(super) fn perturbed<'b>(source: Source<'b>, log_weights: Tensor<'b>) -> Tensor<'b> {
     let source = source.narrowed(log_weights.shape());
     log_weights
-        + source
-            .outlined("gumbel", [], |source, []| source.bits().point(log_weights.dtype()).gumbel())
+        + source.once("gumbel", [], |source, []| source.bits().point(log_weights.dtype()).gumbel())
 }
 
 /// How many noise values per row [`choose`] needs at once, which is also the size of its groups.

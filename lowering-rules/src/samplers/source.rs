@@ -110,29 +110,27 @@ impl<'b> Source<'b> {
         Bits { high: word(1), low: word(0) }
     }
 
-    /// Computes `body` of the source and `arguments` once; see [`Key::outlined`].
-    pub fn outlined<const N: usize>(
+    /// Computes `body` of the source and `arguments` once; see [`Key::once`].
+    pub fn once<const N: usize>(
         self,
         name: &str,
         arguments: [Tensor<'b>; N],
         body: impl FnOnce(Self, [Tensor<'b>; N]) -> Tensor<'b>,
     ) -> Tensor<'b> {
-        self.outlined_over(name, &arguments, |source, inner| {
+        self.once_over(name, &arguments, |source, inner| {
             body(source, std::array::from_fn(|index| inner[index]))
         })
     }
 
     /// The same for any number of arguments.
-    pub fn outlined_over(
+    pub fn once_over(
         self,
         name: &str,
         arguments: &[Tensor<'b>],
         body: impl FnOnce(Self, &[Tensor<'b>]) -> Tensor<'b>,
     ) -> Tensor<'b> {
         let Self { key, shape } = self;
-        key.outlined(&format!("randhlo_{name}"), arguments, |key, inner| {
-            body(Self { key, shape }, inner)
-        })
+        key.once(name, arguments, |key, inner| body(Self { key, shape }, inner))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Special functions on `F32` or `F64`, written so that no two large terms cancel.
 
+use crate::backend::quotient;
 use randhlo_hlo::{DType, Tensor};
 use std::f64::consts::TAU;
 
@@ -14,18 +15,6 @@ pub(super) fn polynomial<'b>(x: Tensor<'b>, coefficients: &[f64]) -> Tensor<'b> 
 pub(super) fn series(x: Tensor, terms: i32, term: impl Fn(i32) -> f64) -> Tensor {
     let terms = if x.dtype() == DType::F64 { 3 * terms } else { terms };
     polynomial(x, &(0..terms).map(term).collect::<Vec<_>>())
-}
-
-/// a / b, where that is at least 0. XLA ends a kernel at a division that has several users, and
-/// runs all that comes before it again in the next. The `abs` is its only user.
-pub(super) fn quotient<'b>(a: Tensor<'b>, b: Tensor<'b>) -> Tensor<'b> {
-    (a / b).abs()
-}
-
-/// A positive product, rounded before anything is added to it. XLA fuses the two for some forms of
-/// a parameter and not for others, and a last bit is enough to move a large count by one.
-pub(super) fn settled(product: Tensor) -> Tensor {
-    product.abs()
 }
 
 /// A numerator and a denominator for each of the centre, the near tail and the far tail.

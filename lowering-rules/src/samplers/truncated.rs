@@ -4,10 +4,13 @@ use super::{
     interval::LowerBound,
     parameters::{Domain, Draw, number, rounded},
     rejection::Wanted,
-    special::{NORMAL_TAIL_ERROR, quotient, rough_normal_tail, series, settled},
+    special::{NORMAL_TAIL_ERROR, rough_normal_tail, series},
     variates::Point,
 };
-use crate::{Call, Result, Results, Rule, Signature};
+use crate::{
+    Call, Result, Results, Rule, Signature,
+    backend::{quotient, settled},
+};
 use randhlo_hlo::{DType, Tensor};
 
 /// An interval that starts this far out, or is this narrow, takes the exponential proposal.

@@ -12,7 +12,14 @@ __all__ = ["Error", "legalize", "lower"]
 __version__ = _native.VERSION
 
 
-def lower(op: str, /, *types: str | Shaped, emit: Emit = "fused", target: Target = "xla-cpu", **attrs: object) -> str:
+def lower(
+    op: str,
+    /,
+    *types: str | Shaped,
+    emit: Emit = "fused",
+    target: Target = "xla-cpu",
+    **attrs: object,
+) -> str:
     """The MLIR module whose `@main` computes `op`, for the backend `target`.
 
     A type is text such as `"4x8xf32"`, or anything with a shape and a dtype. A key that is left
@@ -26,7 +33,13 @@ def lower(op: str, /, *types: str | Shaped, emit: Emit = "fused", target: Target
 
 
 def legalize(
-    text: str | bytes, *, prefix: str = "randhlo.", emit: Emit = "fused", pretty: bool = False, target: Target = "xla-cpu", expand_rng: bool = False
+    text: str | bytes,
+    *,
+    prefix: str = "randhlo.",
+    emit: Emit = "fused",
+    pretty: bool = False,
+    target: Target = "xla-cpu",
+    expand_rng: bool = False,
 ) -> str:
     """The module `text`, with each placeholder replaced by its rule's IR.
 
@@ -39,7 +52,9 @@ def legalize(
     if not isinstance(text, str | bytes | bytearray | memoryview):
         raise TypeError(f"a module is str or bytes, got {type(text).__name__}")
     source = text.encode() if isinstance(text, str) else bytes(text)
-    return _native.legalize(source, prefix, emit, pretty, target, expand_rng, sys.executable or "python3")
+    return _native.legalize(
+        source, prefix, emit, pretty, target, expand_rng, sys.executable or "python3"
+    )
 
 
 if TYPE_CHECKING:

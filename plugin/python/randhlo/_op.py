@@ -41,7 +41,9 @@ class Op:
     target: Target | None = None
 
     @classmethod
-    def of(cls, name: str, attributes: Mapping[str, object], emit: Emit, target: Target | None = None) -> Self:
+    def of(
+        cls, name: str, attributes: Mapping[str, object], emit: Emit, target: Target | None = None
+    ) -> Self:
         texts = ((key, _value_text(key, value)) for key, value in attributes.items())
         return cls(name, tuple(sorted(texts)), emit, target)
 

@@ -1,8 +1,9 @@
 //! Two ways to draw a count, given its probabilities. Both return `U32`.
 
 use crate::{
+    backend::quotient,
     bits::words,
-    samplers::{rejection::Wanted, source::Source, special::quotient},
+    samplers::{rejection::Wanted, source::Source},
 };
 use randhlo_hlo::{DType, Tensor};
 

@@ -7,9 +7,12 @@ use super::{
     parameters::{Draw, number},
     rejection::Wanted,
     source::Source,
-    special::{poisson_mass, quotient, settled, stirling_error},
+    special::{poisson_mass, stirling_error},
 };
-use crate::{Call, Result, Results, Rule, Signature};
+use crate::{
+    Call, Result, Results, Rule, Signature,
+    backend::{quotient, settled},
+};
 use DType::{F32, F64, U32};
 use methods::{Count, Hat, LARGE_MEAN, inversion, transformed_rejection};
 use randhlo_hlo::{DType, Tensor};
@@ -39,7 +42,7 @@ fn poisson<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let lam = mean.value();
 
     let small = |source: Source<'b>| {
-        source.outlined("poisson", [lam], |source, [lam]| inversion(source, |k| lam * (1.0 / k)))
+        source.once("poisson", [lam], |source, [lam]| inversion(source, |k| lam * (1.0 / k)))
     };
     let large = |source, wanted| {
         let parameters = [mean.whole_value(), mean.fraction];
@@ -79,7 +82,7 @@ fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     });
 
     let small = |source: Source<'b>| {
-        source.outlined("binomial", [n, p / (1.0 - p)], |source, [n, odds]| {
+        source.once("binomial", [n, p / (1.0 - p)], |source, [n, odds]| {
             inversion(source, |k| (n - (k - 1.0)).max(0) * odds * (1.0 / k))
         })
     };

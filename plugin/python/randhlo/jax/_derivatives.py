@@ -65,7 +65,9 @@ def _masked(point: Point, dx: Array) -> Array:
 
 
 def _sloped(point: Point, dx: Array) -> Array:
-    return bind(Op("RReluBackward", (), point.op.emit, point.op.target), dx, point.results["slope"])[0]
+    return bind(
+        Op("RReluBackward", (), point.op.emit, point.op.target), dx, point.results["slope"]
+    )[0]
 
 
 def _permuted(point: Point, x: Array) -> Array:

@@ -1,0 +1,1 @@
+"""`python -m randhlo.check`: are randhlo's values right on this machine's device, and how fast?"""

@@ -1,0 +1,90 @@
+//! StableHLO's own random ops, in terms of the rules.
+
+use super::ir::{self, Node, Val};
+use crate::{
+    DType, Error, Op, Registry, Result, TensorType,
+    hlo::{Builder, Tensor, quoted},
+    lowered::Named,
+};
+use melior::ir::{ValueLike, operation::OperationLike};
+
+/// The sampler that draws as `stablehlo.rng` does, and its two parameters.
+pub fn sampler<'c>(rng: Node<'c>) -> Result<(Op, Vec<Val<'c>>)> {
+    let (&[a, b, _shape], &[result]) = (&ir::operands(rng)[..], &ir::results(rng)[..]) else {
+        return Err(Error::input("it takes (a, b, shape) and gives one result"));
+    };
+    let ty = TensorType::try_from(result.r#type())?;
+    let name = match choice(rng, "rng_distribution", &["UNIFORM", "NORMAL"])? {
+        "NORMAL" => "Normal",
+        _ if ty.dtype().is_float() => "Uniform",
+        _ => "RandInt",
+    };
+    Ok((like(Op::new(name), &ty), vec![a, b]))
+}
+
+/// Unlike RandInt, `stablehlo.rng` takes flags, and gives `a` where that equals `b`.
+pub fn sample<'b>(
+    registry: &Registry,
+    op: &Op,
+    builder: Builder<'b>,
+    operands: &[Tensor<'b>],
+) -> Result<Named<'b>> {
+    let (&[a, b, key], "RandInt") = (operands, op.name()) else {
+        return registry.apply(op, builder, operands);
+    };
+    let is_flag = dtype(op) == Some(DType::Bool);
+    let [a, b] = [a, b].map(|bound| if is_flag { bound.cast(DType::I8) } else { bound });
+    let op = if is_flag { &op.clone().attr("dtype", DType::I8) } else { op };
+    let mut results = registry.apply(op, builder, &[a, b, key])?;
+    let sample = &mut results[0].1;
+    if a.ty() == b.ty() && a.rank() == 0 {
+        *sample = a.eq(b).select(a.cast(sample.dtype()), *sample);
+    }
+    if is_flag {
+        *sample = sample.eq(1);
+    }
+    Ok(results)
+}
+
+/// The op that gives the bits of `stablehlo.rng_bit_generator`, and its key.
+pub fn generator<'c>(node: Node<'c>) -> Result<(Op, Vec<Val<'c>>)> {
+    let (&[state], &[_, bits]) = (&ir::operands(node)[..], &ir::results(node)[..]) else {
+        return Err(Error::input("it takes a state, and gives the next state and the bits"));
+    };
+    let algorithm = match choice(node, "rng_algorithm", &["DEFAULT", "THREE_FRY", "PHILOX"])? {
+        "THREE_FRY" => "three_fry",
+        _ => "philox",
+    };
+    let op = Op::new("RngBitGenerator").attr("algorithm", algorithm);
+    Ok((like(op, &TensorType::try_from(bits.r#type())?), vec![state]))
+}
+
+/// `stablehlo.rng_bit_generator` gives its state first, and bits of any type.
+pub fn generate<'b>(
+    registry: &Registry,
+    op: &Op,
+    builder: Builder<'b>,
+    operands: &[Tensor<'b>],
+) -> Result<Named<'b>> {
+    let wanted = dtype(op).unwrap_or(DType::U32);
+    let unsigned = DType::UNSIGNED.iter().find(|it| it.bits() == wanted.bits()).unwrap_or(&wanted);
+    let results = registry.apply(&op.clone().attr("dtype", *unsigned), builder, operands)?;
+    Ok(vec![results[1], (results[0].0, results[0].1.bitcast(wanted))])
+}
+
+fn like(op: Op, ty: &TensorType) -> Op {
+    op.attr("shape", ty.shape()).attr("dtype", ty.dtype())
+}
+
+fn dtype(op: &Op) -> Option<DType> {
+    op.get("dtype")?.to_string().parse().ok()
+}
+
+/// An attribute such as `#stablehlo<rng_algorithm PHILOX>`.
+fn choice(node: Node, name: &str, known: &[&'static str]) -> Result<&'static str> {
+    let given = node.attribute(name).map_or_else(|_| "none".into(), |it| it.to_string());
+    let word = given.trim_end_matches('>').rsplit([' ', '<']).next();
+    known.iter().copied().find(|&known| Some(known) == word).ok_or_else(|| {
+        Error::input(format!("`{name}` must be {}, got {}", known.join(" or "), quoted(&given)))
+    })
+}
