@@ -5,7 +5,7 @@ use clap::{
     Args, Parser, Subcommand,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use randhlo::{Emit, LegalizeOptions, Op, Registry, Value, hlo::quoted};
+use randhlo::{Emit, LegalizeOptions, Op, Registry, Target, Value, hlo::quoted};
 use std::path::PathBuf;
 
 /// Lowers random ops and dropout to StableHLO, and runs them on XLA.
@@ -42,6 +42,7 @@ pub enum Command {
     #[command(after_help = "\
 Examples:
   randhlo lower Dropout 4x8xf32 --attr drop_prob=0.25
+  randhlo lower Dropout 4x8xf32 --attr drop_prob=0.25 --target xla-gpu
   randhlo lower DropoutBackward 'bf16[4,8]' 32xui8 --attr drop_prob=0.25 -o backward.mlir
   randhlo lower RngBitGenerator 3xui64 --attr shape=4x8 --attr algorithm=philox --emit native")]
     Lower {
@@ -64,6 +65,7 @@ key as its last argument and its last result.
 Examples:
   randhlo legalize step.mlir -o legal.mlir
   randhlo legalize step.mlirbc --emit native --pretty
+  randhlo legalize step.mlir --target portable
   export-model | randhlo legalize - --prefix mge.")]
     Legalize {
         /// MLIR text, bytecode or a portable artifact; - is stdin
@@ -71,6 +73,9 @@ Examples:
         /// What a placeholder's name starts with; under an empty prefix, unknown names pass through
         #[arg(long, value_name = "P", default_value = LegalizeOptions::DEFAULT_PREFIX)]
         prefix: String,
+        /// Also replace stablehlo.rng_bit_generator, with XLA's bits; --target portable implies it
+        #[arg(long)]
+        expand_rng: bool,
         #[command(flatten)]
         mode: Mode,
         #[command(flatten)]
@@ -140,11 +145,20 @@ pub struct Mode {
     /// Random bits from plain integer ops, or from stablehlo.rng_bit_generator; the results are identical
     #[arg(long, default_value = "fused", value_parser = PossibleValuesParser::new(["fused", "native"]).try_map(|mode| mode.parse::<Emit>()))]
     pub emit: Emit,
+    /// The backend to lower for; the results are identical [default: xla-cpu, or for `run` the plugin's]
+    #[arg(long, value_parser = targets())]
+    pub target: Option<Target>,
+}
+
+fn targets() -> impl TypedValueParser<Value = Target> {
+    let names = Target::ALL.iter().map(|target| target.name());
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<Target>())
 }
 
 impl OpOptions {
     pub fn op(&self, name: &str) -> Result<Op> {
-        let mut op = Op::new(name).emit(self.mode.emit);
+        let mut op =
+            Op::new(name).emit(self.mode.emit).target(self.mode.target.unwrap_or_default());
         for attribute in &self.attributes {
             let Some((name, value)) = attribute.split_once('=') else {
                 bail!("--attr takes NAME=VALUE, got {}", quoted(attribute));

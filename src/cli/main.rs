@@ -14,6 +14,7 @@ mod summary;
 use anyhow::Result;
 use arguments::{Cli, Command};
 use clap::{CommandFactory, Parser};
+use module::ModuleFile;
 use randhlo::{LegalizeOptions, Registry, TensorType};
 use std::process::ExitCode;
 
@@ -44,10 +45,12 @@ fn execute(command: Command) -> Result<()> {
             }
             output::write_text(output.path.as_deref(), &text)
         }
-        Command::Legalize { file, prefix, mode, output } => {
-            let options =
-                LegalizeOptions::default().prefix(prefix).emit(mode.emit).pretty(output.pretty);
-            let legalized = module::legalize(&registry, &file, options)?;
+        Command::Legalize { file, prefix, expand_rng, mode, output } => {
+            let (file, target) = (ModuleFile::read(&file)?, mode.target.unwrap_or_default());
+            let options = LegalizeOptions::default().prefix(prefix).emit(mode.emit).target(target);
+            let options = options.expand_rng(expand_rng).pretty(output.pretty);
+            let legalized = file.legalize(&registry, options)?;
+            module::warn_of_target(&file.name, legalized.target(), target);
             output::write_text(output.path.as_deref(), legalized.text())
         }
         Command::Run(arguments) => run::run(&registry, &arguments),

@@ -1,7 +1,8 @@
 //! A FILE that holds a module.
 
+use crate::output;
 use anyhow::{Context, Result, ensure};
-use randhlo::{LegalizeOptions, Legalized, Registry};
+use randhlo::{LegalizeOptions, Legalized, Registry, Target};
 use std::{
     fs::File,
     io::{self, Read},
@@ -10,14 +11,32 @@ use std::{
 
 const LIMIT: u64 = LegalizeOptions::MAX_BYTES as u64;
 
-pub fn legalize(registry: &Registry, path: &Path, options: LegalizeOptions) -> Result<Legalized> {
-    let name = name(path);
-    let source = read(path).with_context(|| format!("cannot read {name}"))?;
-    Ok(randhlo::legalize(registry, source, &options.file_name(name))?)
+pub struct ModuleFile {
+    pub name: String,
+    source: Vec<u8>,
 }
 
-pub fn name(path: &Path) -> String {
-    if path == Path::new("-") { "<stdin>".into() } else { path.display().to_string() }
+impl ModuleFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        let name = if path == "-" { "<stdin>".into() } else { path.display().to_string() };
+        let source = read(path).with_context(|| format!("cannot read {name}"))?;
+        Ok(Self { name, source })
+    }
+
+    pub fn legalize(&self, registry: &Registry, options: LegalizeOptions) -> Result<Legalized> {
+        Ok(randhlo::legalize(registry, &self.source, &options.file_name(&self.name))?)
+    }
+}
+
+/// Ops that are lowered already stay as they are, whatever the target in use.
+pub fn warn_of_target(file: &str, lowered_for: Option<Target>, in_use: Target) {
+    let mut more_particular = Target::ALL.iter().take_while(|&&target| target != in_use);
+    if let Some(target) = more_particular.find(|&&target| Some(target) == lowered_for) {
+        output::warn(format!(
+            "{file} was already lowered for {target}, and may be slow or fail on {in_use}; \
+             lower its source again with `--target {in_use}`"
+        ));
+    }
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

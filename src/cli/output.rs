@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use std::{
+    fmt::Display,
     fs::{self, File, Permissions},
     io::{self, ErrorKind, Write},
     os::unix::fs::PermissionsExt,
@@ -15,6 +16,11 @@ pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to stdout"),
     }
+}
+
+/// A stderr that cannot be written is no reason to stop.
+pub fn warn(message: impl Display) {
+    let _ = writeln!(io::stderr(), "warning: {message}");
 }
 
 /// Writes to `path`, or to stdout if that is absent or `-`.

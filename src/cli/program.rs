@@ -1,8 +1,10 @@
 //! What `randhlo run` compiles: one op, or the `@main` of a file.
 
-use crate::{arguments::Run, input::Input, module};
+use crate::{arguments::Run, module::ModuleFile};
 use anyhow::{Context, Result, ensure};
-use randhlo::{LegalizeOptions, Registry, TensorType, hlo::quoted, rules::Key};
+use randhlo::{
+    LegalizeOptions, Legalized, Op, Registry, Target, TensorType, hlo::quoted, rules::Key,
+};
 use std::{collections::HashSet, path::Path};
 
 pub struct Program {
@@ -15,23 +17,51 @@ pub struct Program {
     pub returns_key: bool,
     /// The file, if it is from one.
     pub file: Option<String>,
+    pub lowered_for: Option<Target>,
+}
+
+/// What the command line names. It is read once, and may be lowered for more than one target.
+pub enum Subject {
+    Op(Op),
+    File(ModuleFile, LegalizeOptions),
+}
+
+impl Subject {
+    pub fn open(registry: &Registry, arguments: &Run) -> Result<Self> {
+        let (name, options) = (&arguments.op, &arguments.options);
+        let is_path = name == "-" || name.contains(['.', '/']) || Path::new(name).is_file();
+        if !is_path || registry.contains(name) {
+            return Ok(Self::Op(options.op(name)?));
+        }
+        ensure!(
+            options.attributes.is_empty(),
+            "--attr is for an op; the placeholders in {name} carry their own attributes"
+        );
+        let options = LegalizeOptions::default().emit(options.mode.emit).prefix(&arguments.prefix);
+        Ok(Self::File(ModuleFile::read(Path::new(name))?, options))
+    }
+
+    /// A program that takes `inputs`, and maybe a key after them.
+    pub fn lower(
+        &self,
+        registry: &Registry,
+        inputs: &[TensorType],
+        target: Target,
+    ) -> Result<Program> {
+        match self {
+            Self::Op(op) => Program::of_op(registry, &op.clone().target(target), inputs),
+            Self::File(file, options) => {
+                let legalized = file.legalize(registry, options.clone().target(target))?;
+                Program::of_file(file.name.clone(), legalized, inputs)
+            }
+        }
+    }
 }
 
 impl Program {
-    /// A program that takes `inputs`, and maybe a key after them.
-    pub fn new(registry: &Registry, arguments: &Run, inputs: &[Input]) -> Result<Self> {
-        let types: Vec<_> = inputs.iter().map(|input| input.ty().clone()).collect();
-        let name = &arguments.op;
-        let is_path = name == "-" || name.contains(['.', '/']) || Path::new(name).is_file();
-        match is_path && !registry.contains(name) {
-            true => Self::of_file(registry, arguments, &types),
-            false => Self::of_op(registry, arguments, &types),
-        }
-    }
-
-    fn of_op(registry: &Registry, arguments: &Run, inputs: &[TensorType]) -> Result<Self> {
-        let lowered = randhlo::lower(registry, &arguments.options.op(&arguments.op)?, inputs)?;
-        let has_key = registry.signature(&arguments.op)?.has_key();
+    fn of_op(registry: &Registry, op: &Op, inputs: &[TensorType]) -> Result<Self> {
+        let lowered = randhlo::lower(registry, op, inputs)?;
+        let has_key = registry.signature(op.name())?.has_key();
         let results = lowered.results().iter().map(|(name, ty)| (name.to_string(), ty.clone()));
         Ok(Self {
             text: lowered.text().to_owned(),
@@ -40,17 +70,11 @@ impl Program {
             takes_key: has_key,
             returns_key: has_key,
             file: None,
+            lowered_for: Some(op.chosen_target()),
         })
     }
 
-    fn of_file(registry: &Registry, arguments: &Run, inputs: &[TensorType]) -> Result<Self> {
-        let (path, file) = (Path::new(&arguments.op), module::name(Path::new(&arguments.op)));
-        ensure!(
-            arguments.options.attributes.is_empty(),
-            "--attr is for an op; the placeholders in {file} carry their own attributes"
-        );
-        let options = LegalizeOptions::default().emit(arguments.options.mode.emit);
-        let legalized = module::legalize(registry, path, options.prefix(&arguments.prefix))?;
+    fn of_file(file: String, legalized: Legalized, inputs: &[TensorType]) -> Result<Self> {
         let cannot_run = || format!("cannot run {file}");
         legalized.check_runnable()?;
         let operands = legalized.operands().with_context(cannot_run)?.to_vec();
@@ -64,6 +88,7 @@ impl Program {
             takes_key: key.is_some(),
             returns_key,
             operands,
+            lowered_for: legalized.target(),
             text: legalized.into_text(),
             file: Some(file),
         })

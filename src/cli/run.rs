@@ -1,6 +1,12 @@
 //! `randhlo run`.
 
-use crate::{arguments::Run, display, input::Input, npy, output, program::Program};
+use crate::{
+    arguments::Run,
+    display,
+    input::Input,
+    module, npy, output,
+    program::{Program, Subject},
+};
 use anyhow::{Context, Result, ensure};
 use randhlo::{
     Array, Registry, TensorType,
@@ -13,22 +19,38 @@ const COMPILER_STACK_BYTES: usize = 256 << 20;
 pub fn run(registry: &Registry, arguments: &Run) -> Result<()> {
     let mut inputs: Vec<_> =
         arguments.inputs.iter().map(|text| Input::open(text)).collect::<Result<_>>()?;
-    let program = Program::new(registry, arguments, &inputs)?;
+    let types: Vec<_> = inputs.iter().map(|input| input.ty().clone()).collect();
+    let (subject, chosen) = (Subject::open(registry, arguments)?, arguments.options.mode.target);
+    // Bad input is the same for every target, and is reported before a plugin is needed.
+    let mut program = subject.lower(registry, &types, chosen.unwrap_or_default())?;
     if let Some(key) = program.operands.get(inputs.len()) {
         inputs.push(Input::Ready(seed_key(arguments.seed.unwrap_or(0), key)?));
     } else if arguments.seed.is_some() {
         ensure!(!program.takes_key, "the key is given both as an input and by --seed");
-        eprintln!("warning: --seed has no effect, because {} takes no key", arguments.op);
+        output::warn(format!("--seed has no effect, because {} takes no key", arguments.op));
     }
     let extension = arguments.output.as_ref().and_then(|path| path.extension());
     ensure!(extension.is_none_or(|it| it != "npy"), "results are saved as an .npz, not as a .npy");
     if arguments.steps > 1 && program.file.is_some() && !program.returns_key {
-        eprintln!(
-            "warning: --steps has no effect unless @main's last argument and result are a key"
-        );
+        output::warn("--steps has no effect unless @main's last argument and result are a key");
     }
 
-    let results = execute(&program, inputs, arguments)?;
+    check_memory(&program, 0)?;
+    tensor_types(&program).try_for_each(check_empty)?;
+
+    let client = Client::with_plugin(&runtime::find_plugin(arguments.plugin.as_deref())?, &[])?;
+    let target = chosen.unwrap_or(client.target());
+    if target != chosen.unwrap_or_default() {
+        program = subject.lower(registry, &types, target)?;
+    }
+    drop(subject);
+    module::warn_of_target(
+        program.file.as_ref().unwrap_or(&arguments.op),
+        program.lowered_for,
+        target,
+    );
+
+    let results = execute(&client, &program, inputs, arguments)?;
     let named: Vec<_> = program.results.into_iter().map(|(name, _)| name).zip(results).collect();
     match arguments.output.as_deref() {
         Some(path) if path == "-" => {
@@ -50,10 +72,12 @@ fn seed_key(seed: u64, ty: &TensorType) -> Result<Array> {
     Ok(Array::from_bytes(ty.clone(), bytes)?)
 }
 
-fn execute(program: &Program, inputs: Vec<Input>, arguments: &Run) -> Result<Vec<Array>> {
-    check_memory(program, 0)?;
-    tensor_types(program).try_for_each(check_empty)?;
-    let client = Client::with_plugin(&runtime::find_plugin(arguments.plugin.as_deref())?, &[])?;
+fn execute(
+    client: &Client,
+    program: &Program,
+    inputs: Vec<Input>,
+    arguments: &Run,
+) -> Result<Vec<Array>> {
     let compiled = stacker::grow(COMPILER_STACK_BYTES, || client.compile(&program.text));
     let executable = compiled.with_context(|| match &program.file {
         Some(file) if program.text.contains("sdy.manual_computation") => {

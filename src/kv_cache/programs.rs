@@ -39,8 +39,10 @@ impl Programs {
         let executable = match compiled.entry((op, types)) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                let lowered = crate::lower(&Registry::standard(), &Op::new(op), &entry.key().1)?;
-                entry.insert(Arc::new(cache.device().client().compile(lowered.text())?))
+                let client = cache.device().client();
+                let op = Op::new(op).target(client.target());
+                let lowered = crate::lower(&Registry::standard(), &op, &entry.key().1)?;
+                entry.insert(Arc::new(client.compile(lowered.text())?))
             }
         };
         Ok(Step { executable: executable.clone(), x, last })

@@ -4,6 +4,7 @@ use super::{
     ffi::{self, Handle},
     find_plugin,
 };
+use crate::Target;
 use std::{
     fmt,
     path::Path,
@@ -22,6 +23,7 @@ pub(super) struct Connection {
     pub api: Api,
     pub handle: Handle,
     pub devices: Vec<Handle>,
+    pub platform: String,
     pub live_buffers: AtomicUsize,
 }
 
@@ -55,11 +57,23 @@ impl Client {
         };
         // SAFETY: the options and their names outlive the call.
         let handle = unsafe { api.call(create) }?.client;
-        let mut connection = Connection { api, handle, devices: vec![], live_buffers: 0.into() };
+        let mut connection = Connection {
+            api,
+            handle,
+            devices: vec![],
+            platform: String::new(),
+            live_buffers: 0.into(),
+        };
         // SAFETY: the client is live, and owns the list that it returns.
         connection.devices = unsafe {
             let listed = api.call(ffi::ClientDevices { client: handle, ..Default::default() })?;
             api::slice(listed.addressable_devices, listed.num_addressable_devices).to_vec()
+        };
+        // SAFETY: the client is live, and owns the name.
+        connection.platform = unsafe {
+            let named = api.call(ffi::PlatformName { client: handle, ..Default::default() })?;
+            String::from_utf8_lossy(api::slice(named.platform_name, named.platform_name_size))
+                .into_owned()
         };
         if connection.devices.is_empty() {
             return Err(super::Error::PluginUnusable {
@@ -68,6 +82,11 @@ impl Client {
             });
         }
         Ok(Self(Arc::new(connection)))
+    }
+
+    /// The target to lower for, by the name that the plugin gives its platform.
+    pub fn target(&self) -> Target {
+        Target::for_platform(&self.0.platform)
     }
 
     /// The devices. There is at least one.

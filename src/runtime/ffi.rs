@@ -106,6 +106,9 @@ structs! {
         client: Handle, kv_try_get_callback: Handle, kv_try_get_user_arg: Handle
     }
     ClientDestroy "PJRT_Client_Destroy" = 11 { client: Handle }
+    PlatformName "PJRT_Client_PlatformName" = 12 {
+        client: Handle, platform_name: *const u8, platform_name_size: usize
+    }
     ClientDevices "PJRT_Client_AddressableDevices" = 16 {
         client: Handle, addressable_devices: *const Handle, num_addressable_devices: usize
     }

@@ -77,6 +77,14 @@ fn bad_usage_exits_2() {
 }
 
 #[test]
+fn an_unknown_target_lists_the_known_ones() {
+    for line in ["lower Dropout", "legalize m.mlir", "run Dropout"] {
+        let message = refusal(command(line).args(["--target", "tpu"]), 2);
+        assert!(message.contains("xla-cpu, xla-gpu, portable"), "{message}");
+    }
+}
+
+#[test]
 fn a_run_too_large_for_memory_is_refused() {
     let line = "run Dropout 1000000x1000000xf32=1 --attr drop_prob=0.5";
     let message = refusal(&mut command(line), 1);
@@ -133,6 +141,7 @@ fn the_plugin_is_found_by_flag_then_variable_then_data_folder() {
 
     let message = refusal(&mut run(), 1);
     assert!(message.contains("pip install") && message.contains("--hash=sha256:"), "{message}");
+    assert!(refusal(&mut bare("run Dropout 4xf32=1 --attr drop_prob=2"), 1).contains("drop_prob"));
     assert!(succeeds(run().env(VARIABLE, &plugin)));
     assert!(succeeds(run().env(VARIABLE, "gone.so").arg("--plugin").arg(&plugin)));
     assert!(

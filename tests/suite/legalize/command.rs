@@ -220,3 +220,32 @@ fn run_refuses_what_would_crash_xla() {
     }
     assert!(succeeds(&mut run_text(&chain(1000))).contains("[-1, -1,"));
 }
+
+#[test]
+fn a_module_says_its_target_and_a_more_general_one_warns() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("m.mlir");
+    let stderr = |command: &mut Command| {
+        let output = command.output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stderr).unwrap()
+    };
+    for (flag, target, warns_for) in [
+        ("", "xla-cpu", &["xla-gpu", "portable"][..]),
+        ("--target xla-gpu", "xla-gpu", &["portable"]),
+        ("--target portable", "portable", &[]),
+    ] {
+        for line in ["legalize one-branch-case.mlir", "lower Dropout 8xf32 --attr drop_prob=0.5"] {
+            let text = succeeds(&mut randhlo(&format!("{line} {flag}")));
+            assert!(text.contains(&format!("lowering.target = \"{target}\"")), "{text}");
+            fs::write(&path, text).unwrap();
+        }
+        let warning = format!("m.mlir was already lowered for {target}");
+        for in_use in ["xla-cpu", "xla-gpu", "portable"] {
+            for (verb, inputs) in [("legalize", &[][..]), ("run", &["8xf32=1"])] {
+                let said = stderr(randhlo(verb).arg(&path).args(inputs).args(["--target", in_use]));
+                assert_eq!(said.contains(&warning), warns_for.contains(&in_use), "{said}");
+            }
+        }
+    }
+}
