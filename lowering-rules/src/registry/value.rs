@@ -2,7 +2,7 @@ use crate::{Error, ErrorKind, Result};
 use randhlo_hlo::{DType, quoted};
 use std::{fmt, str::FromStr};
 
-/// An attribute's value. It parses from `3`, `0.5`, `true`, `philox`, `4,8` or `[[0],[0,1]]`.
+/// An attribute's value. It parses from `3`, `0.5`, `true`, `philox`, `4,8`, `(4, 8)` or `[[0],[0,1]]`.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Value {
@@ -80,12 +80,12 @@ struct Parser<'t> {
 }
 
 impl Parser<'_> {
-    /// Values between commas, up to a `]` or the end.
+    /// Values between commas, up to a closing bracket or the end.
     fn items(&mut self, depth: usize) -> Result<Vec<Value>> {
         let mut items = vec![];
         loop {
             self.rest = self.rest.trim_start();
-            if self.rest.is_empty() || self.rest.starts_with(']') {
+            if self.rest.is_empty() || self.rest.starts_with([']', ')']) {
                 return Ok(items);
             }
             items.push(self.value(depth)?);
@@ -96,18 +96,27 @@ impl Parser<'_> {
     }
 
     fn value(&mut self, depth: usize) -> Result<Value> {
-        if self.take('[') {
+        if let Some((_, close)) =
+            [('[', ']'), ('(', ')')].into_iter().find(|&(open, _)| self.take(open))
+        {
             if depth == Value::MAX_DEPTH {
                 let message = format!("{} nests lists deeper than {depth}", quoted(self.whole));
                 return Err(Error::new(ErrorKind::Limit, message));
             }
             let items = self.items(depth + 1)?;
-            return if self.take(']') { Ok(Value::List(items)) } else { Err(self.malformed()) };
+            return if self.take(close) { Ok(Value::List(items)) } else { Err(self.malformed()) };
         }
-        let (atom, rest) =
-            self.rest.split_at(self.rest.find([',', '[', ']']).unwrap_or(self.rest.len()));
+        // A bracket that opens within a word belongs to it, so `{4,8}` is no list of two words.
+        let mut open = 0;
+        let end = self.rest.find(|next| {
+            let is_end = matches!(next, ',' | '[' | ']') || next == ')' && open == 0;
+            open += i32::from("({".contains(next)) - i32::from(!is_end && ")}".contains(next));
+            is_end
+        });
+        let (atom, rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
         self.rest = rest;
-        if atom.is_empty() { Err(self.malformed()) } else { Ok(Value::atom(atom.trim())) }
+        let is_cut = open != 0 && !rest.is_empty();
+        if atom.is_empty() || is_cut { Err(self.malformed()) } else { Ok(Value::atom(atom.trim())) }
     }
 
     fn take(&mut self, symbol: char) -> bool {
