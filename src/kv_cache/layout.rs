@@ -3,7 +3,7 @@
 use super::refusal;
 use crate::{
     Array, DType, Error, ErrorKind, TensorType,
-    runtime::{Buffer, Device, Result, check_memory},
+    runtime::{Buffer, Device, Result},
 };
 
 /// The sizes of a [`KvCache`](super::KvCache). None may be 0.
@@ -52,14 +52,18 @@ impl Layout {
         if devices.iter().any(|device| device.client() != devices[0].client()) {
             return Err(refusal("the devices must belong to one client".into()));
         }
-        // On the CPU the devices' memory is the host's. Even the smallest buffer has its records.
+        // Even the smallest buffer has its records.
         const RECORDS: usize = 1024;
         let mut part = 0;
         for ty in self.types(capacity, count) {
             part += ty.checked().map_err(Error::from)?.bytes() + RECORDS;
         }
-        // The one more is the zeros that `new` uploads.
-        check_memory("this KV cache", (part as u64).saturating_mul((layers * count + 1) as u64))
+        devices.iter().try_for_each(|device| {
+            let sharers = devices.iter().filter(|other| device.shares_memory_with(other)).count();
+            let on_device = (part as u64).saturating_mul((layers * sharers) as u64);
+            // The host holds the zeros that `new` uploads.
+            device.check_memory("this KV cache", on_device, part as u64)
+        })
     }
 
     /// As the devices hold it. XLA's CPU backend writes in place in every type but bf16.

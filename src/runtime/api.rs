@@ -30,16 +30,23 @@ impl Api {
             unsafe { api.as_ref() }.ok_or_else(|| unusable("`GetPjrtApi` returned null".into()))?;
         let ffi::Version { major_version, minor_version, .. } = header.version;
         let count = header.struct_size.saturating_sub(size_of::<ffi::Api>()) / size_of::<Handle>();
-        if major_version != ffi::MAJOR_VERSION || count <= ffi::MemoryStats::INDEX {
+        if major_version != ffi::MAJOR_VERSION || count <= ffi::BufferToHost::INDEX {
             return Err(unusable(format!(
                 "its API version {major_version}.{minor_version} is not supported"
             )));
         }
         // SAFETY: `struct_size` covers the header and the `count` pointers after it.
         let api = Self(unsafe { std::slice::from_raw_parts(api.add(1).cast(), count) });
-        // SAFETY: the call has no arguments.
-        unsafe { api.call(ffi::PluginInitialize::default()) }?;
+        if api.function::<ffi::PluginInitialize>().is_some() {
+            // SAFETY: the call has no arguments.
+            unsafe { api.call(ffi::PluginInitialize::default()) }?;
+        }
         Ok(api)
+    }
+
+    /// A plugin may leave an entry null, and an older one has a shorter table.
+    fn function<A: Call>(self) -> Option<Handle> {
+        self.0.get(A::INDEX).copied().filter(|function| !function.is_null())
     }
 
     /// Calls the function that takes `A`, and returns `arguments` with its outputs filled in.
@@ -65,11 +72,14 @@ impl Api {
         Err(Error::Plugin { call: A::NAME, message })
     }
 
-    /// Waits for `event`, and destroys it.
+    /// Waits for `event`, and destroys it. A plugin whose work is done on return may give none.
     ///
     /// # Safety
     /// `event` must be one that the plugin handed to the caller.
     pub unsafe fn wait(self, event: Handle) -> Result<()> {
+        if event.is_null() {
+            return Ok(());
+        }
         // SAFETY: the event is live until it is destroyed here.
         unsafe {
             let outcome = self.call(ffi::EventAwait { event, ..Default::default() });
@@ -81,13 +91,14 @@ impl Api {
     /// # Safety
     /// As for [`Self::call`]; and `R` must be what the function returns.
     unsafe fn invoke<A: Call, R>(self, arguments: &mut A) -> Result<R> {
-        let function = self.0[A::INDEX];
-        if function.is_null() {
+        let Some(function) = self.function::<A>() else {
             return Err(Error::Plugin { call: A::NAME, message: "the plugin lacks it".into() });
-        }
-        // SAFETY: the table's entry at `A::INDEX` is a function of one `A`.
+        };
+        // SAFETY: the table's entry at `A::INDEX` is a function of one `A`. Some plugins throw.
         Ok(unsafe {
-            std::mem::transmute::<Handle, unsafe extern "C" fn(&mut A) -> R>(function)(arguments)
+            std::mem::transmute::<Handle, unsafe extern "C-unwind" fn(&mut A) -> R>(function)(
+                arguments,
+            )
         })
     }
 }

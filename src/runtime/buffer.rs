@@ -22,10 +22,13 @@ impl Device {
     pub fn upload(&self, array: &Array) -> Result<Buffer> {
         let dims: Vec<_> = array.ty().shape().iter().map(|&size| size as i64).collect();
         let position = ffi::BUFFER_TYPES.iter().position(|&dtype| dtype == array.ty().dtype());
+        let position = position.ok_or_else(|| {
+            Error::new(ErrorKind::Unsupported, format!("uploading {} is not supported", array.ty()))
+        })?;
         let upload = ffi::BufferFromHost {
             client: self.client().0.handle,
             data: array.bytes().as_ptr(),
-            r#type: position.map_or(0, |position| position as i32 + 1),
+            r#type: position as i32 + 1,
             dims: dims.as_ptr(),
             num_dims: dims.len(),
             host_buffer_semantics: ffi::HOST_BUFFER_READ_ONLY_DURING_CALL,
@@ -66,7 +69,10 @@ impl Buffer {
             (code, api::slice(sizes.dims, sizes.num_dims))
         };
         let unsupported = || {
-            Error::new(ErrorKind::Unsupported, format!("cannot read PJRT's element type {code}"))
+            Error::new(
+                ErrorKind::Unsupported,
+                format!("PJRT's element type {code} is not supported"),
+            )
         };
         let dtype =
             ffi::BUFFER_TYPES.get((code as usize).wrapping_sub(1)).ok_or_else(unsupported)?;

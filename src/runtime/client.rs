@@ -3,8 +3,9 @@ use super::{
     api::{self, Api},
     ffi::{self, Handle},
     find_plugin,
+    options::ClientOption,
 };
-use crate::Target;
+use crate::{Target, Value};
 use std::{
     fmt,
     path::Path,
@@ -40,22 +41,24 @@ impl Client {
 
     /// A client of the plugin at `path`. The CPU plugin takes the option `cpu_device_count`.
     pub fn with_plugin(path: &Path, options: &[(&str, i64)]) -> Result<Self> {
+        let options: Vec<_> = options.iter().map(|&(name, value)| (name, value.into())).collect();
+        Self::with_options(path, &options)
+    }
+
+    /// [`Self::with_plugin`] with options of any of PJRT's types: a word is a string, a float is an
+    /// `f32`, and a list holds integers. Each must have the type that the plugin expects: XLA's
+    /// CPU plugin answers another with a C++ exception, which aborts the process.
+    pub fn with_options(path: &Path, options: &[(&str, Value)]) -> Result<Self> {
+        let typed = options.iter().map(|(name, value)| ClientOption::new(name, value));
+        let typed: Vec<_> = typed.collect::<Result<_, _>>()?;
+        let options: Vec<_> = typed.iter().map(ClientOption::as_ffi).collect();
         let api = Api::load(&find_plugin(Some(path))?)?;
-        let named_value = |&(name, int64_value): &(&str, i64)| ffi::NamedValue {
-            name: name.as_ptr(),
-            name_size: name.len(),
-            r#type: ffi::NAMED_VALUE_INT64,
-            int64_value,
-            value_size: 1,
-            ..Default::default()
-        };
-        let options: Vec<_> = options.iter().map(named_value).collect();
         let create = ffi::ClientCreate {
             create_options: options.as_ptr(),
             num_options: options.len(),
             ..Default::default()
         };
-        // SAFETY: the options and their names outlive the call.
+        // SAFETY: the options and what they point to outlive the call.
         let handle = unsafe { api.call(create) }?.client;
         let mut connection = Connection {
             api,
@@ -69,12 +72,14 @@ impl Client {
             let listed = api.call(ffi::ClientDevices { client: handle, ..Default::default() })?;
             api::slice(listed.addressable_devices, listed.num_addressable_devices).to_vec()
         };
-        // SAFETY: the client is live, and owns the name.
-        connection.platform = unsafe {
-            let named = api.call(ffi::PlatformName { client: handle, ..Default::default() })?;
-            String::from_utf8_lossy(api::slice(named.platform_name, named.platform_name_size))
-                .into_owned()
-        };
+        // SAFETY: the client is live, and owns the name. A plugin need not give one.
+        unsafe {
+            if let Ok(named) = api.call(ffi::PlatformName { client: handle, ..Default::default() })
+            {
+                let name = api::slice(named.platform_name, named.platform_name_size);
+                connection.platform = String::from_utf8_lossy(name).into_owned();
+            }
+        }
         if connection.devices.is_empty() {
             return Err(super::Error::PluginUnusable {
                 path: path.to_owned(),

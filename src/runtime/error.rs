@@ -30,7 +30,7 @@ pub enum Error {
         /// The plugin's own words.
         message: String,
     },
-    /// The work would not fit in this machine's memory.
+    /// The work would not fit in the memory of this machine, or of a device.
     #[error("{what} needs {} of memory, but {} is available", super::memory::size(*needed), super::memory::size(*available))]
     OutOfMemory {
         /// The work.

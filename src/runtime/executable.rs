@@ -1,6 +1,7 @@
 use super::{
     Buffer, Client, Device, MemoryUse, Result,
     ffi::{self, Handle},
+    layouts,
 };
 use crate::{Array, Error};
 use std::ptr::null_mut;
@@ -55,11 +56,13 @@ impl Argument<'_> {
 }
 
 impl Client {
-    /// Compiles a StableHLO module, given as text or as bytecode.
+    /// Compiles a StableHLO module, given as text or as bytecode. Arguments and results have the
+    /// device's default layout, whatever `mhlo.layout_mode` asks for.
     pub fn compile(&self, module: impl AsRef<[u8]>) -> Result<Executable> {
         let (api, code, format) = (self.0.api, module.as_ref(), "mlir");
         // MLIR's lexer stops at a NUL and not at the size, so XLA would read past the end.
-        let terminated = [code, b"\0"].concat();
+        let mut terminated = [code, b"\0"].concat();
+        layouts::ignore_requests(&mut terminated);
         let program = ffi::Program {
             code: terminated.as_ptr(),
             code_size: code.len(),
@@ -157,7 +160,7 @@ impl Executable {
         }
     }
 
-    /// The device memory that a run takes.
+    /// The device memory that a run takes. It is an error if the plugin does not say.
     pub fn memory_use(&self) -> Result<MemoryUse> {
         // SAFETY: the executable is live.
         let stats = unsafe {

@@ -7,7 +7,6 @@ use std::ffi::{c_char, c_int, c_void};
 pub type Handle = *mut c_void;
 
 pub const MAJOR_VERSION: c_int = 0;
-pub const NAMED_VALUE_INT64: c_int = 1;
 pub const HOST_BUFFER_READ_ONLY_DURING_CALL: c_int = 0;
 
 /// `PJRT_Buffer_Type`, from 1.
@@ -15,6 +14,26 @@ pub const BUFFER_TYPES: [DType; 13] = {
     use DType::*;
     [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, BF16]
 };
+
+/// `PJRT_NamedValue_Type`.
+#[derive(Clone, Copy, Debug)]
+pub enum NamedValueType {
+    String,
+    Int64,
+    Int64List,
+    Float,
+    Bool,
+}
+
+/// The nameless union in `PJRT_NamedValue`, which [`NamedValue`] calls by one of its members.
+#[repr(C)]
+pub union OptionValue {
+    pub string: *const u8,
+    pub int64: i64,
+    pub int64_array: *const i64,
+    pub float: f32,
+    pub bool: bool,
+}
 
 /// The start of `PJRT_Api`. The table of functions follows it.
 #[repr(C)]
@@ -43,7 +62,7 @@ macro_rules! structs {
 
             impl Default for $rust {
                 fn default() -> Self {
-                    // SAFETY: every field is a number, a raw pointer or a struct of them.
+                    // SAFETY: every field is a number, a flag or a raw pointer, or is made of them.
                     Self { struct_size: size_of::<Self>(), ..unsafe { std::mem::zeroed() } }
                 }
             }
@@ -79,7 +98,7 @@ macro_rules! structs {
 structs! {
     Version "PJRT_Api_Version" { major_version: c_int, minor_version: c_int }
     NamedValue "PJRT_NamedValue" {
-        name: *const u8, name_size: usize, r#type: c_int, int64_value: i64, value_size: usize
+        name: *const u8, name_size: usize, r#type: c_int, int64_value: OptionValue, value_size: usize
     }
     Program "PJRT_Program" { code: *const u8, code_size: usize, format: *const u8, format_size: usize }
     TiledLayout "PJRT_Buffer_MemoryLayout_Tiled" {
@@ -122,6 +141,19 @@ structs! {
         device: Handle, memory: Handle, device_layout: *const Layout,
         done_with_host_buffer: Handle, buffer: Handle
     }
+    DeviceMemory "PJRT_Device_MemoryStats" = 34 {
+        device: Handle, bytes_in_use: i64,
+        peak_bytes_in_use: i64, peak_bytes_in_use_is_set: bool,
+        num_allocs: i64, num_allocs_is_set: bool,
+        largest_alloc_size: i64, largest_alloc_size_is_set: bool,
+        bytes_limit: i64, bytes_limit_is_set: bool,
+        bytes_reserved: i64, bytes_reserved_is_set: bool,
+        peak_bytes_reserved: i64, peak_bytes_reserved_is_set: bool,
+        bytes_reservable_limit: i64, bytes_reservable_limit_is_set: bool,
+        largest_free_block_bytes: i64, largest_free_block_bytes_is_set: bool,
+        pool_bytes: i64, pool_bytes_is_set: bool,
+        peak_pool_bytes: i64, peak_pool_bytes_is_set: bool
+    }
     ExecutableDestroy "PJRT_Executable_Destroy" = 40 { executable: Handle }
     NumOutputs "PJRT_Executable_NumOutputs" = 44 { executable: Handle, num_outputs: usize }
     LoadedExecutableDestroy "PJRT_LoadedExecutable_Destroy" = 50 { executable: Handle }
@@ -155,7 +187,10 @@ mod tests {
     fn layouts_and_constants_match_the_header_in_the_wheel() {
         let mut claims = layout_claims();
         claims.push(format!("PJRT_API_MAJOR == {MAJOR_VERSION}"));
-        claims.push(format!("PJRT_NamedValue_kInt64 == {NAMED_VALUE_INT64}"));
+        use NamedValueType as Type;
+        for ty in [Type::String, Type::Int64, Type::Int64List, Type::Float, Type::Bool] {
+            claims.push(format!("PJRT_NamedValue_k{ty:?} == {}", ty as c_int));
+        }
         claims.push("PJRT_Buffer_MemoryLayout_Type_Tiled == 0".into());
         claims.push(format!("PJRT_HostBufferSemantics_kImmutableOnlyDuringCall == {HOST_BUFFER_READ_ONLY_DURING_CALL}"));
         for (index, dtype) in BUFFER_TYPES.iter().enumerate() {

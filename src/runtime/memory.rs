@@ -1,4 +1,5 @@
-use super::{Error, Result};
+use super::{Device, Error, Result, ffi};
+use crate::Target;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 /// The device memory that one run of an executable takes, in bytes.
@@ -34,6 +35,38 @@ pub fn check_memory(what: &str, needed: u64) -> Result<()> {
     match needed <= available {
         true => Ok(()),
         false => Err(Error::OutOfMemory { what: what.to_owned(), needed, available }),
+    }
+}
+
+impl Device {
+    /// Refuses work that needs `on_device` bytes of this device's memory while it needs `on_host` of
+    /// the host's. A device whose plugin gives no limit is taken to have room, unless it is the CPU.
+    pub fn check_memory(&self, what: &str, on_device: u64, on_host: u64) -> Result<()> {
+        if self.uses_host_memory() {
+            return check_memory(what, on_device.saturating_add(on_host));
+        }
+        if let Some(available) = self.free_memory().filter(|&available| available < on_device) {
+            let what = format!("on device {}, {what}", self.index());
+            return Err(Error::OutOfMemory { what, needed: on_device, available });
+        }
+        check_memory(what, on_host)
+    }
+
+    pub(crate) fn shares_memory_with(&self, other: &Self) -> bool {
+        self == other || self.uses_host_memory() && other.uses_host_memory()
+    }
+
+    fn uses_host_memory(&self) -> bool {
+        self.client().target() == Target::XlaCpu && self.free_memory().is_none()
+    }
+
+    /// The header makes both the call and the limit optional.
+    fn free_memory(&self) -> Option<u64> {
+        let ask = ffi::DeviceMemory { device: self.handle(), ..Default::default() };
+        // SAFETY: the device is live.
+        let stats = unsafe { self.api().call(ask) }.ok()?;
+        let free = stats.bytes_limit.saturating_sub(stats.bytes_in_use).max(0);
+        (stats.bytes_limit_is_set && stats.bytes_limit > 0).then_some(free.cast_unsigned())
     }
 }
 

@@ -17,7 +17,9 @@ mod client;
 mod error;
 mod executable;
 mod ffi;
+mod layouts;
 mod memory;
+mod options;
 mod plugin;
 
 pub use buffer::Buffer;
