@@ -97,6 +97,15 @@ impl Fault {
         self.0.error.to_string().contains(words)
     }
 
+    /// Itself; or, if it says only that a tool is missing, `earlier` and then itself.
+    pub fn or_after(mut self, earlier: Self) -> Self {
+        if self.0.error.kind() == ErrorKind::Unsupported {
+            let message = format!("{}; {}", earlier.0.error, self.0.error);
+            self = Self::new(earlier.0.position, Error::new(ErrorKind::Unsupported, message));
+        }
+        self
+    }
+
     /// Adds the place in the file, from the same fault in a source without locations.
     pub fn seen_at(mut self, in_file: Self) -> Self {
         if in_file.0.error == self.0.error && in_file.has_position() {

@@ -5,6 +5,7 @@
 //! calls that lack one, and inline the calls that stock MLIR would reject.
 
 mod attributes;
+mod constants;
 mod entry;
 mod fault;
 mod inline;
@@ -15,6 +16,7 @@ mod pass;
 mod placeholder;
 mod replace;
 mod runnable;
+mod shard_maps;
 mod source;
 pub(crate) mod stamp;
 mod symbols;
@@ -51,6 +53,13 @@ impl Legalized {
     /// [`Self::text`], without a copy.
     pub fn into_text(self) -> String {
         self.text
+    }
+
+    /// The module as a binary `HloModuleProto`, which xla-rs loads. This runs jaxlib in a subprocess;
+    /// of the options, only [`LegalizeOptions::python`] counts.
+    pub fn to_hlo(&self, options: &LegalizeOptions) -> Result<Vec<u8>> {
+        self.check_runnable()?;
+        source::hlo(&self.text, options).map_err(|fault| fault.into_error(None))
     }
 
     /// Whether `@main` gained a `2x2xi32` key as its last argument and its last result.
@@ -136,6 +145,10 @@ fn legalize_source(
     let mut legalized = source.with_module(options, |module| {
         let before = entry::argument_count(module);
         rewrite(registry, module, options)?;
+        constants::normalize(module)?;
+        if options.inline_shard_maps {
+            shard_maps::inline(module);
+        }
         Ok(Legalized {
             text: ir::print_module(module, with_locations),
             entry: Entry::of(module),

@@ -18,6 +18,7 @@ pub struct LegalizeOptions {
     pub(super) pretty: bool,
     pub(super) python: Option<PathBuf>,
     pub(super) inline_in_unregistered: bool,
+    pub(super) inline_shard_maps: bool,
 }
 
 impl Default for LegalizeOptions {
@@ -31,6 +32,7 @@ impl Default for LegalizeOptions {
             pretty: false,
             python: None,
             inline_in_unregistered: false,
+            inline_shard_maps: false,
         }
     }
 }
@@ -86,6 +88,12 @@ impl LegalizeOptions {
     /// inlined form compiles and runs slower, so set this only for such a verifier.
     pub fn inline_in_unregistered(self, inline: bool) -> Self {
         Self { inline_in_unregistered: inline, ..self }
+    }
+
+    /// Replaces each `shard_map` over one device with its body, which [`runtime`](crate::runtime)
+    /// needs. Only [`legalize`](crate::legalize()) does it.
+    pub fn inline_shard_maps(self, inline: bool) -> Self {
+        Self { inline_shard_maps: inline, ..self }
     }
 
     pub(super) fn name(&self) -> &str {

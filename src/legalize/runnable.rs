@@ -1,13 +1,14 @@
 //! Finds valid MLIR on which XLA crashes instead of reporting an error.
 
 use super::{
-    LegalizeOptions,
+    LegalizeOptions, constants,
     fault::Fault,
     ir::{self, Node},
     replace::FUNCTION_PREFIX,
     symbols,
 };
 use crate::{Error, ErrorKind, Registry, hlo::quoted};
+use melior::ir::operation::OperationLike;
 use std::collections::HashMap;
 
 /// What running a function leads to.
@@ -66,6 +67,12 @@ impl<'c> Walk<'c> {
     fn body(&mut self, function: Node<'c>, depth: usize) -> Result<Reach, Fault> {
         let mut reach = Reach::default();
         for op in ir::descendants(function) {
+            if let Some(name) = op.attribute("value").ok().and_then(constants::resource)
+                && (ir::hlo_name(op) == Some("constant") || ir::name(op) == "arith.constant")
+            {
+                let message = format!("the module lacks the data of its resource {}", quoted(name));
+                return Err(Fault::at(op, Error::input(message)));
+            }
             let Some(name) = symbols::callee(op).or_else(|| symbols::decomposition(op)) else {
                 continue;
             };

@@ -167,3 +167,19 @@ pub fn dense_element<'c>(elements: Attribute<'c>, index: &[u64]) -> Attribute<'c
         Attribute::from_raw(mlir_sys::mlirElementsAttrGetValue(raw, rank, index))
     }
 }
+
+pub fn is_resource(attribute: Attribute) -> bool {
+    // SAFETY: the attribute is live.
+    unsafe { mlir_sys::mlirAttributeIsADenseResourceElements(attribute.to_raw()) }
+}
+
+/// Dense elements of `ty`, which must be a tensor of as many `i1` as there are `flags`.
+pub fn dense_flags<'c>(ty: Type<'c>, flags: &[bool]) -> Attribute<'c> {
+    let (ty, flags) =
+        (melior::ir::TypeLike::to_raw(&ty), flags.iter().map(|&flag| i32::from(flag)));
+    let (count, flags) = (flags.len() as isize, flags.collect::<Vec<_>>());
+    // SAFETY: the type is live, and MLIR copies the flags.
+    unsafe {
+        Attribute::from_raw(mlir_sys::mlirDenseElementsAttrBoolGet(ty, count, flags.as_ptr()))
+    }
+}

@@ -1,4 +1,7 @@
-"""A small `stablehlo-opt` on jaxlib: a module from stdin to stdout, with the same flags."""
+"""A small `stablehlo-opt` on jaxlib: a module from stdin to stdout, with the same flags.
+
+`--hlo` is its own, and writes a binary HloModuleProto.
+"""
 
 import sys
 
@@ -52,9 +55,21 @@ def read(source):
             with contextlib.suppress(ir.MLIRError):
                 return ir.Module.parse(source, stock_context())
         raise
-    if "--stablehlo-deserialize" in sys.argv:
+    is_artifact = any(op.operation.name.startswith("vhlo.") for op in module.body)
+    if is_artifact and "--stablehlo-deserialize" in sys.argv:
         return stablehlo.deserialize_portable_artifact(context, source)
     return module
+
+
+def to_hlo(module):
+    from jaxlib import _jax
+
+    text = module.operation.get_asm(enable_debug_info=True)
+    try:
+        computation = _jax.mlir.mlir_module_to_xla_computation(text, return_tuple=False)
+    except RuntimeError as error:
+        sys.exit(f"error: {error}")
+    return computation.as_serialized_hlo_module_proto()
 
 
 def main():
@@ -65,6 +80,9 @@ def main():
         place = first and re.search(r'"([^"]*)":(\d+):(\d+)', str(first.location))
         prefix = ":".join(place.groups()) + ": " if place else ""
         sys.exit(prefix + "error: " + (first.message if first else error.message))
+    if "--hlo" in sys.argv:
+        sys.stdout.buffer.write(to_hlo(module))
+        return
     module.operation.print(
         file=sys.stdout.buffer,
         binary=True,

@@ -9,7 +9,7 @@ mod traps;
 use super::{
     LegalizeOptions,
     fault::{Fault, Position},
-    ir::Node,
+    ir::{self, Node},
 };
 use crate::Error;
 use scan::Token;
@@ -17,6 +17,8 @@ use std::borrow::Cow;
 use tools::Job;
 
 const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
+const NOT_A_MODULE: &str = "this is neither MLIR bytecode nor text in UTF-8 or UTF-16; unpack an \
+    archive first, and from jax.export save `exported.mlir_module_serialized`";
 
 pub enum Source<'s> {
     /// Within the limits, and with no NUL.
@@ -27,20 +29,19 @@ pub enum Source<'s> {
 impl<'s> Source<'s> {
     pub fn decode(bytes: &'s [u8]) -> Result<Self, Fault> {
         limits::check_size(bytes.len())?;
-        let text = match bytes {
-            _ if bytes.starts_with(BYTECODE_MAGIC) => return Ok(Self::Bytecode(bytes)),
-            [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?.into(),
-            [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?.into(),
-            [0xef, 0xbb, 0xbf, rest @ ..] | rest => utf8(rest)?.into(),
-        };
-        Self::text(text)
-    }
-
-    fn text(text: Cow<'s, str>) -> Result<Self, Fault> {
-        if let Some(at) = text.find('\0') {
-            return Err(not_text(text.as_bytes(), at));
+        if bytes.starts_with(BYTECODE_MAGIC) {
+            return Ok(Self::Bytecode(bytes));
         }
-        refuse_other_languages(&text)?;
+        // A byte order mark overrides UTF-8. Windows PowerShell's `>` writes UTF-16 with one.
+        let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+        let strays = if is_damaged { &['\0', char::REPLACEMENT_CHARACTER][..] } else { &['\0'] };
+        if let Some(at) = text.find(strays) {
+            let position = Position::after(&text.as_bytes()[..at]);
+            return Err(Fault::new(Some(position), Error::input(NOT_A_MODULE)));
+        }
+        if scan::tokens(&text).next().is_none() {
+            return Err(Error::input("it is empty; expected an MLIR module").into());
+        }
         screen(&text)?;
         Ok(Self::Text(text))
     }
@@ -70,18 +71,18 @@ impl<'s> Source<'s> {
         options: &LegalizeOptions,
         work: impl Fn(Node) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let (bytes, job) = match self {
-            Self::Bytecode(bytes) => (*bytes, Job::ReadBytecode),
-            Self::Text(text) => match parse::with_module(text, options.name(), &work) {
+        let work = |module: Node| refuse_vhlo(module).and_then(|()| work(module));
+        let generic = match self {
+            Self::Bytecode(bytes) => tools::text(Job::ReadBytecode, bytes, options)?,
+            Self::Text(text) => match parse::with_module(text, options.name(), work) {
                 Ok(done) => return done,
-                Err(fault) if parse::needs_dialect(&fault) => (text.as_bytes(), Job::ReadPretty),
-                Err(fault) => return Err(fault),
+                // It is in pretty form or it is wrong, and only StableHLO's parser can tell which.
+                Err(ours) => tools::text(Job::ReadText, text.as_bytes(), options)
+                    .map_err(|theirs| theirs.or_after(ours))?,
             },
         };
-        let generic = tools::run(job, bytes, options)?;
-        refuse_other_languages(&generic)?;
         screen(&generic)?;
-        parse::with_module(&generic, options.name(), &work)?
+        parse::with_module(&generic, options.name(), work)?
     }
 }
 
@@ -96,7 +97,12 @@ pub fn pretty(
     with_locations: bool,
     options: &LegalizeOptions,
 ) -> Result<String, Fault> {
-    tools::run(Job::Print { with_locations }, text.as_bytes(), options)
+    tools::text(Job::Print { with_locations }, text.as_bytes(), options)
+}
+
+/// The same module as a binary `HloModuleProto`.
+pub fn hlo(text: &str, options: &LegalizeOptions) -> Result<Vec<u8>, Fault> {
+    tools::run(Job::WriteHlo, text.as_bytes(), options)
 }
 
 /// The spans of each `loc(...)` that is not the value of an alias or an attribute.
@@ -118,46 +124,11 @@ fn locations(text: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
     })
 }
 
-fn refuse_other_languages(text: &str) -> Result<(), Error> {
-    // We would see no placeholder in VHLO, and StableHLO's tools misread the floats in its text.
-    let is_vhlo = |(_, token)| matches!(token, Token::Word(word) if word.trim_matches('"').starts_with("vhlo.func_v"));
-    Err(Error::input(match scan::tokens(text).next() {
-        None => "it is empty; expected an MLIR module",
-        Some((_, Token::Word("HloModule"))) => "this is XLA's HLO, not MLIR; export StableHLO",
-        _ if text.contains("vhlo.func_v") && scan::tokens(text).any(is_vhlo) => {
-            "this is a portable artifact printed as VHLO text; give the artifact itself"
-        }
-        _ => return Ok(()),
-    }))
-}
-
-fn utf8(bytes: &[u8]) -> Result<&str, Fault> {
-    str::from_utf8(bytes).map_err(|error| not_text(bytes, error.valid_up_to()))
-}
-
-/// Windows PowerShell's `>` writes this.
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Error> {
-    let (pairs, rest) = bytes.as_chunks();
-    let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>();
-    let text = text.ok().filter(|_| rest.is_empty());
-    text.ok_or_else(|| Error::input("it starts like UTF-16 text, but is not valid UTF-16"))
-}
-
-fn not_text(bytes: &[u8], at: usize) -> Fault {
-    let kind = match bytes {
-        [0x1f, 0x8b, ..] => "this is a gzip file; unpack it first",
-        [b'P', b'K', 3, 4, ..] => "this is a zip archive; unpack it first",
-        _ if bytes.windows(4).any(|window| window == BYTECODE_MAGIC) => {
-            "this file is not MLIR, but has MLIR bytecode inside; if it is from jax.export, save \
-             `exported.mlir_module_serialized` instead"
-        }
-        _ => {
-            let message = format!(
-                "this is neither MLIR bytecode nor UTF-8 text: it has the byte {:#04x}",
-                bytes[at]
-            );
-            return Fault::new(Some(Position::after(&bytes[..at])), Error::input(message));
-        }
-    };
-    Error::input(kind).into()
+/// We would see no placeholder in VHLO, and StableHLO's tools misread the floats in its text.
+fn refuse_vhlo(module: Node) -> Result<(), Fault> {
+    let message = "this is a portable artifact printed as VHLO text; give the artifact itself";
+    match ir::children(module).into_iter().any(|op| ir::name(op).starts_with("vhlo.")) {
+        true => Err(Error::input(message).into()),
+        false => Ok(()),
+    }
 }

@@ -11,18 +11,6 @@ use crate::{
 use melior::{Context, diagnostic::DiagnosticSeverity, ir::Module};
 use std::{cell::RefCell, ffi::CString, fmt::Write, rc::Rc};
 
-/// Slips in a placeholder written by hand: words of the tool's message, and the way out.
-const HINTS: [(&str, &str); 2] = [
-    (
-        "backend_config for api_version API_VERSION_ORIGINAL must be a string",
-        "name the dictionary `mhlo.backend_config`, or add `api_version = 4 : i32`",
-    ),
-    (
-        "not found for custom op 'randhlo.",
-        "write it in generic form, as in `\"randhlo.Dropout\"(%x) {drop_prob = 0.1} : ...`",
-    ),
-];
-
 /// Runs `work` on the module, or tells why there is none.
 pub fn with_module<T>(text: &str, name: &str, work: impl FnOnce(Node) -> T) -> Result<T, Fault> {
     let context = hlo::context();
@@ -40,11 +28,6 @@ pub fn with_module<T>(text: &str, name: &str, work: impl FnOnce(Node) -> T) -> R
     Ok(work(module.as_operation()))
 }
 
-/// Whether parsing stopped at an op in a dialect's own syntax.
-pub fn needs_dialect(fault: &Fault) -> bool {
-    fault.says("not found for custom op") || fault.says("' is unknown")
-}
-
 /// The first line of a message from MLIR, which may go on to quote a whole op.
 pub fn diagnostic(position: Option<Position>, message: &str) -> Fault {
     const LONGEST: usize = 300;
@@ -52,9 +35,6 @@ pub fn diagnostic(position: Option<Position>, message: &str) -> Fault {
     let mut shown: String = line.chars().take(LONGEST).collect();
     if shown.len() < line.len() {
         shown += "...";
-    }
-    if let Some((_, hint)) = HINTS.iter().find(|(words, _)| line.contains(words)) {
-        shown = format!("{}; {hint}", shown.trim_end_matches(['.', ' ']));
     }
     Fault::new(position, Error::input(shown.replace(char::is_control, "?")))
 }

@@ -6,113 +6,95 @@ use crate::{
     legalize::fault::{Fault, Position},
 };
 use std::{
-    env,
-    fs::File,
     io::{self, Seek, Write},
-    path::PathBuf,
     process::{Command, Output},
 };
 
 const SCRIPT: &str = include_str!("convert.py");
-/// The script's exit status in a Python without jaxlib.
-const NO_JAXLIB: i32 = 69;
+/// The script's exit status in a Python without jaxlib, and those of a version manager's shim with
+/// no Python behind it.
+const ABSENT: [i32; 3] = [69, 126, 127];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Job {
-    ReadPretty,
+    ReadText,
     ReadBytecode,
     Print { with_locations: bool },
+    WriteHlo,
 }
 
 impl Job {
-    /// In the spelling of `stablehlo-opt`, which the script takes too.
-    fn flags(self, input: &[u8]) -> Vec<&'static str> {
-        let mut flags = vec!["--allow-unregistered-dialect"];
-        if !matches!(self, Self::Print { .. }) {
-            flags.push("--mlir-print-op-generic");
+    /// In the spelling of `stablehlo-opt`, which the script takes too. The last is the script's own.
+    fn flags(self) -> &'static [&'static str] {
+        const GENERIC: &str = "--mlir-print-op-generic";
+        const LOCATIONS: &str = "--mlir-print-debuginfo";
+        match self {
+            Self::ReadText => &[GENERIC, LOCATIONS],
+            Self::ReadBytecode => &[GENERIC, LOCATIONS, "--stablehlo-deserialize"],
+            Self::Print { with_locations: true } => &[LOCATIONS],
+            Self::Print { with_locations: false } => &[],
+            Self::WriteHlo => &["--hlo"],
         }
-        if self != (Self::Print { with_locations: false }) {
-            flags.push("--mlir-print-debuginfo");
-        }
-        let names_vhlo = || input.windows(5).any(|window| window == b"vhlo\0");
-        if self == Self::ReadBytecode && names_vhlo() {
-            flags.push("--stablehlo-deserialize");
-        }
-        flags
     }
 
     fn without_tool(self) -> Error {
-        let need = match self {
-            Self::ReadPretty => "this is MLIR text in pretty form, and reading it",
-            Self::ReadBytecode => "this is MLIR bytecode or a portable artifact, and reading it",
-            Self::Print { .. } => "printing the pretty form",
+        const INSTALL: &str = "run `python3 -m pip install jaxlib`";
+        let need = |what| {
+            format!("{what} takes StableHLO's own tools; {INSTALL}, or put `stablehlo-opt` on PATH")
         };
-        let advice = "run `python3 -m pip install jaxlib`, or put `stablehlo-opt` on PATH";
-        Error::new(ErrorKind::Unsupported, format!("{need} takes StableHLO's own tools; {advice}"))
+        let message = match self {
+            Self::ReadText => need("if this is MLIR text in pretty form, reading it"),
+            Self::ReadBytecode => {
+                need("this is MLIR bytecode or a portable artifact, and reading it")
+            }
+            Self::Print { .. } => need("printing the pretty form"),
+            Self::WriteHlo => format!("writing HLO takes jaxlib; {INSTALL}"),
+        };
+        Error::new(ErrorKind::Unsupported, message)
     }
 }
 
-/// Does `job` with the first tool that is there.
-pub fn run(job: Job, input: &[u8], options: &LegalizeOptions) -> Result<String, Fault> {
+/// Does `job` with the first tool that is there. With none, the error is `Unsupported`.
+pub fn run(job: Job, input: &[u8], options: &LegalizeOptions) -> Result<Vec<u8>, Fault> {
     let failed = |error: io::Error| Error::input(format!("cannot write a temporary file: {error}"));
     // A pipe would raise SIGPIPE in a C host whenever a tool leaves early.
     let mut file = tempfile::tempfile().map_err(failed)?;
     file.write_all(input).map_err(failed)?;
-    let flags = job.flags(input);
-    let mut start = |tool: &mut Command| -> Result<_, Error> {
-        let stdin = file.rewind().and_then(|()| File::try_clone(&file)).map_err(failed)?;
-        Ok(tool.args(&flags).stdin(stdin).output().ok())
-    };
-    for mut tool in tools(options) {
-        match start(&mut tool)? {
-            Some(output) if output.status.success() => {
-                return Ok(text(job, output, options.name()));
+    for mut tool in tools(job, options) {
+        let stdin = file.rewind().and_then(|()| file.try_clone()).map_err(failed)?;
+        match tool.arg("--allow-unregistered-dialect").args(job.flags()).stdin(stdin).output() {
+            Ok(output) if output.status.success() => return Ok(output.stdout),
+            Ok(output) if output.status.code().is_none_or(|code| !ABSENT.contains(&code)) => {
+                return Err(complaint(job, &tool, &output));
             }
-            Some(output) if !is_absent(&output) => return Err(complaint(job, &tool, &output)),
             _ => continue,
-        }
-    }
-    // Stock MLIR can read the bytecode that it wrote. Ours does not try: damaged bytecode crashes it.
-    if job == Job::ReadBytecode {
-        for stock in ["mlir-opt-22", "mlir-opt"] {
-            if let Some(output) = start(&mut Command::new(stock))?.filter(|it| it.status.success())
-            {
-                return Ok(text(job, output, options.name()));
-            }
         }
     }
     Err(job.without_tool().into())
 }
 
-fn tools(options: &LegalizeOptions) -> impl Iterator<Item = Command> {
-    let ours = dirs::data_dir().map(|data| data.join("randhlo/venv"));
-    let active = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(env::var_os);
-    let environments = ours.into_iter().chain(active.map(PathBuf::from));
-    let pythons = (options.python.clone().into_iter())
-        .chain(environments.filter(|root| root.is_absolute()).map(|root| root.join("bin/python")))
-        .chain(["python3", "python"].map(PathBuf::from));
+/// [`run`] for a job that gives text.
+pub fn text(job: Job, input: &[u8], options: &LegalizeOptions) -> Result<String, Fault> {
+    let mut text = String::from_utf8_lossy(&run(job, input, options)?).trim_end().to_owned() + "\n";
+    if job == Job::ReadText {
+        let escaped: String = options.name().bytes().map(|byte| format!("\\{byte:02X}")).collect();
+        for nameless in ["loc(\"-\":", "loc(\"<stdin>\":"] {
+            text = text.replace(nameless, &format!("loc(\"{escaped}\":"));
+        }
+    }
+    Ok(text)
+}
+
+/// An active virtualenv or conda environment is the `python3` on PATH.
+fn tools(job: Job, options: &LegalizeOptions) -> impl Iterator<Item = Command> {
+    let ours = dirs::data_dir().map(|data| data.join("randhlo/venv/bin/python"));
+    let pythons = [options.python.clone(), ours, Some("python3".into())].into_iter().flatten();
     let script = |python| {
         let mut command = Command::new(python);
         command.args(["-c", SCRIPT]);
         command
     };
-    pythons.map(script).chain([Command::new("stablehlo-opt")])
-}
-
-/// 126 and 127 come from a version manager's shim with no Python behind it.
-fn is_absent(output: &Output) -> bool {
-    matches!(output.status.code(), Some(NO_JAXLIB | 126 | 127))
-}
-
-fn text(job: Job, output: Output, name: &str) -> String {
-    let mut text = String::from_utf8_lossy(&output.stdout).trim_end().to_owned() + "\n";
-    if job == Job::ReadPretty {
-        let escaped: String = name.bytes().map(|byte| format!("\\{byte:02X}")).collect();
-        for nameless in ["loc(\"-\":", "loc(\"<stdin>\":"] {
-            text = text.replace(nameless, &format!("loc(\"{escaped}\":"));
-        }
-    }
-    text
+    pythons.map(script).chain((job != Job::WriteHlo).then(|| Command::new("stablehlo-opt")))
 }
 
 /// The first `file:line:column: error: message` that the tool wrote.
@@ -133,6 +115,7 @@ fn complaint(job: Job, tool: &Command, output: &Output) -> Fault {
     match job {
         Job::ReadBytecode => parse::diagnostic(None, &format!("invalid bytecode: {message}")),
         Job::Print { .. } => parse::diagnostic(None, &format!("invalid StableHLO: {message}")),
-        Job::ReadPretty => parse::diagnostic(position(), message),
+        Job::WriteHlo => parse::diagnostic(None, &format!("XLA cannot convert it: {message}")),
+        Job::ReadText => parse::diagnostic(position(), message),
     }
 }

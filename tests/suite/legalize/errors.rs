@@ -116,7 +116,7 @@ fn sources() {
         ("a call of a missing function", hidden_call.into()),
         ("nothing", "\n// a comment\n".into()),
         ("HLO", "HloModule jit_f, entry_computation_layout={()->f32[]}".into()),
-        ("VHLO text", "module {\n  vhlo.func_v1 @main() -> () {}\n}".into()),
+        ("VHLO text", r#""vhlo.func_v1"() : () -> ()"#.into()),
         ("an array that crashes MLIR", "module attributes {a.b = array<index: 1>} {}".into()),
         ("elements that crash MLIR", r#"#a = dense<("", "")> : tensor<!a.b>"#.into()),
         ("a stray letter", "module {} é".into()),

@@ -35,13 +35,13 @@ fn line_ends_and_encodings_change_nothing() {
 }
 
 #[test]
-fn other_files_are_named_for_what_they_are() {
+fn other_files_are_refused_with_a_way_out() {
     let artifact = fs::read(sample_path("jax-portable.mlirbc")).unwrap();
     let cases: [(&[u8], &str); 7] = [
-        (b"\x1f\x8b\x08\0", "m.mlir: this is a gzip file"),
-        (b"PK\x03\x04\0", "m.mlir: this is a zip archive"),
-        (b"module {}\n// \xe9", "m.mlir:2:4: this is neither MLIR bytecode nor UTF-8"),
-        (b"\xff\xfem", "not valid UTF-16"),
+        (b"\x1f\x8b\x08\0", "unpack an archive first"),
+        (b"PK\x03\x04\0", "unpack an archive first"),
+        (b"module {}\n// \xe9", "m.mlir:2:4: this is neither MLIR bytecode nor text"),
+        (b"\xff\xfem", "nor text in UTF-8 or UTF-16"),
         (&[b"\x20\0\0\0", &artifact[..]].concat(), "`exported.mlir_module_serialized`"),
         (&artifact[..artifact.len() / 2], "m.mlir: invalid bytecode: "),
         (

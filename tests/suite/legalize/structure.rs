@@ -48,7 +48,7 @@ fn attributes_locations_and_resources_stay() {
     let legal = legalize(mlir(
         r#"module @model attributes {my.tag = "é\22"} {
              func.func @main(%x: $x {mhlo.sharding = "{replicated}"} loc("input"), %key: $key) {
-               %w = "stablehlo.constant"() <{value = dense_resource<weights> : tensor<i32>}> : () -> $int
+               %w = "other.weights"() <{value = dense_resource<weights> : tensor<i32>}> : () -> $int
                %r:3 = "stablehlo.custom_call"(%x, %key) <{call_target_name = "randhlo.Dropout"}>
                  {mhlo.backend_config = {drop_prob = 0.5}, mhlo.sharding = "{maximal device=1}", note = 3}
                  : ($x, $key) -> ($x, $mask, $key) loc("model.py":7:3)
