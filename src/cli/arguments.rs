@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use clap::{
-    Args, Parser, Subcommand,
+    Args, Parser, Subcommand, ValueEnum,
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use randhlo::{Emit, LegalizeOptions, Op, Registry, Target, Value, hlo::quoted};
@@ -96,12 +96,23 @@ Examples:
 
 #[derive(Args)]
 pub struct ModuleOutput {
+    /// What to write
+    #[arg(long, value_enum, default_value_t = Format::Mlir)]
+    pub format: Format,
     /// Print StableHLO's pretty form; this takes jaxlib or stablehlo-opt
     #[arg(long)]
     pub pretty: bool,
     /// Write to this file instead of stdout
     #[arg(short = 'o', long = "output", value_name = "FILE")]
     pub path: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    /// StableHLO as MLIR text
+    Mlir,
+    /// A binary HloModuleProto, as xla-rs reads it; this takes jaxlib
+    Hlo,
 }
 
 #[derive(Args)]
@@ -126,6 +137,9 @@ pub struct Run {
     /// The PJRT plugin [default: $RANDHLO_PJRT_PLUGIN, else the one in the user's data folder]
     #[arg(long, value_name = "PATH")]
     pub plugin: Option<PathBuf>,
+    /// An option of the plugin's client: 4, 0.5, true, [0,1] or text; quotes make text of any of them
+    #[arg(long = "plugin-option", value_name = "NAME=VALUE")]
+    pub plugin_options: Vec<String>,
     /// Save the results by name instead of printing them; bf16 is saved as f32
     #[arg(short, long, value_name = "OUT.npz")]
     pub output: Option<PathBuf>,

@@ -3,26 +3,33 @@
 mod arguments;
 mod describe;
 mod display;
+mod draft;
 mod input;
 mod module;
 mod npy;
 mod output;
+mod plugin;
 mod program;
 mod run;
 mod summary;
 
 use anyhow::Result;
-use arguments::{Cli, Command};
+use arguments::{Cli, Command, Format};
 use clap::{CommandFactory, Parser};
 use module::ModuleFile;
 use randhlo::{LegalizeOptions, Registry, TensorType};
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    match execute(Cli::parse().command) {
+    let outcome = match Cli::try_parse() {
+        Ok(cli) => execute(cli.command),
+        Err(usage) if usage.use_stderr() => usage.exit(),
+        Err(help) => output::print_with(|| help.print()),
+    };
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            output::error(format!("{error:#}"));
             ExitCode::FAILURE
         }
     }
@@ -38,12 +45,11 @@ fn execute(command: Command) -> Result<()> {
             let types: Vec<TensorType> =
                 types.iter().map(|ty| ty.parse()).collect::<Result<_, _>>()?;
             let lowered = randhlo::lower(&registry, &options.op(&op)?, &types)?;
-            let mut text = lowered.text().to_owned();
-            if output.pretty {
-                let options = LegalizeOptions::default().file_name(op).pretty(true);
-                text = randhlo::legalize(&registry, text, &options)?.into_text();
+            if !output.pretty && output.format == Format::Mlir {
+                return output::write(output.path.as_deref(), lowered.text().as_bytes());
             }
-            output::write_text(output.path.as_deref(), &text)
+            let options = LegalizeOptions::default().file_name(op).pretty(output.pretty);
+            module::write(&randhlo::legalize(&registry, lowered.text(), &options)?, &output)
         }
         Command::Legalize { file, prefix, expand_rng, mode, output } => {
             let (file, target) = (ModuleFile::read(&file)?, mode.target.unwrap_or_default());
@@ -51,7 +57,7 @@ fn execute(command: Command) -> Result<()> {
             let options = options.expand_rng(expand_rng).pretty(output.pretty);
             let legalized = file.legalize(&registry, options)?;
             module::warn_of_target(&file.name, legalized.target(), target);
-            output::write_text(output.path.as_deref(), legalized.text())
+            module::write(&legalized, &output)
         }
         Command::Run(arguments) => run::run(&registry, &arguments),
         Command::Completions { shell } => {

@@ -1,6 +1,9 @@
 //! A FILE that holds a module.
 
-use crate::output;
+use crate::{
+    arguments::{Format, ModuleOutput},
+    output,
+};
 use anyhow::{Context, Result, ensure};
 use randhlo::{LegalizeOptions, Legalized, Registry, Target};
 use std::{
@@ -25,6 +28,17 @@ impl ModuleFile {
 
     pub fn legalize(&self, registry: &Registry, options: LegalizeOptions) -> Result<Legalized> {
         Ok(randhlo::legalize(registry, &self.source, &options.file_name(&self.name))?)
+    }
+}
+
+pub fn write(module: &Legalized, to: &ModuleOutput) -> Result<()> {
+    let path = to.path.as_deref();
+    match to.format {
+        Format::Mlir => output::write(path, module.text().as_bytes()),
+        Format::Hlo => {
+            ensure!(!to.pretty, "--pretty is for MLIR text, and `--format hlo` is binary");
+            output::write(path, &module.to_hlo(&LegalizeOptions::default())?)
+        }
     }
 }
 

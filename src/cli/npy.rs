@@ -15,15 +15,16 @@ const MAX_HEADER_BYTES: u64 = 10_000;
 
 /// NumPy's code for an element type, without the byte order. NumPy has no bf16; it saves that of
 /// ml_dtypes as two opaque bytes.
-fn type_code(dtype: DType) -> String {
+fn type_code(dtype: DType) -> Option<String> {
     let kind = match dtype {
         DType::Bool => 'b',
         DType::BF16 => 'V',
-        _ if dtype.is_float() => 'f',
+        DType::F16 | DType::F32 | DType::F64 => 'f',
         _ if dtype.is_signed() => 'i',
-        _ => 'u',
+        _ if dtype.is_integer() => 'u',
+        _ => return None,
     };
-    format!("{kind}{}", dtype.bytes())
+    Some(format!("{kind}{}", dtype.bytes()))
 }
 
 /// A file whose header has been read.
@@ -42,7 +43,9 @@ impl NpyReader {
         let unsupported =
             || format!("its element type {} is not supported", quoted(header.dtype().descr()));
         let npyz::DType::Plain(element) = header.dtype() else { bail!(unsupported()) };
-        let dtype = DType::ALL.iter().find(|&&dtype| element.to_string()[1..] == type_code(dtype));
+        let dtype = DType::ALL
+            .iter()
+            .find(|&&dtype| type_code(dtype).as_deref() == element.to_string().get(1..));
         let shape: Vec<_> = header.shape().iter().map(|&size| size as usize).collect();
         let reader = Self {
             ty: TensorType::new(&shape, *dtype.with_context(unsupported)?).checked()?,
@@ -139,8 +142,9 @@ pub fn write_npz(file: impl Write, arrays: &[(String, Array)]) -> Result<()> {
         } else {
             Endianness::of_machine()
         };
-        let element: TypeStr =
-            format!("{}{}", order.to_str(), type_code(array.ty().dtype())).parse()?;
+        let code = type_code(array.ty().dtype());
+        let code = code.with_context(|| format!("saving {} is not supported", array.ty()))?;
+        let element: TypeStr = format!("{}{code}", order.to_str()).parse()?;
         let sizes: Vec<_> = shape.iter().map(|&size| size as u64).collect();
         archive.start_file(format!("{name}.npy"), SimpleFileOptions::default().large_file(true))?;
         let header =

@@ -38,7 +38,7 @@ impl Subject {
             "--attr is for an op; the placeholders in {name} carry their own attributes"
         );
         let options = LegalizeOptions::default().emit(options.mode.emit).prefix(&arguments.prefix);
-        Ok(Self::File(ModuleFile::read(Path::new(name))?, options))
+        Ok(Self::File(ModuleFile::read(Path::new(name))?, options.inline_shard_maps(true)))
     }
 
     /// A program that takes `inputs`, and maybe a key after them.

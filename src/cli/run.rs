@@ -4,13 +4,13 @@ use crate::{
     arguments::Run,
     display,
     input::Input,
-    module, npy, output,
+    module, npy, output, plugin,
     program::{Program, Subject},
 };
 use anyhow::{Context, Result, ensure};
 use randhlo::{
     Array, Registry, TensorType,
-    runtime::{self, Buffer, Client},
+    runtime::{self, Buffer, Client, Device},
 };
 
 /// XLA follows calls and regions by recursion. The pages are mapped only when touched.
@@ -35,10 +35,10 @@ pub fn run(registry: &Registry, arguments: &Run) -> Result<()> {
         output::warn("--steps has no effect unless @main's last argument and result are a key");
     }
 
-    check_memory(&program, 0)?;
+    Footprint::of(&program).check_host()?;
     tensor_types(&program).try_for_each(check_empty)?;
 
-    let client = Client::with_plugin(&runtime::find_plugin(arguments.plugin.as_deref())?, &[])?;
+    let client = plugin::client(arguments)?;
     let target = chosen.unwrap_or(client.target());
     if target != chosen.unwrap_or_default() {
         program = subject.lower(registry, &types, target)?;
@@ -78,17 +78,19 @@ fn execute(
     inputs: Vec<Input>,
     arguments: &Run,
 ) -> Result<Vec<Array>> {
+    let (device, footprint) = (client.default_device(), Footprint::of(program));
+    footprint.check_device(&device, 0)?;
     let compiled = stacker::grow(COMPILER_STACK_BYTES, || client.compile(&program.text));
     let executable = compiled.with_context(|| match &program.file {
         Some(file) if program.text.contains("sdy.manual_computation") => {
-            format!("cannot compile {file}: it has a shard_map, and `run` uses one device")
+            format!("cannot compile {file}: the mesh of its shard_map has several devices, and `run` uses one device")
         }
         Some(file) => format!("cannot compile {file}, as `randhlo legalize` prints it"),
         None => format!("cannot compile {}", arguments.op),
     })?;
-    check_memory(program, executable.memory_use()?.scratch)?;
+    // A plugin need not say how much scratch a program takes.
+    footprint.check_device(&device, executable.memory_use().map_or(0, |memory| memory.scratch))?;
 
-    let device = client.default_device();
     let upload = |input: Input| Ok(device.upload(&input.read()?)?);
     let mut operands: Vec<_> = inputs.into_iter().map(upload).collect::<Result<_>>()?;
     // Without a key every step gives the same results.
@@ -101,13 +103,38 @@ fn execute(
     Ok(results.into_iter().map(|buffer| Buffer::download(&buffer)).collect::<Result<_, _>>()?)
 }
 
-/// On the CPU the device's memory is the host's. It holds every tensor, and one more while copying.
-fn check_memory(program: &Program, scratch: u64) -> Result<()> {
-    let types = tensor_types(program);
-    let Some(largest) = types.clone().max_by_key(|ty| ty.bytes()) else { return Ok(()) };
-    let tensors = types.fold(0u64, |total, ty| total.saturating_add(ty.bytes() as u64));
-    let needed = tensors.saturating_add(scratch.max(largest.bytes() as u64));
-    Ok(runtime::check_memory(&format!("this run, with a tensor of `{largest}`,"), needed)?)
+/// What a run holds in memory, in bytes.
+struct Footprint {
+    what: String,
+    operands: u64,
+    results: u64,
+    largest: u64,
+}
+
+impl Footprint {
+    fn of(program: &Program) -> Self {
+        let add = |total: u64, ty: &TensorType| total.saturating_add(ty.bytes() as u64);
+        let largest = tensor_types(program).max_by_key(|ty| ty.bytes());
+        Self {
+            what: largest
+                .map_or("this run".into(), |ty| format!("this run, with a tensor of `{ty}`,")),
+            operands: program.operands.iter().fold(0, add),
+            results: program.results.iter().map(|(_, ty)| ty).fold(0, add),
+            largest: largest.map_or(0, |ty| ty.bytes() as u64),
+        }
+    }
+
+    /// Whatever the device, the host holds one operand at a time, and in the end every result.
+    fn check_host(&self) -> runtime::Result<()> {
+        runtime::check_memory(&self.what, self.results.max(self.largest))
+    }
+
+    /// The device holds every tensor: first while the host has a copy of one, then with `scratch`.
+    fn check_device(&self, device: &Device, scratch: u64) -> runtime::Result<()> {
+        let tensors = self.operands.saturating_add(self.results);
+        device.check_memory(&self.what, tensors, self.largest)?;
+        device.check_memory(&self.what, tensors.saturating_add(scratch), 0)
+    }
 }
 
 /// XLA prints an empty tensor while it compiles, with a pair of braces for each of its rows.

@@ -2,11 +2,15 @@
 
 use crate::support::{REGISTRY, snapshot};
 use std::{
-    fs,
+    fs::{self, File},
+    os::unix::{
+        fs::{PermissionsExt, symlink},
+        process::ExitStatusExt,
+    },
     process::{Command, Output},
 };
 
-fn command(line: &str) -> Command {
+pub fn command(line: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_randhlo"));
     command.args(line.split_whitespace());
     command
@@ -23,7 +27,7 @@ pub fn stdout(line: &str) -> String {
 }
 
 /// The message of a command that must exit with `code` and print no result.
-fn refusal(command: &mut Command, code: i32) -> String {
+pub fn refusal(command: &mut Command, code: i32) -> String {
     let output = command.output().unwrap();
     assert_eq!((output.status.code(), &output.stdout[..]), (Some(code), &[][..]), "{command:?}");
     String::from_utf8(output.stderr).unwrap()
@@ -99,6 +103,7 @@ fn every_spelling_of_a_type_or_a_shape_means_the_same() {
     }
     let bits = |shape| stdout(&format!("lower RngBitGenerator --attr shape={shape}"));
     assert!(bits("4,8") == bits("[4,8]") && bits("4x8") == bits("[4,8]"));
+    assert_eq!(bits("(4,8)"), bits("[4,8]"));
 }
 
 #[test]
@@ -124,6 +129,86 @@ fn a_failure_leaves_the_output_file_as_it_was() {
     }
     assert_eq!(fs::read_to_string(&path).unwrap(), stdout(line));
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}
+
+const LOWER: &str = "lower Dropout 4xf32 --attr drop_prob=0.5";
+
+#[test]
+fn an_output_file_keeps_its_mode_and_its_links_and_a_read_only_one_stays() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, link) = (folder.path().join("o".repeat(255)), folder.path().join("link"));
+    let set_mode = |mode| fs::set_permissions(&path, PermissionsExt::from_mode(mode)).unwrap();
+    let write = || assert!(command(LOWER).arg("-o").arg(&link).status().unwrap().success());
+    symlink(path.file_name().unwrap(), &link).unwrap();
+    write();
+    set_mode(0o640);
+    write();
+    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o640);
+
+    set_mode(0o444);
+    let message = refusal(command("lower Normal --attr shape=2 -o").arg(&link), 1);
+    assert!(message.contains("read-only") || message.contains("Permission denied"), "{message}");
+    assert!(link.is_symlink() && fs::read_to_string(&path).unwrap() == stdout(LOWER));
+}
+
+#[test]
+fn a_write_that_is_cut_short_leaves_nothing_and_names_the_users_file() {
+    let folder = tempfile::tempdir().unwrap();
+    // Past the limit on a file's size the kernel kills the process, or fails the write.
+    let limited = |setup: &str| {
+        let script = format!("ulimit -c 0; ulimit -f 1; {setup} exec \"$0\" {LOWER} -o out.mlir");
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script, env!("CARGO_BIN_EXE_randhlo")]).current_dir(&folder);
+        shell
+    };
+    assert_eq!(limited("").status().unwrap().signal(), Some(libc::SIGXFSZ));
+    let message = refusal(&mut limited("trap '' XFSZ;"), 1);
+    assert_eq!(message, "error: cannot write out.mlir: File too large (os error 27)\n");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+
+    let message = refusal(command(LOWER).args(["-o", "/proc/out.mlir"]), 1);
+    assert!(message.contains("/proc/out.mlir") && !message.contains(".tmp"), "{message}");
+}
+
+#[test]
+fn a_full_stream_gives_an_exit_status_and_no_panic() {
+    let full = || File::options().write(true).open("/dev/full").unwrap();
+    for line in ["--help", "--version", "run --help", "help lower", "list", LOWER] {
+        assert!(refusal(command(line).stdout(full()), 1).contains("cannot write to stdout"));
+    }
+    let warns = "run DropoutBackward 1xf32=1 1xui8=1 --attr drop_prob=0 --seed 1";
+    for (line, code) in [("describe Nothing", 1), ("frobnicate", 2), (warns, 0)] {
+        assert_eq!(command(line).stderr(full()).output().unwrap().status.code(), Some(code));
+    }
+}
+
+#[test]
+fn the_summary_holds_at_the_ends_of_a_types_range() {
+    let top =
+        "min 18446744073709551611, max 18446744073709551615, mean 18446744073709551613, std 1.4142";
+    for (dtype, values, expected) in [
+        (
+            "f64",
+            "1.7e308,-1.7e308,1.7e308,-1.7e308",
+            "min -1.7e308, max 1.7e308, mean 0, std 1.7e308",
+        ),
+        (
+            "f64",
+            "1.7976931348623157e308,1.7976931348623157e308,nan,inf",
+            "mean 1.7976931348623157e308, std 0",
+        ),
+        ("f64", "1e-300,3e-300,1e-300,3e-300", "mean 2e-300, std 1e-300"),
+        ("f64", "1.000001,1.000003,1.000001,1.000003", "min 1.000001, max 1.000003, mean 1.000002"),
+        (
+            "ui64",
+            "18446744073709551611,18446744073709551613,18446744073709551613,18446744073709551615",
+            top,
+        ),
+        ("i64", "-9223372036854775808,0,0,9223372036854775807", "max 9223372036854775807, mean 0"),
+    ] {
+        let printed = stdout(&format!("run Shuffle 1x1200x{dtype}={}", [values; 300].join(",")));
+        assert!(printed.contains(expected), "{printed}");
+    }
 }
 
 #[test]

@@ -10,6 +10,8 @@ mod dropout;
 mod front_doors;
 mod legalize;
 mod library;
+mod literals;
+mod other_plugins;
 mod plain;
 mod runtime;
 mod samplers;

@@ -45,6 +45,17 @@ fn scalars_and_empty_tensors_make_the_round_trip_on_every_device() {
 }
 
 #[test]
+fn a_result_that_asks_for_a_layout_can_be_an_argument() {
+    let text = r#"func.func @main(%x: tensor<2x3xi8>) -> (tensor<2x3xi8> {mhlo.layout_mode = "{0,1}"}) {
+        return %x : tensor<2x3xi8>
+    }"#;
+    let (identity, device) = (CLIENT.compile(text).unwrap(), CLIENT.default_device());
+    let x = array("2x3xi8=1,2,3,4,5,6");
+    let once = identity.execute(&device, [device.upload(&x).unwrap()]).unwrap();
+    assert_eq!(identity.execute(&device, once).unwrap()[0].download().unwrap(), x);
+}
+
+#[test]
 fn a_borrowed_buffer_stays_and_a_donated_one_is_updated_in_place() {
     let (double, device) = (double(), CLIENT.devices().pop().unwrap());
     assert_eq!(double.memory_use().unwrap().aliased, 12);

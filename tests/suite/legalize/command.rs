@@ -92,19 +92,24 @@ fn without_stablehlos_tools_it_says_what_the_file_is_and_what_to_install() {
     let folder = tempfile::tempdir().unwrap();
     let advice = "takes StableHLO's own tools; run `python3 -m pip install jaxlib`";
     for (line, what) in [
-        ("legalize dropout-composite.mlir", "in pretty form, and reading it"),
+        ("legalize dropout-composite.mlir", "in pretty form, reading it"),
         ("legalize jax-portable.mlirbc", "bytecode or a portable artifact, and reading it"),
         ("lower RngBitGenerator --attr shape=2 --pretty", "printing the pretty form"),
     ] {
         fails(&mut isolated(line, folder.path()), &format!("{what} {advice}"));
     }
-    succeeds(&mut isolated("legalize dropout-composite.generic.mlir", folder.path()));
+    let generic = || isolated("legalize dropout-composite.generic.mlir", folder.path());
+    succeeds(&mut generic());
+    fails(generic().args(["--format", "hlo"]), "writing HLO takes jaxlib");
+
+    let slip = folder.path().join("slip.mlir");
+    fs::write(&slip, "module {\n  ]").unwrap();
+    fails(isolated("legalize", folder.path()).arg(slip), "slip.mlir:1:9: expected operation name");
 }
 
 #[test]
-fn tools_are_found_in_the_active_python_and_on_path() {
-    let environment = dirs::data_dir().unwrap().join("randhlo/venv");
-    let python = environment.join("bin/python");
+fn tools_are_found_on_path() {
+    let python = dirs::data_dir().unwrap().join("randhlo/venv/bin/python");
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/legalize/source/convert.py");
     let (line, expected) =
         ("legalize dropout-composite.mlir", legalize(sample("dropout-composite.mlir")));
@@ -120,18 +125,17 @@ fn tools_are_found_in_the_active_python_and_on_path() {
         command.env("REAL", &python).env("SCRIPT", &script);
         command
     };
-    assert_eq!(succeeds(command().env("VIRTUAL_ENV", &environment)), expected);
     // `-S` hides jaxlib, so the search must go on.
     put("python3", "-S");
     put("stablehlo-opt", "\"$SCRIPT\"");
     assert_eq!(succeeds(&mut command()), expected);
     fs::remove_file(folder.path().join("stablehlo-opt")).unwrap();
-    put("python", "");
+    put("python3", "");
     assert_eq!(succeeds(&mut command()), expected);
 }
 
 #[test]
-fn bytecode_from_stock_mlir_is_read_by_jaxlib_or_by_mlir_opt() {
+fn bytecode_from_stock_mlir_is_read() {
     let tools = Path::new(env!("MLIR_SYS_220_PREFIX")).join("bin");
     let (folder, name) = (tempfile::tempdir().unwrap(), "dropout-composite.generic.mlir");
     let bytecode = folder.path().join("stock.mlirbc");
@@ -141,11 +145,33 @@ fn bytecode_from_stock_mlir_is_read_by_jaxlib_or_by_mlir_opt() {
 
     let inputs = [array("2x4xf32=1"), Array::key(2)];
     let expected = run(&legalize(sample(name)), &inputs);
-    let mut without_jaxlib = isolated("legalize", folder.path());
-    std::os::unix::fs::symlink(tools.join("mlir-opt"), folder.path().join("mlir-opt")).unwrap();
-    for command in [&mut randhlo("legalize"), &mut without_jaxlib] {
-        assert_eq!(run(&succeeds(command.arg(&bytecode)), &inputs), expected);
+    assert_eq!(run(&succeeds(randhlo("legalize").arg(&bytecode)), &inputs), expected);
+}
+
+#[test]
+fn hlo_is_written_as_xlas_own_proto() {
+    const READ: &str = "import sys; from jaxlib import xla_client
+print(xla_client.XlaComputation(open(sys.argv[1], 'rb').read()).program_shape())";
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for (line, shape) in [
+        ("lower DropoutBackward 4xf32 4xui8 --attr drop_prob=0.5", "-> f32[4]"),
+        ("legalize torch-mlir-linear-dropout.mlir", "-> (f32[2,3], s32[2,2])"),
+    ] {
+        succeeds(randhlo(line).args(["--format", "hlo", "-o"]).arg(file.path()));
+        let mut python = Command::new(dirs::data_dir().unwrap().join("randhlo/venv/bin/python"));
+        let printed = succeeds(python.args(["-c", READ]).arg(file.path()));
+        assert!(printed.trim_end().ends_with(shape), "{printed}");
+        fails(randhlo(line).args(["--format", "hlo", "--pretty"]), "--pretty is for MLIR text");
     }
+}
+
+#[test]
+fn run_takes_a_shard_map_over_one_device() {
+    let values = |line| succeeds(&mut randhlo(line)).lines().skip(1).take(2).collect::<String>();
+    assert_eq!(
+        values("run one-device-shard-map.mlir 2x4xf32=1 --seed 42"),
+        values("run Dropout 2x4xf32=1 --attr drop_prob=0.25 --seed 42")
+    );
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod command;
 mod errors;
 mod files;
+mod foreign;
 mod forms;
 mod interface;
 mod keys;
