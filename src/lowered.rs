@@ -64,7 +64,8 @@ pub fn lower(registry: &Registry, op: &Op, operands: &[TensorType]) -> Result<Lo
     stamp::write(module.as_operation(), op.chosen_target());
     let operands: Ports = names.into_iter().zip(operands).collect();
     if op.chosen_target().has_xla_attributes()
- && let Some(aliases) = aliases(signature, &operands, &results) {
+        && let Some(aliases) = aliases(signature, &operands, &results)
+    {
         let mut main = module.body().first_operation_mut().expect("the module starts with @main");
         main.set_attribute(
             "arg_attrs",

@@ -29,9 +29,9 @@ impl Number {
     /// Wrapped around an integer type, or rounded to `F32`. MLIR rounds the narrower floats.
     pub fn stored_as(self, dtype: DType) -> Self {
         match (self, dtype.range()) {
-            (Self::Int(x), Some(range)) => {
-                Self::Int((x.wrapping_sub(*range.start()) & ((1 << dtype.bits()) - 1)) + range.start())
-            }
+            (Self::Int(x), Some(range)) => Self::Int(
+                (x.wrapping_sub(*range.start()) & ((1 << dtype.bits()) - 1)) + range.start(),
+            ),
             (Self::Float(x), _) if dtype == DType::F32 => Self::Float((x as f32).into()),
             _ => self,
         }

@@ -78,7 +78,8 @@ impl<'c, 'm> ModuleBuilder<'c, 'm> {
     ) -> Result<OperationRef<'c, 'm>, E> {
         let (context, recorder) = (self.context, Recorder::default());
         let source = record(&recorder, arguments, body)?;
-        let body = Emitter::new(context, location, &recorder, &mut self.functions).function(&source);
+        let body =
+            Emitter::new(context, location, &recorder, &mut self.functions).function(&source);
         let visibility = match visibility {
             Visibility::Public => "public",
             Visibility::Private => "private",

@@ -75,7 +75,8 @@ fn sizes(sizes: &[usize]) -> String {
 
 fn comparison(direction: Direction, operand: &TensorType) -> Attributes {
     let name = format!("{direction:?}").to_uppercase();
-    let mut all = vec![("comparison_direction", format!("#stablehlo<comparison_direction {name}>"))];
+    let mut all =
+        vec![("comparison_direction", format!("#stablehlo<comparison_direction {name}>"))];
     // Without this, StableHLO 1.13 folds a comparison of constants as if they were unsigned.
     if operand.dtype().is_signed() && !matches!(direction, Direction::Eq | Direction::Ne) {
         all.push(("compare_type", "#stablehlo<comparison_type SIGNED>".into()));

@@ -1,6 +1,9 @@
 //! Ops that work element by element, and Rust's operators for them.
 
-use crate::{DType, Operand, Tensor, TensorType, trace::{Direction, Function, Op}};
+use crate::{
+    DType, Operand, Tensor, TensorType,
+    trace::{Direction, Function, Op},
+};
 use std::ops;
 
 /// The element types that an op accepts.
@@ -242,8 +245,7 @@ impl<'b, T: Operand<'b>> ops::Shr<T> for Tensor<'b> {
     type Output = Self;
 
     fn shr(self, distance: T) -> Self {
-        let op =
-            if self.dtype().is_signed() { Function::Sar } else { Function::Shr };
+        let op = if self.dtype().is_signed() { Function::Sar } else { Function::Shr };
         self.binary(op, Domain::Integer, distance)
     }
 }

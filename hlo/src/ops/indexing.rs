@@ -24,7 +24,11 @@ impl<'b> Tensor<'b> {
         self.builder().require(agree, name, || {
             format!("cannot write {} into {} (C2)", update.ty(), self.ty())
         });
-        self.builder().emit(Op::DynamicUpdateSlice, &[&[self, update], starts].concat(), self.ty().clone())
+        self.builder().emit(
+            Op::DynamicUpdateSlice,
+            &[&[self, update], starts].concat(),
+            self.ty().clone(),
+        )
     }
 
     /// Reads one slice per index vector. The last axis of `indices` holds a position along each of

@@ -92,7 +92,9 @@ impl<'b> Tensor<'b> {
         let Some(&length @ 2..) = self.shape().get(axis) else { return self };
         if !builder.target().has_fast_windows() {
             let distances = std::iter::successors(Some(1), |distance| Some(2 * distance));
-            let add_earlier = |sums: Self, distance| sums + sums.slice(axis, 0..length - distance).pad(axis, distance, 0, 0);
+            let add_earlier = |sums: Self, distance| {
+                sums + sums.slice(axis, 0..length - distance).pad(axis, distance, 0, 0)
+            };
             return distances.take_while(|&distance| distance < length).fold(self, add_earlier);
         }
         let scalars = [self.with_shape(&[]), self.with_shape(&[])];

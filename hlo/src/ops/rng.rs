@@ -33,7 +33,10 @@ impl Tensor<'_> {
         self.builder().require(is_valid && dtype.is_integer(), "rng_bit_generator", || {
             format!("{name} cannot draw {dtype} from a state of {} (C2)", self.ty())
         });
-        let (op, types) = (Op::RngBitGenerator(algorithm), vec![self.ty().clone(), TensorType::new(shape, dtype)]);
+        let (op, types) = (
+            Op::RngBitGenerator(algorithm),
+            vec![self.ty().clone(), TensorType::new(shape, dtype)],
+        );
         let results = self.builder().emit_many(op, &[self], vec![], types);
         (results[0], results[1])
     }

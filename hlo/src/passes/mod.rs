@@ -53,7 +53,8 @@ impl<V: Copy> Replay<V> {
 
     /// Gives each node to `step` with its operands, and returns the block's results.
     fn run(&self, block: &Block, arguments: &[V], step: impl Fn(&Node, &[V]) -> Vec<V>) -> Vec<V> {
-        let read = |ids: &[ValueId]| -> Vec<V> { ids.iter().map(|id| self.0.borrow()[id]).collect() };
+        let read =
+            |ids: &[ValueId]| -> Vec<V> { ids.iter().map(|id| self.0.borrow()[id]).collect() };
         self.0.borrow_mut().extend(block.arguments.clone().zip(arguments.iter().copied()));
         for node in &block.nodes {
             let results = step(node, &read(&node.operands));
@@ -77,7 +78,12 @@ fn copy<'b>(builder: Builder<'b>, block: &Block, arguments: &[Tensor<'b>]) -> Ve
                 builder.region(&types, region.captures, |inner| run(builder, replay, region, inner))
             };
             let regions = node.regions.iter().map(region).collect();
-            builder.emit_many(node.op.clone(), operands, regions, builder.0.types(node.results.clone()))
+            builder.emit_many(
+                node.op.clone(),
+                operands,
+                regions,
+                builder.0.types(node.results.clone()),
+            )
         })
     }
     run(builder, &Replay::new(), block, arguments)

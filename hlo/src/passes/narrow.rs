@@ -51,7 +51,12 @@ impl<'b> Pass<'b> {
         })
     }
 
-    fn node(&self, node: &Node, operands: &[Value<'b>], types: &[TensorType]) -> Option<Vec<Value<'b>>> {
+    fn node(
+        &self,
+        node: &Node,
+        operands: &[Value<'b>],
+        types: &[TensorType],
+    ) -> Option<Vec<Value<'b>>> {
         let is_narrow = |value: &Value| matches!(value, Narrow(_));
         let all_narrow = operands.iter().all(is_narrow) && !types.iter().any(is_wide);
         let (builder, ty) = (self.builder, &types[0]);
@@ -60,7 +65,9 @@ impl<'b> Pass<'b> {
         };
         Some(vec![match (&node.op, operands) {
             (Op::While | Op::Case | Op::Call { .. } | Op::Reduce { .. }, _)
-            | (Op::Sort { .. } | Op::Barrier, _) => return Some(self.side_by_side(node, operands, types)),
+            | (Op::Sort { .. } | Op::Barrier, _) => {
+                return Some(self.side_by_side(node, operands, types));
+            }
             _ if all_narrow => return Some(self.side_by_side(node, operands, types)),
             (Op::Gather { .. } | Op::Scatter { .. }, &[table @ Narrow(_), Wide(index), ..]) => {
                 let operands = [&[table, Narrow(saturated(index))], &operands[2..]].concat();
@@ -92,17 +99,24 @@ impl<'b> Pass<'b> {
     }
 
     /// The op with two operands, arguments and results in the place of each wide one.
-    fn side_by_side(&self, node: &Node, operands: &[Value<'b>], types: &[TensorType]) -> Vec<Value<'b>> {
+    fn side_by_side(
+        &self,
+        node: &Node,
+        operands: &[Value<'b>],
+        types: &[TensorType],
+    ) -> Vec<Value<'b>> {
         let region = |region: &Block| {
             let types = self.builder.0.types(region.arguments.clone());
             let is_comparator = matches!(node.op, Op::Sort { .. });
             self.builder.region(&flattened_types(&types), region.captures, |words| {
-                let arguments = if is_comparator { paired(words, &types) } else { grouped(words, &types) };
+                let arguments =
+                    if is_comparator { paired(words, &types) } else { grouped(words, &types) };
                 flattened(&self.block(region, &arguments))
             })
         };
         let (op, regions) = (node.op.clone(), node.regions.iter().map(region).collect());
-        let words = self.builder.emit_many(op, &flattened(operands), regions, flattened_types(types));
+        let words =
+            self.builder.emit_many(op, &flattened(operands), regions, flattened_types(types));
         grouped(&words, types)
     }
 
@@ -118,7 +132,12 @@ impl<'b> Pass<'b> {
     }
 }
 
-fn map<'b>(function: Function, operands: &[Value<'b>], from: DType, to: DType) -> Option<Value<'b>> {
+fn map<'b>(
+    function: Function,
+    operands: &[Value<'b>],
+    from: DType,
+    to: DType,
+) -> Option<Value<'b>> {
     let each = |word: &dyn Fn(usize) -> Tensor<'b>| [word(0), word(1)];
     let less = |a, b| is_less(a, b, from.is_signed());
     Some(Wide(match (function, operands) {
@@ -145,13 +164,16 @@ fn map<'b>(function: Function, operands: &[Value<'b>], from: DType, to: DType) -
         (Mul, &[Wide(a), Wide(b)]) => {
             [a[0] * b[0], a[0].high_product(b[0]) + a[0] * b[1] + a[1] * b[0]]
         }
-        (Shl | Shr, &[Wide(x), Wide([distance, _])]) => shifted(function, x, distance.known()? as u32)?,
+        (Shl | Shr, &[Wide(x), Wide([distance, _])]) => {
+            shifted(function, x, distance.known()? as u32)?
+        }
         _ => return None,
     }))
 }
 
 fn is_less<'b>(a: Words<'b>, b: Words<'b>, is_signed: bool) -> Tensor<'b> {
-    let [a_high, b_high] = [a[1], b[1]].map(|high| if is_signed { high.bitcast(I32) } else { high });
+    let [a_high, b_high] =
+        [a[1], b[1]].map(|high| if is_signed { high.bitcast(I32) } else { high });
     a_high.eq(b_high).select(a[0].lt(b[0]), a_high.lt(b_high))
 }
 
@@ -188,7 +210,9 @@ fn convert(x: Value, from: DType, to: DType) -> Option<Value> {
 fn bitcast(x: Value, to: DType) -> Option<Value> {
     match (x, to.bits()) {
         (Wide(words), 64) => Some(Wide(words)),
-        (Wide(words), 32) => Some(Narrow(words[0].builder().stack(&words, words[0].rank()).bitcast(to))),
+        (Wide(words), 32) => {
+            Some(Narrow(words[0].builder().stack(&words, words[0].rank()).bitcast(to)))
+        }
         (Narrow(x), _) if x.dtype().bits() == 32 => {
             Some(Wide([0, 1].map(|word| x.bitcast(U32).at(x.rank() - 1, word))))
         }
@@ -219,7 +243,8 @@ fn flattened<'b>(values: &[Value<'b>]) -> Vec<Tensor<'b>> {
 }
 
 fn flattened_types(types: &[TensorType]) -> Vec<TensorType> {
-    let words = |ty: &TensorType| if is_wide(ty) { vec![word_type(ty); 2] } else { vec![ty.clone()] };
+    let words =
+        |ty: &TensorType| if is_wide(ty) { vec![word_type(ty); 2] } else { vec![ty.clone()] };
     types.iter().flat_map(words).collect()
 }
 
@@ -227,7 +252,10 @@ fn flattened_types(types: &[TensorType]) -> Vec<TensorType> {
 fn grouped<'b>(words: &[Tensor<'b>], types: &[TensorType]) -> Vec<Value<'b>> {
     let mut words = words.iter().copied();
     let mut next = || words.next().expect("each type has its words");
-    types.iter().map(|ty| if is_wide(ty) { Wide([next(), next()]) } else { Narrow(next()) }).collect()
+    types
+        .iter()
+        .map(|ty| if is_wide(ty) { Wide([next(), next()]) } else { Narrow(next()) })
+        .collect()
 }
 
 /// [`grouped`] for a comparator, whose arguments alternate between its two sides.

@@ -26,7 +26,9 @@ impl<'b> Builder<'b> {
             (&Op::Map(function), &[Some(Int(a)), None]) if is_commutative(function) => {
                 return shortcut(function, operands[1], a);
             }
-            (&Op::Map(function), &[None, Some(Int(b))]) => return shortcut(function, operands[0], b),
+            (&Op::Map(function), &[None, Some(Int(b))]) => {
+                return shortcut(function, operands[0], b);
+            }
             (&Op::Map(function), &[Some(x)]) => unary(function, x, from, ty.dtype())?,
             (&Op::Map(function), &[Some(a), Some(b)]) => binary(function, a, b, from)?,
             (Op::Bitcast, &[Some(x)]) => bitcast(x, from, ty.dtype())?,

@@ -7,31 +7,62 @@ use std::ops::Range;
 pub(crate) enum Op {
     /// A scalar or a vector.
     Constant(Vec<Number>),
-    Iota { axis: usize },
+    Iota {
+        axis: usize,
+    },
     /// Its operands have one shape, but the condition of a `Select` may be a scalar.
     Map(Function),
     Bitcast,
     Reshape,
-    Broadcast { axes: Vec<usize> },
-    Transpose { permutation: Vec<usize> },
-    Slice { axis: usize, range: Range<usize> },
-    Pad { axis: usize, before: usize, after: usize },
-    Concatenate { axis: usize },
+    Broadcast {
+        axes: Vec<usize>,
+    },
+    Transpose {
+        permutation: Vec<usize>,
+    },
+    Slice {
+        axis: usize,
+        range: Range<usize>,
+    },
+    Pad {
+        axis: usize,
+        before: usize,
+        after: usize,
+    },
+    Concatenate {
+        axis: usize,
+    },
     DynamicSlice,
     DynamicUpdateSlice,
-    Gather { axes: Vec<usize> },
-    Scatter { axes: Vec<usize> },
+    Gather {
+        axes: Vec<usize>,
+    },
+    Scatter {
+        axes: Vec<usize>,
+    },
     UpdateSlices,
-    Reduce { axes: Vec<usize> },
-    Sort { axis: usize },
-    RunningSum { axis: usize },
-    Dot { batch: Vec<(usize, usize)>, contracting: Vec<(usize, usize)> },
+    Reduce {
+        axes: Vec<usize>,
+    },
+    Sort {
+        axis: usize,
+    },
+    RunningSum {
+        axis: usize,
+    },
+    Dot {
+        batch: Vec<(usize, usize)>,
+        contracting: Vec<(usize, usize)>,
+    },
     RngBitGenerator(RngAlgorithm),
     Barrier,
     While,
     Case,
     /// Its region is the callee.
-    Call { name: String, may_inline: bool },
+    Call {
+        name: String,
+        may_inline: bool,
+    },
 }
 
 impl Op {

@@ -69,7 +69,8 @@ impl Recorder {
         let mut scopes = self.scopes.borrow_mut();
         let outer = scopes.last().filter(|_| captures == Captures::Allowed);
         let first_visible = outer.map_or(arguments.start, |outer| outer.first_visible);
-        let block = Block { arguments: arguments.clone(), captures, nodes: vec![], results: vec![] };
+        let block =
+            Block { arguments: arguments.clone(), captures, nodes: vec![], results: vec![] };
         scopes.push(Scope { block, first_visible, made: FxHashMap::default() });
         arguments
     }

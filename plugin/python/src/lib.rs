@@ -57,7 +57,8 @@ fn legalize(
 ) -> PyResult<String> {
     detached(py, || {
         let options = LegalizeOptions::default().prefix(prefix).emit(emit.parse()?);
-        let options = options.target(target.parse()?).expand_rng(expand_rng).pretty(pretty).python(python);
+        let options =
+            options.target(target.parse()?).expand_rng(expand_rng).pretty(pretty).python(python);
         Ok(randhlo::legalize(&REGISTRY, source, &options)?.into_text())
     })
 }

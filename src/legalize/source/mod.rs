@@ -17,8 +17,6 @@ use std::borrow::Cow;
 use tools::Job;
 
 const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
-const NOT_A_MODULE: &str = "this is neither MLIR bytecode nor text in UTF-8 or UTF-16; unpack an \
-    archive first, and from jax.export save `exported.mlir_module_serialized`";
 
 pub enum Source<'s> {
     /// Within the limits, and with no NUL.
@@ -36,8 +34,7 @@ impl<'s> Source<'s> {
         let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
         let strays = if is_damaged { &['\0', char::REPLACEMENT_CHARACTER][..] } else { &['\0'] };
         if let Some(at) = text.find(strays) {
-            let position = Position::after(&text.as_bytes()[..at]);
-            return Err(Fault::new(Some(position), Error::input(NOT_A_MODULE)));
+            return Err(not_text(&text, at));
         }
         if scan::tokens(&text).next().is_none() {
             return Err(Error::input("it is empty; expected an MLIR module").into());
@@ -131,4 +128,13 @@ fn refuse_vhlo(module: Node) -> Result<(), Fault> {
         true => Err(Error::input(message).into()),
         false => Ok(()),
     }
+}
+
+fn not_text(text: &str, at: usize) -> Fault {
+    let stray = if text[at..].starts_with('\0') { "the byte 0x00" } else { "an invalid byte" };
+    let message = format!(
+        "this is neither MLIR bytecode nor text in UTF-8 or UTF-16: it has {stray}; unpack an \
+         archive first, and from jax.export save `exported.mlir_module_serialized`"
+    );
+    Fault::new(Some(Position::after(&text.as_bytes()[..at])), Error::input(message))
 }
