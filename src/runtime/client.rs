@@ -3,7 +3,9 @@ use super::{
     api::{self, Api},
     ffi::{self, Handle},
     find_plugin,
+    options::ClientOption,
 };
+use crate::{Target, Value};
 use std::{
     fmt,
     path::Path,
@@ -22,6 +24,7 @@ pub(super) struct Connection {
     pub api: Api,
     pub handle: Handle,
     pub devices: Vec<Handle>,
+    pub platform: String,
     pub live_buffers: AtomicUsize,
 }
 
@@ -38,29 +41,45 @@ impl Client {
 
     /// A client of the plugin at `path`. The CPU plugin takes the option `cpu_device_count`.
     pub fn with_plugin(path: &Path, options: &[(&str, i64)]) -> Result<Self> {
+        let options: Vec<_> = options.iter().map(|&(name, value)| (name, value.into())).collect();
+        Self::with_options(path, &options)
+    }
+
+    /// [`Self::with_plugin`] with options of any of PJRT's types: a word is a string, a float is an
+    /// `f32`, and a list holds integers. Each must have the type that the plugin expects: XLA's
+    /// CPU plugin answers another with a C++ exception, which aborts the process.
+    pub fn with_options(path: &Path, options: &[(&str, Value)]) -> Result<Self> {
+        let typed = options.iter().map(|(name, value)| ClientOption::new(name, value));
+        let typed: Vec<_> = typed.collect::<Result<_, _>>()?;
+        let options: Vec<_> = typed.iter().map(ClientOption::as_ffi).collect();
         let api = Api::load(&find_plugin(Some(path))?)?;
-        let named_value = |&(name, int64_value): &(&str, i64)| ffi::NamedValue {
-            name: name.as_ptr(),
-            name_size: name.len(),
-            r#type: ffi::NAMED_VALUE_INT64,
-            int64_value,
-            value_size: 1,
-            ..Default::default()
-        };
-        let options: Vec<_> = options.iter().map(named_value).collect();
         let create = ffi::ClientCreate {
             create_options: options.as_ptr(),
             num_options: options.len(),
             ..Default::default()
         };
-        // SAFETY: the options and their names outlive the call.
+        // SAFETY: the options and what they point to outlive the call.
         let handle = unsafe { api.call(create) }?.client;
-        let mut connection = Connection { api, handle, devices: vec![], live_buffers: 0.into() };
+        let mut connection = Connection {
+            api,
+            handle,
+            devices: vec![],
+            platform: String::new(),
+            live_buffers: 0.into(),
+        };
         // SAFETY: the client is live, and owns the list that it returns.
         connection.devices = unsafe {
             let listed = api.call(ffi::ClientDevices { client: handle, ..Default::default() })?;
             api::slice(listed.addressable_devices, listed.num_addressable_devices).to_vec()
         };
+        // SAFETY: the client is live, and owns the name. A plugin need not give one.
+        unsafe {
+            if let Ok(named) = api.call(ffi::PlatformName { client: handle, ..Default::default() })
+            {
+                let name = api::slice(named.platform_name, named.platform_name_size);
+                connection.platform = String::from_utf8_lossy(name).into_owned();
+            }
+        }
         if connection.devices.is_empty() {
             return Err(super::Error::PluginUnusable {
                 path: path.to_owned(),
@@ -68,6 +87,11 @@ impl Client {
             });
         }
         Ok(Self(Arc::new(connection)))
+    }
+
+    /// The target to lower for, by the name that the plugin gives its platform.
+    pub fn target(&self) -> Target {
+        Target::for_platform(&self.0.platform)
     }
 
     /// The devices. There is at least one.
