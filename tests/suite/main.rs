@@ -17,3 +17,4 @@ mod runtime;
 mod samplers;
 mod sparse;
 mod support;
+mod targets;
