@@ -166,6 +166,24 @@ print(xla_client.XlaComputation(open(sys.argv[1], 'rb').read()).program_shape())
 }
 
 #[test]
+fn the_generator_is_expanded_on_request_and_for_portable() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("m.mlir");
+    let source = r#"func.func @main(%key: tensor<2xui64>) -> $bits {
+        %r:2 = "stablehlo.rng_bit_generator"(%key) {rng_algorithm = #stablehlo<rng_algorithm DEFAULT>}
+          : (tensor<2xui64>) -> (tensor<2xui64>, $bits)
+        return %r#1 : $bits
+    }"#;
+    fs::write(&path, mlir(source)).unwrap();
+    let key = [array("2xui64=1,2")];
+    for (flags, stays) in [("", true), ("--expand-rng", false), ("--target portable", false)] {
+        let legal = succeeds(randhlo(&format!("legalize {flags}")).arg(&path));
+        assert_eq!(legal.contains("stablehlo.rng_bit_generator"), stays, "{flags}");
+        assert_eq!(run(&legal, &key), run(&mlir(source), &key));
+    }
+}
+
+#[test]
 fn run_takes_a_shard_map_over_one_device() {
     let values = |line| succeeds(&mut randhlo(line)).lines().skip(1).take(2).collect::<String>();
     assert_eq!(
