@@ -66,7 +66,6 @@ impl<V: Copy> Replay<V> {
 
 /// Replays `block` as it is.
 fn copy<'b>(builder: Builder<'b>, block: &Block, arguments: &[Tensor<'b>]) -> Vec<Tensor<'b>> {
-<<<<<<< HEAD
     let replay = Replay::new();
     replay.run(block, arguments, |node, operands| copy_node(builder, &replay, node, operands))
 }
@@ -84,27 +83,4 @@ fn copy_node<'b>(
     };
     let regions = node.regions.iter().map(region).collect();
     builder.emit_many(node.op.clone(), operands, regions, builder.0.types(node.results.clone()))
-=======
-    fn run<'b>(
-        builder: Builder<'b>,
-        replay: &Replay<Tensor<'b>>,
-        block: &Block,
-        arguments: &[Tensor<'b>],
-    ) -> Vec<Tensor<'b>> {
-        replay.run(block, arguments, |node, operands| {
-            let region = |region: &Block| {
-                let types = builder.0.types(region.arguments.clone());
-                builder.region(&types, region.captures, |inner| run(builder, replay, region, inner))
-            };
-            let regions = node.regions.iter().map(region).collect();
-            builder.emit_many(
-                node.op.clone(),
-                operands,
-                regions,
-                builder.0.types(node.results.clone()),
-            )
-        })
-    }
-    run(builder, &Replay::new(), block, arguments)
->>>>>>> side
 }
