@@ -3,9 +3,8 @@
 import functools
 from typing import Any
 
-from randhlo.check.transformer import Dropout, jax_dropout
-
 import randhlo.jax
+from randhlo.check.transformer import Dropout, jax_dropout
 
 NATIVE = "`--emit native` (MegEngine's sequence)"
 JAX = "JAX's dropout"

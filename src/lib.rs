@@ -15,6 +15,8 @@
 //! | replace the placeholders in a module | [`legalize()`], [`legalize_pass`] | `examples/legalize.rs` |
 //! | lower into your own melior context | [`Embedding`] | `examples/embed.rs` |
 //! | add an op | [`rules`] | `examples/custom_rule.rs` |
+//! | add a generator | [`rules::Generator`] | `examples/custom_generator.rs` |
+//! | ask for result types or derivatives | [`Registry`] | |
 //! | run a module on a PJRT plugin | [`runtime`] | `examples/lower.rs` |
 //! | draw the same bits on the host | [`host`] | |
 
@@ -25,13 +27,15 @@ pub mod kv_cache;
 mod legalize;
 mod lowered;
 pub mod runtime;
+mod signatures;
 
 pub use array::{Array, Element};
 pub use embedding::Embedding;
 pub use hlo::{DType, Target, TensorType};
 pub use legalize::{LegalizeOptions, Legalized, legalize, legalize_module, legalize_pass};
-pub use lowered::{Lowered, lower};
+pub use lowered::{Lowered, lower, operands};
 pub use rules::{Emit, Error, ErrorKind, Op, Registry, Result, Value};
+pub use signatures::{signature_json, signatures_json};
 
 /// The melior release whose types appear in this crate's API.
 pub use melior;

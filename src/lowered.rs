@@ -51,12 +51,9 @@ impl Lowered {
 /// # Ok::<_, randhlo::Error>(())
 /// ```
 pub fn lower(registry: &Registry, op: &Op, operands: &[TensorType]) -> Result<Lowered> {
-    let signature = registry.signature(op.name())?;
-    let mut operands = operands.to_vec();
-    if signature.lacks_key(op, &operands) {
-        operands.push(Key::default_type());
-    }
-    let names = signature.operand_names(operands.len()).map_err(|error| error.within(op.name()))?;
+    let (signature, operands) =
+        (registry.signature(op.name())?, self::operands(registry, op, operands)?);
+    let types: Vec<_> = operands.iter().map(|(_, ty)| ty.clone()).collect();
 
     let context = hlo::context();
     let module = Module::new(rule_location(&context, op));
@@ -67,11 +64,10 @@ pub fn lower(registry: &Registry, op: &Op, operands: &[TensorType]) -> Result<Lo
         Visibility::Public,
         (registry, Registry::apply),
         op,
-        &operands,
+        &types,
     )?;
 
     stamp::write(module.as_operation(), op.chosen_target());
-    let operands: Ports = names.into_iter().zip(operands).collect();
     if op.chosen_target().has_xla_attributes()
         && let Some(aliases) = aliases(signature, &operands, &results)
     {
@@ -82,6 +78,18 @@ pub fn lower(registry: &Registry, op: &Op, operands: &[TensorType]) -> Result<Lo
         );
     }
     Ok(Lowered { text: hlo::print(&module), operands, results })
+}
+
+/// The name and type of each operand of a call on `types`. A key that is left out is a `2x2xi32`.
+pub fn operands(
+    registry: &Registry,
+    op: &Op,
+    types: &[TensorType],
+) -> Result<Vec<(&'static str, TensorType)>> {
+    let signature = registry.signature(op.name())?;
+    let types = [types, signature.lacks_key(op, types).then(Key::default_type).as_slice()].concat();
+    let names = signature.operands_of(op, types.len()).map_err(|error| error.within(op.name()))?;
+    Ok(names.into_iter().zip(types).collect())
 }
 
 /// Adds a function that computes `op`, and returns it with the name and type of each result.

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from harness import Compiled, Table, compiled, ms, race, times
 from jax import Array
-from randhlo.check.transformer import Transformer, jax_dropout
 
 import randhlo.jax
+from randhlo.check.transformer import Transformer, jax_dropout
 
 
 def chain(key: Array, x: Array) -> Array:

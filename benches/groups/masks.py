@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from harness import Table, compiled, ms, race, times
-from randhlo.check.transformer import Dropout, Transformer, jax_dropout, no_dropout
 
 import randhlo.jax
+from randhlo.check.transformer import Dropout, Transformer, jax_dropout, no_dropout
 
 
 def ours(**attrs: Any) -> tuple[str, Dropout]:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from dropouts import NATIVE, in_a_model
 from harness import Compiled, Table, compiled, ms, race, times
 from jax import Array
+
 from randhlo.check.transformer import Dropout, no_dropout
 
 

@@ -40,5 +40,6 @@ pub use dtype::DType;
 pub use error::{Error, Result, quoted};
 pub use mlir::{ModuleBuilder, Visibility, context, print};
 pub use ops::{Inlining, RngAlgorithm};
+pub use passes::infer;
 pub use target::Target;
 pub use tensor_type::TensorType;

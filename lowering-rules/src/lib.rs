@@ -13,11 +13,11 @@ mod samplers;
 mod shapes;
 mod sparse;
 
-pub use bits::Key;
+pub use bits::{Generator, Key};
 pub use error::{Error, ErrorKind, Result};
 pub use registry::{
-    Attribute, AttributeKind, Call, Emit, IntoResult, Op, Parameter, Port, Registry, Results, Rule,
-    Signature, Value,
+    Attribute, AttributeKind, Call, Derivative, Domain, Emit, Input, IntoResult, Op, Parameter,
+    Plan, Port, Registry, Results, Rule, Signature, Step, Value,
 };
 
 impl Registry {

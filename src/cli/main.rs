@@ -39,8 +39,8 @@ fn execute(command: Command) -> Result<()> {
     let registry = Registry::standard();
     match command {
         Command::List { json: false } => output::print(describe::list(&registry)),
-        Command::List { json: true } => output::print(describe::json(&registry)),
-        Command::Describe { op } => output::print(describe::op(registry.signature(&op)?)),
+        Command::List { json: true } => output::print(randhlo::signatures_json(&registry)),
+        Command::Describe { op } => output::print(describe::op(&registry, &op)?),
         Command::Lower { op, types, options, output } => {
             let types: Vec<TensorType> =
                 types.iter().map(|ty| ty.parse()).collect::<Result<_, _>>()?;

@@ -74,7 +74,7 @@ def contests():
     def ours(op, *operands, **attrs):
         return functools.partial(rj.call, op, **attrs), *operands, state
 
-    stock_dropout = lambda key, x: jax_dropout(key, x, 0.1), KEY, x  # noqa: E731
+    stock_dropout = lambda key, x: jax_dropout(key, x, 0.1), KEY, x
     for algorithm in "three_fry", "philox":
         for mask in "bytes", "bool", "packed", "none":
             dropout = ours("Dropout", x, drop_prob=0.1, mask=mask, algorithm=algorithm)

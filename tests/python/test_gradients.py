@@ -127,23 +127,21 @@ def test_a_narrow_sample_gives_a_gradient_of_the_parameters_type(x64):
 
 
 @pytest.mark.parametrize(
-    ("sampler", "message"),
+    "sampler",
     [
-        (lambda a: rj.gamma(KEY, a), "Gamma has no gradient with respect to `alpha`"),
-        (lambda b: rj.beta(KEY, 1.0, b), "Beta has no gradient with respect to `beta`"),
-        (lambda a: rj.dirichlet(KEY, a * jnp.ones(2))[0], "Dirichlet .* `alpha`"),
-        (lambda upper: rj.truncated_normal(KEY, 0.0, upper), "TruncatedNormal .* `upper`"),
-        (lambda lam: rj.poisson(KEY, lam).astype(float), "Poisson .* `lam`"),
-        (lambda p: rj.binomial(KEY, 5, p).astype(float), "Binomial .* `p`"),
-        (lambda p: rj.bernoulli(KEY, p).astype(float), "Bernoulli .* `p`"),
-        (lambda x: rj.categorical(KEY, x * jnp.ones(2)).astype(float), "Categorical .* `logits`"),
+        lambda lam: rj.poisson(KEY, lam, dtype=float),
+        lambda p: rj.binomial(KEY, 5, p),
+        lambda p: rj.bernoulli(KEY, p),
+        lambda x: rj.categorical(KEY, x * jnp.arange(2), temperature=x),
     ],
 )
-def test_other_samplers_refuse(sampler, message):
-    with pytest.raises(TypeError, match=message):
-        jax.grad(sampler)(0.5)
-    stopped = jax.make_jaxpr(jax.grad(lambda x: x * sampler(jax.lax.stop_gradient(x))))(0.5)
-    assert stopped.out_avals[0].shape == ()
+def test_a_whole_sample_has_a_zero_tangent(sampler):
+    assert jax.grad(lambda x: 3 * x + sampler(x).astype(float))(0.5) == 3
+
+
+def test_an_op_without_a_derivative_says_so():
+    with pytest.raises(TypeError, match="CachePrune has no derivative in `cache`"):
+        jax.grad(lambda x: rj.call("CachePrune", x, np.array([True]))[0].sum())(jnp.ones((1, 2)))
 
 
 @pytest.mark.parametrize("function", DROPOUTS)

@@ -65,6 +65,50 @@ def test_lower_names_mistakes(types, attrs, error, message):
         randhlo.lower("Dropout", *types, **attrs)
 
 
+def test_an_error_keeps_its_kind():
+    for kind, op, attrs in (
+        ("input", "Permutation", {"n": -1}),
+        ("limit", "Permutation", {"n": 3e9}),
+    ):
+        with pytest.raises(randhlo.Error) as raised:
+            randhlo.lower(op, **attrs)
+        assert raised.value.kind == kind
+
+
+def test_result_types_and_signatures():
+    results = randhlo.result_types("Dropout", X, drop_prob=0.5, mask="packed")
+    assert [(it.name, it.shape, it.dtype) for it in results[:2]] == [
+        ("y", (4, 8), "float32"),
+        ("mask", (4, 1), "uint8"),
+    ]
+    gamma = next(op for op in randhlo.signatures() if op["name"] == "Gamma")
+    assert gamma["derivatives"][0] == {"operand": "alpha", "kind": "slope", "op": "GammaSlope"}
+
+
+def test_an_array_for_a_parameters_keyword_is_an_operand():
+    top_p = np.float32([0.1, 0.5, 0.9, 1])
+    text = randhlo.lower("Categorical", X, top_p=top_p, top_k=5)
+    assert text == randhlo.lower("Categorical", X, top_p, top_p="operand", top_k=5)
+    traced = jax.jit(lambda top_p: randhlo.jax.categorical(STATE, X / 9, top_p=top_p, top_k=5))
+    assert_array_equal(traced(top_p), on_xla(text, [X / 9, top_p, STATE])[0])
+
+
+def test_no_python_file_names_an_op_but_its_wrapper():
+    package = Path(randhlo.__file__).parent
+    for name in (op["name"] for op in randhlo.signatures()):
+        files = [
+            path.name
+            for path in package.rglob("*.py")
+            if re.search(rf'(?<!lower\()"{name}"', path.read_text())
+        ]
+        assert len(files) <= 1 and set(files) <= {
+            "_choices.py",
+            "_dropout.py",
+            "_install.py",
+            "_samplers.py",
+        }, name
+
+
 def test_legalize_takes_what_jax_exports():
     types = [jax.typeof(array) for array in (X, np.zeros(32, np.uint8), STATE)]
     placeholder = jax.ffi.ffi_call("randhlo.Dropout", types)

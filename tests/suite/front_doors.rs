@@ -1,13 +1,32 @@
-//! Holds an op's other ways in to the library's `lower`.
+//! Every op of the registry, through each way in, against the library's `lower`.
 
-use crate::support::{CLIENT, Case, REGISTRY};
+use crate::support::{CLIENT, Case, REGISTRY, known_cases, run};
 use randhlo::{Array, Emit, LegalizeOptions, TensorType};
 use std::process::Command;
+
+#[test]
+fn every_op_is_at_every_front_door() {
+    for name in REGISTRY.signatures().map(|signature| signature.name()) {
+        let is_small = |line: &String| {
+            Case::new(line)
+                .lower(Emit::Fused)
+                .unwrap()
+                .results()
+                .iter()
+                .all(|(_, ty)| ty.size() <= 1000)
+        };
+        check(
+            &known_cases(name)
+                .find(is_small)
+                .unwrap_or_else(|| panic!("{name} has no known answer")),
+        );
+    }
+}
 
 /// Puts a case through `randhlo lower`, `randhlo run` and `legalize`.
 pub fn check(line: &str) {
     let case = Case::new(line);
-    let (lowered, results) = (case.lower(Emit::Fused).unwrap(), case.run());
+    let (lowered, results) = (case.lower(Emit::Fused).unwrap(), run(&case.op, &case.inputs()));
     let (inputs, attributes): (Vec<_>, Vec<_>) =
         line.split(' ').skip(1).partition(|word| word.parse::<Array>().is_ok());
     let cli = |command, operands: &[&str]| {
@@ -52,7 +71,8 @@ fn placeholder(op: &str, attributes: &[&str], operands: Ports, results: Ports) -
     let arguments = list(operands, |name, ty| format!("%{name}: tensor<{ty}>"));
     let inputs = list(operands, |name, _| format!("%{name}"));
     let outputs = list(results, |name, _| format!("%new_{name}"));
-    let attributes = attributes.join(", ");
+    let quoted = |attribute: &&str| attribute.replacen('=', " = \"", 1) + "\"";
+    let attributes = Vec::from_iter(attributes.iter().map(quoted)).join(", ");
     format!(
         r#"func.func @main({arguments}) -> ({to}) {{
              {outputs} = "stablehlo.custom_call"({inputs})

@@ -1,5 +1,7 @@
 //! The library as another crate uses it: the examples, embedding, and rules of its own.
 
+#[path = "../../examples/custom_generator.rs"]
+mod custom_generator;
 #[path = "../../examples/custom_rule.rs"]
 mod custom_rule;
 #[path = "../../examples/embed.rs"]
@@ -28,6 +30,30 @@ fn the_examples_run() {
     lower::main().unwrap();
     embed::main().unwrap();
     custom_rule::main().unwrap();
+    custom_generator::main().unwrap();
+}
+
+#[test]
+fn a_generator_from_outside_serves_the_rules_before_and_after_it() {
+    let mut registry = Registry::standard();
+    registry.register_generator(custom_generator::PHILOX_2X32).unwrap();
+    registry.register(custom_rule::rule()).unwrap();
+    assert!(registry.register_generator(custom_generator::PHILOX_2X32).is_err());
+    let run = |line: &str, emit| {
+        let case = Case::new(&format!("{line} algorithm=philox2x32"));
+        let types: Vec<_> = case.inputs().iter().map(|input| input.ty().clone()).collect();
+        let lowered = randhlo::lower(&registry, &case.op.clone().emit(emit), &types).unwrap();
+        CLIENT.compile(lowered.text()).unwrap().run(&case.inputs()).unwrap()
+    };
+    // Random123's known answer for a key and a counter of zeros.
+    for emit in MODES {
+        let expected = [array("2xui32=4280135257,1825639922"), array("2xui64=0,1")];
+        assert_eq!(run("RngBitGenerator 2xui64=0,0 shape=2", emit), expected);
+    }
+    assert_eq!(run("Jitter 2xf32=0 2xui64=0,0", Emit::Fused)[0], array("2xf32=1,-1"));
+    assert_eq!(run("Dropout 2xf32=1 2xui64=0,0 drop_prob=0.5", Emit::Fused)[0], array("2xf32=2,0"));
+    let elsewhere = Op::new("Gumbel").attr("shape", 1).attr("algorithm", "philox2x32");
+    assert!(randhlo::lower(&REGISTRY, &elsewhere, &[]).is_err());
 }
 
 #[test]

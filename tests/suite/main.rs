@@ -5,6 +5,7 @@ mod builder;
 mod cache;
 mod cipher;
 mod cli;
+mod derivatives;
 mod docs;
 mod dropout;
 mod front_doors;

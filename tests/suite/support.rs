@@ -51,6 +51,23 @@ impl Case {
     }
 }
 
+/// The cases of `op` that have known answers. There an input's values repeat until it is full.
+pub fn known_cases(op: &str) -> impl Iterator<Item = String> {
+    let filled = |word: &str| match word
+        .split_once('=')
+        .map(|(ty, values)| (ty.parse::<TensorType>(), values))
+    {
+        Some((Ok(ty), values)) => {
+            format!("{ty}={}", Vec::from_iter(values.split(',').cycle().take(ty.size())).join(","))
+        }
+        _ => word.to_owned(),
+    };
+    let lines = include_str!("../../plugin/python/randhlo/check/known_answers.txt").lines();
+    let cases = lines.filter_map(|line| Some(line.split_once(" -> ")?.0));
+    let own = cases.filter(move |case| case.split(' ').next() == Some(op));
+    own.map(move |case| Vec::from_iter(case.split(' ').map(filled)).join(" "))
+}
+
 pub fn array(literal: &str) -> Array {
     literal.parse().unwrap()
 }

@@ -77,7 +77,7 @@ fn every_wide_op<'b>(a: Tensor<'b>, b: Tensor<'b>) -> Tensor<'b> {
         sorted,
         doubled,
         b.take(small % 8) + builder.iota(a.shape(), 0, U64),
-        small.take(i >> 0).cast(U64),
+        small.take((small % 16).bitcast(I32).cast(I64) - 4).cast(U64),
         (small.bitcast(I32) - 30000).cast(I64).bitcast(U64),
         (small.cast(F32) * 1e13).cast(U64),
     ];

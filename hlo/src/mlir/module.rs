@@ -1,8 +1,5 @@
 use super::{emitter::Emitter, functions::Functions};
-use crate::{
-    Builder, Error, Tensor, TensorType,
-    trace::{self, Captures, Recorder},
-};
+use crate::{Builder, Error, Tensor, TensorType, trace::Recorder};
 use melior::{
     Context,
     ir::{Block, BlockLike, BlockRef, Location, Module, OperationRef, Value, ValueLike},
@@ -59,7 +56,7 @@ impl<'c, 'm> ModuleBuilder<'c, 'm> {
     ) -> Result<Vec<Value<'c, 'a>>, E> {
         let types = operands.iter().map(|value| value.r#type().try_into());
         let recorder = Recorder::default();
-        let source = record(&recorder, &types.collect::<Result<Vec<_>, _>>()?, body)?;
+        let source = recorder.record(&types.collect::<Result<Vec<_>, _>>()?, body)?;
         let mut emitter = Emitter::new(self.context, location, &recorder, &mut self.functions);
         let results = emitter.fill(block, &source, operands);
         self.functions.commit(&self.body);
@@ -77,7 +74,7 @@ impl<'c, 'm> ModuleBuilder<'c, 'm> {
         body: impl for<'b> FnOnce(Builder<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>, E>,
     ) -> Result<OperationRef<'c, 'm>, E> {
         let (context, recorder) = (self.context, Recorder::default());
-        let source = record(&recorder, arguments, body)?;
+        let source = recorder.record(arguments, body)?;
         let body =
             Emitter::new(context, location, &recorder, &mut self.functions).function(&source);
         let visibility = match visibility {
@@ -89,14 +86,4 @@ impl<'c, 'm> ModuleBuilder<'c, 'm> {
         self.functions.commit(&self.body);
         Ok(function)
     }
-}
-
-fn record<E: From<Error>>(
-    recorder: &Recorder,
-    arguments: &[TensorType],
-    body: impl for<'b> FnOnce(Builder<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>, E>,
-) -> Result<trace::Block, E> {
-    arguments.iter().try_for_each(|ty| ty.clone().checked().map(drop))?;
-    let builder = Builder(recorder);
-    builder.try_region(arguments, Captures::Forbidden, |arguments| body(builder, arguments))
 }

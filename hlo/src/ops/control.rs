@@ -91,6 +91,9 @@ impl<'b> Tensor<'b> {
         let builder = self.builder();
         let is_flag = *self.ty() == TensorType::new(&[], DType::Bool);
         builder.require(is_flag, "case", || format!("cannot branch on {}", self.ty()));
+        if let Some(flag) = self.known() {
+            return if flag == 0.0 { on_false() } else { on_true() };
+        }
         let index = self.cast(DType::I32);
         let first = builder.region(&[], Captures::Allowed, |_| on_false().into());
         let results = builder.0.types(first.results.iter().copied());

@@ -75,6 +75,9 @@ impl<'b> Tensor<'b> {
         identity: impl Operand<'b>,
         combine: impl FnOnce(Self, Self) -> Self,
     ) -> Self {
+        if axes.is_empty() {
+            return self;
+        }
         let identity = identity.into_tensor(self.builder(), self.dtype());
         let [result] = self.builder().reduce([self], [identity], axes, |[a], [b]| [combine(a, b)]);
         result

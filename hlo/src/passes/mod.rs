@@ -2,14 +2,28 @@
 //! something else standing for each value.
 
 mod narrow;
+mod slope;
 
 use crate::{
-    Builder, Error, Target, Tensor,
+    Builder, Error, Target, Tensor, TensorType,
     builder::types,
-    trace::{Block, Captures, Node, ValueId},
+    trace::{Block, Captures, Node, Recorder, ValueId},
 };
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
+
+/// Runs `body` on arguments of these types, for what it finds out. No MLIR is made.
+pub fn infer<T, E: From<Error>>(
+    arguments: &[TensorType],
+    body: impl for<'b> FnOnce(Builder<'b>, &[Tensor<'b>]) -> Result<T, E>,
+) -> Result<T, E> {
+    let (recorder, mut found) = (Recorder::default(), None);
+    recorder.record(arguments, |builder, arguments| {
+        found = Some(body(builder, arguments)?);
+        Ok::<_, E>(vec![])
+    })?;
+    Ok(found.expect("the body has succeeded"))
+}
 
 impl<'b> Builder<'b> {
     /// The backend that the ops are for.
@@ -33,6 +47,20 @@ impl<'b> Builder<'b> {
         results.and_then(|results| Ok(self.check().map(|()| results)?))
     }
 
+    /// The derivative of each element of `body` in its element of the float operand at the place `by`.
+    /// Where that operand has an effect, `body` must work element by element. It may use only its
+    /// arguments, which stand for `operands`.
+    pub fn slope<E: From<Error>>(
+        self,
+        operands: &[Tensor<'b>],
+        by: usize,
+        body: impl FnOnce(&[Tensor<'b>]) -> Result<Tensor<'b>, E>,
+    ) -> Result<Tensor<'b>, E> {
+        let block =
+            self.record(operands, |arguments| body(arguments).map(|result| vec![result]))?;
+        Ok(slope::run(self, &block, operands, by)?)
+    }
+
     /// A valid block, whose arguments have the types of `operands`.
     fn record<E: From<Error>>(
         self,
@@ -49,6 +77,10 @@ struct Replay<V>(RefCell<FxHashMap<ValueId, V>>);
 impl<V: Copy> Replay<V> {
     fn new() -> Self {
         Self(RefCell::default())
+    }
+
+    fn find(&self, id: ValueId) -> Option<V> {
+        self.0.borrow().get(&id).copied()
     }
 
     /// Gives each node to `step` with its operands, and returns the block's results.

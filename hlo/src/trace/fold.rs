@@ -33,6 +33,13 @@ impl<'b> Builder<'b> {
             (&Op::Map(function), &[Some(a), Some(b)]) => binary(function, a, b, from)?,
             (Op::Bitcast, &[Some(x)]) => bitcast(x, from, ty.dtype())?,
             (Op::Broadcast { .. }, _) if operands[0].rank() == 0 => return None,
+            (&Op::Pad { before, after, .. }, &[Some(x), Some(filling)])
+                if is_short_vector(ty) && x != filling =>
+            {
+                let mut numbers = vec![filling; ty.size()];
+                numbers[before..ty.size() - after].fill(x);
+                return Some(self.constant(numbers, ty.clone()));
+            }
             (_, &[Some(x), ref rest @ ..]) if op.only_moves() => {
                 rest.iter().all(|other| *other == Some(x)).then_some(x)?
             }
@@ -41,6 +48,10 @@ impl<'b> Builder<'b> {
         let scalar = TensorType::new(&[], ty.dtype());
         Some(self.constant(vec![number.stored_as(ty.dtype())], scalar).broadcast_to(ty.shape()))
     }
+}
+
+fn is_short_vector(ty: &TensorType) -> bool {
+    matches!(ty.shape(), [..=4])
 }
 
 fn is_commutative(function: Function) -> bool {

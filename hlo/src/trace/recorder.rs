@@ -1,7 +1,7 @@
 //! Collects ops into blocks, merging repeats and checking scopes on the way.
 
 use super::{Block, Captures, Node, Op, ValueId};
-use crate::{Error, Target, TensorType, scalar::Number};
+use crate::{Builder, Error, Target, Tensor, TensorType, scalar::Number};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::{
@@ -39,6 +39,17 @@ struct Scope {
 }
 
 impl Recorder {
+    /// The outermost block.
+    pub fn record<E: From<Error>>(
+        &self,
+        arguments: &[TensorType],
+        body: impl for<'b> FnOnce(Builder<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>, E>,
+    ) -> Result<Block, E> {
+        arguments.iter().try_for_each(|ty| ty.clone().checked().map(drop))?;
+        let builder = Builder(self);
+        builder.try_region(arguments, Captures::Forbidden, |arguments| body(builder, arguments))
+    }
+
     pub fn keep(&self, ty: TensorType) -> &TensorType {
         self.kept.alloc(ty)
     }

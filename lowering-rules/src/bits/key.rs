@@ -1,4 +1,4 @@
-use super::{counter, philox, threefry, words};
+use super::{Generator, counter, generator::Cipher, words};
 use crate::{Emit, Error, Result, backend};
 use randhlo_hlo::{Builder, DType, RngAlgorithm, Tensor, TensorType, quoted};
 
@@ -16,17 +16,17 @@ use randhlo_hlo::{Builder, DType, RngAlgorithm, Tensor, TensorType, quoted};
 pub struct Key<'b> {
     /// The operand that it came as, for its type.
     operand: Tensor<'b>,
-    /// `U64`: the cipher's key, the counter and, for Philox, maybe the counter's high half.
+    /// `U64`: the cipher's key, the counter and, for a cipher of four words, maybe the counter's high half.
     state: Tensor<'b>,
     /// Whether the state is no longer the operand's.
     has_changed: bool,
-    algorithm: RngAlgorithm,
+    generator: Generator,
     emit: Emit,
 }
 
 impl<'b> Key<'b> {
-    /// The values of the attribute `algorithm`, the default first.
-    pub(crate) const ALGORITHMS: &'static [&'static str] = &["three_fry", "philox"];
+    /// The types of a key, in words.
+    pub const TYPES: &'static str = "2x2xi32, 2xui64 or 4xui32; 3xui64 for Philox";
 
     /// `2x2xi32`, the type of a key that a caller leaves out.
     pub fn default_type() -> TensorType {
@@ -49,15 +49,13 @@ impl<'b> Key<'b> {
         }
     }
 
-    pub(crate) fn new(operand: Tensor<'b>, algorithm: &str, emit: Emit) -> Result<Self> {
-        let algorithm =
-            if algorithm == "philox" { RngAlgorithm::Philox } else { RngAlgorithm::ThreeFry };
-        Self::check_type(operand.ty(), algorithm == RngAlgorithm::Philox)?;
+    pub(crate) fn new(operand: Tensor<'b>, generator: Generator, emit: Emit) -> Result<Self> {
+        Self::check_type(operand.ty(), generator.pairs() == 2)?;
         let state = match operand.dtype() {
             DType::U64 => operand,
             _ => operand.reshape(&[2, 2]).bitcast(DType::U64),
         };
-        Ok(Self { operand, state, has_changed: false, algorithm, emit })
+        Ok(Self { operand, state, has_changed: false, generator, emit })
     }
 
     /// The state, in the type that it came in.
@@ -68,13 +66,18 @@ impl<'b> Key<'b> {
         }
     }
 
-    /// The generator.
+    /// The generator, by StableHLO's name. One that StableHLO lacks counts as the default.
     pub fn algorithm(&self) -> RngAlgorithm {
-        self.algorithm
+        self.generator.native.unwrap_or_default()
     }
 
-    pub(crate) fn emit(&self) -> Emit {
-        self.emit
+    pub(crate) fn generator(&self) -> &Generator {
+        &self.generator
+    }
+
+    /// What to ask of `stablehlo.rng_bit_generator`, if the bits are to come from that.
+    pub(crate) fn native(&self) -> Option<RngAlgorithm> {
+        self.generator.native.filter(|_| self.emit == Emit::Native)
     }
 
     pub(crate) fn builder(&self) -> Builder<'b> {
@@ -92,20 +95,25 @@ impl<'b> Key<'b> {
 
     /// The key after `blocks` blocks.
     pub(crate) fn advance(self, blocks: usize) -> Self {
-        if blocks == 0 {
+        let blocks = self.builder().scalar(blocks, DType::U64);
+        self.advance_by(blocks)
+    }
+
+    /// The same for a `U64` scalar.
+    pub(crate) fn advance_by(self, blocks: Tensor<'b>) -> Self {
+        if blocks.known() == Some(0.0) {
             return self;
         }
-        let builder = self.builder();
-        let step = &[0, blocks, 0][..self.state.size()];
-        let state = self.state + builder.vector(step, DType::U64);
-        if step.len() == 2 {
+        let words = self.state.size();
+        let state = self.state + blocks.unsqueeze(0).pad(0, 1, words - 2, 0);
+        if words == 2 {
             return self.with_state(state);
         }
         let carry = state.slice(0, 1..2).lt(blocks).cast(DType::U64);
         self.with_state(state + carry.pad(0, 2, 0, 0))
     }
 
-    /// The `U32` words of the blocks `index` past the counter: two from ThreeFry, four from Philox.
+    /// The `U32` words of the blocks `index` past the counter.
     pub(crate) fn block_words(&self, index: Tensor<'b>) -> Vec<Tensor<'b>> {
         self.block_words_under(words::split(self.state.at(0, 0)), index)
     }
@@ -117,14 +125,15 @@ impl<'b> Key<'b> {
         index: Tensor<'b>,
     ) -> Vec<Tensor<'b>> {
         let (low, wrapped) = counter::add(self.state.at(0, 1), index);
-        if self.algorithm == RngAlgorithm::ThreeFry {
-            return threefry::block(key, low).into();
-        }
+        let encrypt = match self.generator.cipher {
+            Cipher::TwoWords(encrypt) => return encrypt(key, low).into(),
+            Cipher::FourWords(encrypt) => encrypt,
+        };
         // With a state of two, XLA takes the key for the counter's high half.
         let high = self.state.at(0, 2 % self.state.size());
         let (same, next) = (words::split(high), words::split(high + 1));
         let high = [0, 1].map(|word| wrapped.select(next[word], same[word]));
-        philox::block(key, [low[0], low[1], high[0], high[1]]).into()
+        encrypt(key, [low[0], low[1], high[0], high[1]]).into()
     }
 
     /// Computes `body` of the key and `arguments` once. Else an unrolled cipher may be copied into

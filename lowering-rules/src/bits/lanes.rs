@@ -17,24 +17,16 @@ pub(crate) struct Lanes {
 }
 
 impl Lanes {
-    /// XLA's layout for ThreeFry's two words: along the first even axis, else the first largest.
-    pub fn threefry(shape: &[usize]) -> Self {
-        let view = if shape.is_empty() { vec![1] } else { shape.to_vec() };
-        let first = |matches: &dyn Fn(usize) -> bool| view.iter().position(|&size| matches(size));
-        let largest = view.iter().copied().max();
-        let axis = first(&|size| size % 2 == 0).or_else(|| first(&|size| Some(size) == largest));
-        Self { shape: shape.to_vec(), axis: axis.unwrap_or_default(), view, count: 2 }
+    /// Neighbours along `axis` or, with none, in row-major order.
+    pub fn along(shape: &[usize], axis: Option<usize>, count: usize) -> Self {
+        let view = if axis.is_some() { shape.to_vec() } else { vec![shape.iter().product()] };
+        Self { shape: shape.to_vec(), view, axis: axis.unwrap_or(0), count }
     }
 
     /// Neighbours in row-major order. The axes are kept if they can be, so that they can be sharded.
     pub fn consecutive(shape: &[usize], count: usize) -> Self {
         let keeps_axes = count == 1 || shape.last().is_some_and(|size| size % count == 0);
-        let view = if keeps_axes && !shape.is_empty() {
-            shape.to_vec()
-        } else {
-            vec![shape.iter().product()]
-        };
-        Self { shape: shape.to_vec(), axis: view.len() - 1, view, count }
+        Self::along(shape, shape.len().checked_sub(1).filter(|_| keeps_axes), count)
     }
 
     /// randhlo's layout for packed masks and for `random_bits`, which docs/dropout.md fixes for good.
@@ -42,15 +34,12 @@ impl Lanes {
     /// An outer axis keeps the inner loop vectorised, and the last such axis leaves the batch free
     /// to be sharded.
     pub fn outer(shape: &[usize], count: usize) -> Self {
+        // Part of the format.
         const LONG_RUN: usize = 64;
         let pads_little = |&axis: &usize| 5 * shape[axis].next_multiple_of(8) <= 6 * shape[axis];
         let mut axes = (0..shape.len()).filter(pads_little);
         let has_long_run = |&axis: &usize| shape[axis + 1..].iter().product::<usize>() >= LONG_RUN;
-        let (view, axis) = match axes.clone().rfind(has_long_run).or(axes.next()) {
-            Some(axis) => (shape.to_vec(), axis),
-            None => (vec![shape.iter().product()], 0),
-        };
-        Self { shape: shape.to_vec(), view, axis, count }
+        Self::along(shape, axes.clone().rfind(has_long_run).or(axes.next()), count)
     }
 
     /// Cuts a plane, along the same axis.

@@ -2,17 +2,23 @@
 
 mod cipher;
 pub(crate) mod counter;
+mod generator;
 mod key;
 pub(crate) mod lanes;
-pub(crate) mod philox;
+mod philox;
 mod stream;
-pub(crate) mod threefry;
+mod threefry;
 pub(crate) mod words;
 
+pub use generator::Generator;
 pub use key::Key;
 
 use crate::{Attribute, AttributeKind, Call, Result, Results, Rule, Signature, results};
 use randhlo_hlo::DType;
+
+/// The default comes first.
+pub(crate) const GENERATORS: [Generator; 2] = [threefry::GENERATOR, philox::GENERATOR];
+pub(crate) const GENERATOR_NAMES: &[&str] = &[GENERATORS[0].name, GENERATORS[1].name];
 
 pub(crate) fn rules() -> Vec<Rule> {
     let dtype = Attribute::new("dtype", AttributeKind::DType(DType::UNSIGNED), "the element type");

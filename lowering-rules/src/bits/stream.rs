@@ -1,11 +1,8 @@
 //! The bits that `stablehlo.rng_bit_generator` gives on XLA, in both emit modes.
 
 use super::{Key, counter::flat_index, lanes::Lanes, words};
-use crate::{
-    Emit,
-    backend::{self, Storage},
-};
-use randhlo_hlo::{DType, Error, RngAlgorithm, Tensor, TensorType};
+use crate::backend::{self, Storage};
+use randhlo_hlo::{DType, Error, Tensor, TensorType};
 
 impl<'b> Key<'b> {
     /// Uniform bits of an unsigned `dtype`, and the next key. `U8` and `U16` are the low bits of
@@ -29,8 +26,8 @@ impl<'b> Key<'b> {
             return (self.builder().full(0, shape, dtype), self);
         }
         let drawn = if dtype == DType::U64 { DType::U64 } else { DType::U32 };
-        if self.emit() == Emit::Native {
-            let (state, bits) = self.state().rng_bit_generator(self.algorithm(), shape, drawn);
+        if let Some(algorithm) = self.native() {
+            let (state, bits) = self.state().rng_bit_generator(algorithm, shape, drawn);
             return (words::low_bits(bits, dtype), self.with_state(state));
         }
         let lanes = self.lanes(shape, drawn);
@@ -50,10 +47,11 @@ impl<'b> Key<'b> {
 
     /// Where a draw of `U32` or `U64` puts each block's values. A cell is a block.
     pub(crate) fn lanes(&self, shape: &[usize], dtype: DType) -> Lanes {
-        match (self.algorithm(), dtype) {
-            (RngAlgorithm::ThreeFry, DType::U32) => Lanes::threefry(shape),
-            (RngAlgorithm::ThreeFry, _) => Lanes::consecutive(shape, 1),
-            _ => Lanes::consecutive(shape, 128 / dtype.bits() as usize),
+        match self.generator().layout.filter(|_| dtype == DType::U32) {
+            Some(layout) => layout(shape),
+            None => {
+                Lanes::consecutive(shape, self.generator().pairs() * 64 / dtype.bits() as usize)
+            }
         }
     }
 

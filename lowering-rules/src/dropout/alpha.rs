@@ -22,6 +22,16 @@ pub(super) fn gradient<'b>(dy: Tensor<'b>, keep: Tensor<'b>, rate: &Rate<'b>) ->
     keep.select(dy * scale(dy, rate), 0)
 }
 
+/// The slope in p of what is proportional to [`scale`].
+pub(super) fn rescaled<'b>(y: Tensor<'b>, p: Tensor<'b>) -> Tensor<'b> {
+    y * (1.0 / (1.0 - p) - 1.0 / (p + SATURATION.powi(-2))) * 0.5
+}
+
+/// The slope in p of what [`saturate`] gives.
+pub(super) fn shifted<'b>(y: Tensor<'b>, p: Tensor<'b>) -> Tensor<'b> {
+    rescaled(y, p) - SATURATION / ((1.0 - p) * (1.0 + p * SATURATION.powi(2))).sqrt()
+}
+
 /// 1 / sqrt((1 - p)(1 + p·s²)), in the type of `x`.
 fn scale<'b>(x: Tensor<'b>, rate: &Rate<'b>) -> Tensor<'b> {
     let p = rate.p().cast(x.dtype());

@@ -5,11 +5,11 @@ use super::{
     packed::{Packed, cells_of},
 };
 use crate::{
-    Emit, Key,
+    Key,
     backend::{self, Storage},
     bits::{counter::flat_index, lanes::Lanes, words},
 };
-use randhlo_hlo::{DType, RngAlgorithm, Tensor};
+use randhlo_hlo::{DType, Tensor};
 
 /// True for each element that is kept.
 pub(super) enum Decisions<'b> {
@@ -30,12 +30,12 @@ pub(super) fn draw<'b>(key: Key<'b>, mask: &Mask, rate: &Rate<'b>) -> (Decisions
     let storage = if mask.is_stored() { Storage::Flags } else { Storage::Unwanted };
     let each_draws = rate.random_bits() == 32
         && backend::of(key.builder()).draws_each_element(&layout.elements, storage);
-    if key.emit() == Emit::Native || rate.p().rank() > 0 || each_draws {
+    if key.native().is_some() || rate.p().rank() > 0 || each_draws {
         let (bits, key) = bits_of_each_element(key, shape, &layout, storage);
         return (Decisions::Plain(rate.keeps(bits)), key);
     }
-    let packed = match (key.algorithm(), rate.random_bits()) {
-        (RngAlgorithm::ThreeFry, 16) => two_blocks_per_byte(&key, shape, &layout, rate),
+    let packed = match (key.generator().pairs(), rate.random_bits()) {
+        (1, 16) => two_blocks_per_byte(&key, shape, &layout, rate),
         _ => a_byte_per_cell(&key, layout, rate),
     };
     (Decisions::Packed(packed), key.advance(blocks))

@@ -79,7 +79,7 @@ impl Mask {
             }
             (Decisions::Packed(drawn), Form::None) => (drawn.flags(), None),
         };
-        (keep, mask.map(|mask| rate.invalid().map_or(mask, |invalid| self.spoil(mask, invalid))))
+        (keep, mask.map(|mask| self.spoil(mask, rate.invalid())))
     }
 
     /// Which elements to keep, from the operand `mask`.

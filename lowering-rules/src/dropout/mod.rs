@@ -8,20 +8,43 @@ mod packed;
 mod rate;
 mod rrelu;
 mod signatures;
+mod slopes;
 
-use crate::{Call, Result, Results, Rule, results};
+use crate::{
+    Call,
+    Derivative::{Linear, Through},
+    Result, Results, Rule, Step, results,
+};
 use mask::Mask;
 use randhlo_hlo::Tensor;
 use rate::Rate;
+use slopes::{of_rate, rescaled};
 
 pub(crate) fn rules() -> Vec<Rule> {
     let [dropout, dropout_backward] = signatures::dropout();
-    let [alpha, alpha_backward] = signatures::alpha_dropout();
+    let [alpha, alpha_backward, alpha_redrawn] = signatures::alpha_dropout();
+    const RATE: &[&str] = &["drop_prob"];
+    let (masked, alpha_masked) =
+        (Step::new("DropoutBackward", "dy"), Step::new("AlphaDropoutBackward", "dy"));
+    let redrawn = Step::new("AlphaDropoutRedrawn", "x");
     let masked = vec![
-        Rule::new(dropout, |op| forward(op, rescale)),
-        Rule::new(dropout_backward, |op| backward(op, rescale)),
-        Rule::new(alpha, |op| forward(op, alpha::saturate)),
-        Rule::new(alpha_backward, |op| backward(op, alpha::gradient)),
+        Rule::new(dropout, |op| forward(op, rescale))
+            .derivative("x", Through(masked))
+            .derivative("x", Linear(Step::new("Dropout", "x")))
+            .slopes("DropoutSlope", RATE, |op| of_rate(op, "y", rescaled)),
+        Rule::new(dropout_backward, |op| backward(op, rescale))
+            .derivative("dy", Linear(masked))
+            .slopes("DropoutBackwardSlope", RATE, |op| of_rate(op, "dx", rescaled)),
+        Rule::new(alpha, |op| forward(op, alpha::saturate))
+            .derivative("x", Through(alpha_masked))
+            .derivative("x", Through(redrawn))
+            .slopes("AlphaDropoutSlope", RATE, |op| of_rate(op, "y", alpha::shifted)),
+        Rule::new(alpha_backward, |op| backward(op, alpha::gradient))
+            .derivative("dy", Linear(alpha_masked))
+            .slopes("AlphaDropoutBackwardSlope", RATE, |op| of_rate(op, "dx", alpha::rescaled)),
+        Rule::new(alpha_redrawn, |op| forward(op, alpha::gradient))
+            .derivative("x", Linear(redrawn))
+            .slopes("AlphaDropoutRedrawnSlope", RATE, |op| of_rate(op, "y", alpha::rescaled)),
     ];
     [masked, rrelu::rules()].concat()
 }

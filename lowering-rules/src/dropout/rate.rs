@@ -1,6 +1,6 @@
 //! The probability of dropping an element, and the threshold and the scale that follow from it.
 
-use crate::{Call, Parameter, Result, shapes::broadcast};
+use crate::{Call, Result, shapes::broadcast};
 use randhlo_hlo::{Builder, DType, Tensor};
 
 /// 2^32: a random word is a fraction of this.
@@ -10,8 +10,6 @@ const WORD_RANGE: f32 = 4_294_967_296.0;
 pub(super) struct Rate<'b> {
     /// `F32`, and NaN where an operand is invalid.
     p: Tensor<'b>,
-    /// The same, if it came as an attribute.
-    known: Option<f32>,
     random_bits: u32,
 }
 
@@ -21,14 +19,14 @@ impl<'b> Rate<'b> {
         let is_training = op.flag("training")?;
         // Without training no bit is drawn, so no p is off the grid.
         let random_bits = if is_training { op.integer("random_bits")? as u32 } else { 32 };
-        let (p, known) = match op.parameter("drop_prob")? {
-            Parameter::Attribute(p) => {
-                let p = round_attribute(op, p as f32, random_bits)?;
-                (op.builder().scalar(p, DType::F32), Some(p))
-            }
-            Parameter::Operand(p) => (round_operand(fit(op, p, shape)?, random_bits), None),
-        };
-        Ok(is_training.then_some(Self { p, known, random_bits }))
+        let (near, is_valid) = op.real("drop_prob", DType::F32)?;
+        // XLA takes a subnormal p for 0, which has another threshold.
+        let given = to_normal_f32(fit(op, shape)?);
+        let p = is_valid
+            .reshape(given.shape())
+            .select(near.reshape(given.shape()).max(given.min(1)), f32::NAN);
+        let p = on_grid(op, p, random_bits)?;
+        Ok(is_training.then_some(Self { p, random_bits }))
     }
 
     /// p as an `F32` tensor: a scalar, unless elements have rates of their own.
@@ -42,30 +40,27 @@ impl<'b> Rate<'b> {
 
     /// Whether every element is kept, or every one dropped, if that is known without drawing.
     pub fn certain_fate(&self) -> Option<bool> {
-        self.known.filter(|&p| p == 0.0 || p == 1.0).map(|p| p == 0.0)
+        self.p.known().filter(|&p| p == 0.0 || p == 1.0).map(|p| p == 0.0)
     }
 
     /// Where an operand is not a valid p.
-    pub fn invalid(&self) -> Option<Tensor<'b>> {
-        self.known.is_none().then(|| self.p.ne(self.p))
+    pub fn invalid(&self) -> Tensor<'b> {
+        self.p.ne(self.p)
     }
 
     /// The operands that [`Self::within`] needs in a function of its own.
     pub fn captures(&self) -> Vec<Tensor<'b>> {
-        self.known.is_none().then_some(self.p).into_iter().collect()
+        self.p.known().is_none().then_some(self.p).into_iter().collect()
     }
 
     /// This rate inside a function that was passed [`Self::captures`].
     pub fn within(&self, builder: Builder<'b>, captures: &[Tensor<'b>]) -> Self {
-        let p = self.known.map_or_else(|| captures[0], |p| builder.scalar(p, DType::F32));
+        let p = self.p.known().map_or_else(|| captures[0], |p| builder.scalar(p, DType::F32));
         Self { p, ..*self }
     }
 
     /// Whether the `U32` `bits` keep their element: bits ≥ ceil(p · 2^32).
     pub fn keeps(&self, bits: Tensor<'b>) -> Tensor<'b> {
-        if let Some(p) = self.known {
-            return bits.ge((p * WORD_RANGE).ceil());
-        }
         // At p = 1 the threshold does not fit in a word.
         let fits = self.p.lt(1);
         let threshold = fits.select((self.p * WORD_RANGE).ceil(), 0).cast(DType::U32);
@@ -74,50 +69,31 @@ impl<'b> Rate<'b> {
 
     /// 1 / (1 - p), in the type of `x`.
     pub fn scale(&self, x: Tensor<'b>) -> Tensor<'b> {
-        match self.known {
-            Some(p) if x.dtype() == DType::F64 => x.full_like(1.0 / (1.0 - f64::from(p))),
-            Some(p) => x.full_like(1.0 / (1.0 - p)),
-            None => (1.0 / (1.0 - self.p.cast(x.dtype()))).broadcast_to(x.shape()),
-        }
+        (1.0 / (1.0 - self.p.cast(x.dtype()))).broadcast_to(x.shape())
     }
 
     /// `y`, but 0 where p is 1 and NaN where p is invalid.
     pub fn settle_extremes(&self, y: Tensor<'b>) -> Tensor<'b> {
-        match self.known {
-            Some(1.0) => y.full_like(0),
-            Some(_) => y,
-            None => {
-                let zero_or_nan = (1.0 - self.p).cast(y.dtype()).broadcast_to(y.shape());
-                self.p.lt(1).broadcast_to(y.shape()).select(y, zero_or_nan)
-            }
-        }
+        let zero_or_nan = (1.0 - self.p).cast(y.dtype()).broadcast_to(y.shape());
+        self.p.lt(1).broadcast_to(y.shape()).select(y, zero_or_nan)
     }
 }
 
-/// The number of steps from 0 to 1, if p is rounded to a grid.
-fn grid(random_bits: u32) -> Option<f32> {
-    (random_bits < 32).then(|| (1 << random_bits) as f32)
-}
-
-fn round_attribute(op: &Call, p: f32, random_bits: u32) -> Result<f32> {
-    op.require((0.0..=1.0).contains(&p), "drop_prob", "lie in [0, 1]")?;
-    let Some(steps) = grid(random_bits) else { return Ok(p) };
+/// p in steps of 2^-random_bits. An operand may round to 0 or 1, as a schedule does on its way. For an
+/// attribute that is more likely a slip.
+fn on_grid<'b>(op: &Call<'b>, p: Tensor<'b>, random_bits: u32) -> Result<Tensor<'b>> {
+    if random_bits == 32 {
+        return Ok(p);
+    }
+    let steps = 1u32 << random_bits;
     let rounded = (p * steps).round_ties_even() / steps;
-    op.require(
-        rounded == p || (rounded > 0.0 && rounded < 1.0),
+    let end = rounded.known().unwrap_or_default();
+    op.check(
+        rounded.eq(p) | rounded.gt(0) & rounded.lt(1),
         "drop_prob",
-        format_args!("not round to {rounded} in steps of 1/{steps} (random_bits={random_bits})"),
+        format_args!("not round to {end} in steps of 1/{steps} (random_bits={random_bits})"),
     )?;
     Ok(rounded)
-}
-
-fn round_operand(p: Tensor, random_bits: u32) -> Tensor {
-    let p = to_normal_f32(p);
-    let is_probability = p.ge(0) & p.le(1);
-    let Some(steps) = grid(random_bits) else { return is_probability.select(p, f32::NAN) };
-    let rounded = (p * steps).round_ties_even() / steps;
-    let is_valid = is_probability & (rounded.eq(p) | rounded.gt(0) & rounded.lt(1));
-    is_valid.select(rounded, f32::NAN)
 }
 
 /// Rounds to f32, and a subnormal away from zero: that changes neither the threshold nor the
@@ -134,8 +110,9 @@ fn to_normal_f32(p: Tensor) -> Tensor {
     is_zero.select(0, bits & SIGN | magnitude.max(LEAST_NORMAL)).bitcast(DType::F32)
 }
 
-/// An operand p that broadcasts to `shape`; a scalar if it has one element.
-fn fit<'b>(op: &Call, p: Tensor<'b>, shape: &[usize]) -> Result<Tensor<'b>> {
+/// p as it came, if that broadcasts to `shape`; a scalar if it has one element.
+fn fit<'b>(op: &Call<'b>, shape: &[usize]) -> Result<Tensor<'b>> {
+    let p = op.given("drop_prob")?;
     let fits = broadcast(shape, p.shape()).is_some_and(|both| both == shape);
     // Else a key of the wrong type would pass for p.
     op.require(

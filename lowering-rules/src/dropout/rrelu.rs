@@ -1,7 +1,11 @@
 //! The randomized leaky ReLU (Xu et al., "Empirical Evaluation of Rectified Activations in
 //! Convolutional Network", 2015).
 
-use crate::{Attribute, AttributeKind, Call, Key, Result, Results, Rule, Signature, results};
+use crate::{
+    Attribute, AttributeKind, Call,
+    Derivative::{Linear, Through},
+    Key, Result, Results, Rule, Signature, Step, results,
+};
 use randhlo_hlo::{DType, Tensor};
 
 /// The largest slope that every float type holds.
@@ -22,7 +26,11 @@ pub(super) fn rules() -> Vec<Rule> {
         .operand("dy", DType::FLOATS, "the gradient of y")
         .operand("slope", DType::FLOATS, "the slope that RRelu gave")
         .result("dx", "the gradient of x");
-    vec![Rule::new(forward, rrelu), Rule::new(backward, rrelu_backward)]
+    let sloped = Step::new("RReluBackward", "dy");
+    vec![
+        Rule::new(forward, rrelu).derivative("x", Through(sloped)),
+        Rule::new(backward, rrelu_backward).derivative("dy", Linear(sloped)),
+    ]
 }
 
 fn rrelu<'b>(op: &Call<'b>) -> Result<Results<'b>> {

@@ -1,8 +1,8 @@
-//! The signatures of the ops that make or read a mask. All four take the same attributes, so a
+//! The signatures of the ops that make or read a mask. All take the same attributes, so a
 //! framework can pass a forward op's on to its gradient.
 
 use super::Mask;
-use crate::{Attribute, AttributeKind, Key, Signature, Value};
+use crate::{Attribute, AttributeKind, Signature, Value, bits::GENERATOR_NAMES};
 use randhlo_hlo::DType;
 
 pub(super) fn dropout() -> [Signature; 2] {
@@ -13,12 +13,17 @@ pub(super) fn dropout() -> [Signature; 2] {
     ]
 }
 
-pub(super) fn alpha_dropout() -> [Signature; 2] {
+pub(super) fn alpha_dropout() -> [Signature; 3] {
     let help = "Dropout for SELU networks: keeps a mean of 0 and a variance of 1";
+    let redrawn = "The gradient of AlphaDropout, from its key and not its mask";
     let y = "x where kept and SELU's lower limit elsewhere, shifted and scaled; 0 at p = 1";
     [
         forward(Signature::new("AlphaDropout", help), y),
         backward(Signature::new("AlphaDropoutBackward", "The gradient of AlphaDropout")),
+        forward(
+            Signature::new("AlphaDropoutRedrawn", redrawn),
+            "the gradient of x, given that of y as x",
+        ),
     ]
 }
 
@@ -30,7 +35,7 @@ fn forward(op: Signature, y: &'static str) -> Signature {
 }
 
 fn backward(op: Signature) -> Signature {
-    let algorithms = AttributeKind::Choice(Key::ALGORITHMS);
+    let algorithms = AttributeKind::Choice(GENERATOR_NAMES);
     let algorithm = Attribute::new("algorithm", algorithms, "the forward op's; it has no effect");
     let op = op.operand("dy", DType::FLOATS, "the gradient of y").operand(
         "mask",
@@ -42,12 +47,12 @@ fn backward(op: Signature) -> Signature {
 
 fn with_attributes(op: Signature) -> Signature {
     use AttributeKind::{Choice, Flag, Integers, Number};
-    let drop_prob = "the probability p of dropping an element, in [0, 1]";
+    let drop_prob = "the probability p of dropping an element";
     let mask = "the mask's form: flat ui8, i1, a bit per element, or no mask";
     let random_bits = "the bits spent per element; below 32, p is rounded to as many bits";
     let broadcast_dims = "the axes along which one decision is shared";
     let training = "if false, the op is the identity and draws nothing";
-    op.parameter(Attribute::new("drop_prob", Number, drop_prob))
+    op.parameter(Attribute::new("drop_prob", Number, drop_prob).within(0.0..=1.0))
         .attribute(Attribute::new("mask", Choice(Mask::FORMS), mask).with_default(Mask::FORMS[0]))
         .attribute(
             Attribute::new("random_bits", Choice(&["32", "16", "8"]), random_bits).with_default(32),

@@ -1,9 +1,9 @@
 //! What a signature says about an attribute.
 
-use super::{Value, names::alternatives};
+use super::{Domain, Value, names::alternatives};
 use crate::{Error, Result};
 use randhlo_hlo::{DType, quoted};
-use std::fmt;
+use std::{fmt, ops::RangeBounds};
 
 /// The values that an attribute accepts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,18 +95,35 @@ pub struct Attribute {
     pub is_required: bool,
     /// Whether it may come as an operand instead.
     pub is_parameter: bool,
+    /// The values that a parameter may take.
+    pub domain: Option<Domain>,
 }
 
 impl Attribute {
     /// An attribute that must be given.
     pub fn new(name: &'static str, kind: AttributeKind, help: &'static str) -> Self {
-        Self { name, kind, help, default: None, is_required: true, is_parameter: false }
+        Self {
+            name,
+            kind,
+            help,
+            default: None,
+            is_required: true,
+            is_parameter: false,
+            domain: None,
+        }
     }
 
     /// Gives it a value for when it is left out.
     #[must_use]
     pub fn with_default(self, value: impl Into<Value>) -> Self {
         Self { default: Some(value.into()), ..self.optional() }
+    }
+
+    /// Declares a parameter's domain, which [`Call::real`](super::Call::real) checks: `0.0..=1.0`, or
+    /// `0.0..` for the finite numbers from 0 on.
+    #[must_use]
+    pub fn within(self, domain: impl RangeBounds<f64>) -> Self {
+        Self { domain: Some(Domain::new(domain)), ..self }
     }
 
     /// Lets it be left out with no value; the rule asks [`Call::has`](super::Call::has).

@@ -1,12 +1,13 @@
 //! One call of a rule: checked against the signature, then read by name.
 
 use super::{Emit, Op, Signature, Value, names};
-use crate::{Error, Key, Result};
+use crate::{Error, Generator, Key, Result};
 use randhlo_hlo::{Builder, DType, Tensor, TensorType, quoted};
 use std::{
     cell::{Cell, RefCell},
     collections::HashMap,
     fmt::Display,
+    sync::Arc,
 };
 
 /// A number that came as an attribute or as an operand.
@@ -24,8 +25,10 @@ pub enum Parameter<'b> {
 /// a kind that the signature lacks is an error of the kind [`Bug`](crate::ErrorKind::Bug).
 pub struct Call<'b> {
     builder: Builder<'b>,
+    pub(super) signature: Arc<Signature>,
     emit: Emit,
-    operands: HashMap<&'static str, Tensor<'b>>,
+    generator: Option<Generator>,
+    operands: Vec<(&'static str, Tensor<'b>)>,
     attributes: HashMap<&'static str, Value>,
     key_is_taken: Cell<bool>,
     /// The size of each axis that [`Self::shaped`] has met, and the operand that set it.
@@ -34,15 +37,18 @@ pub struct Call<'b> {
 
 impl<'b> Call<'b> {
     pub(super) fn bind(
-        signature: &Signature,
+        signature: Arc<Signature>,
+        generators: &[Generator],
         op: &Op,
         builder: Builder<'b>,
         operands: &[Tensor<'b>],
     ) -> Result<Self> {
-        refuse_unknown_attributes(signature, op)?;
-        let names = signature.operand_names(operands.len())?;
+        refuse_unknown_attributes(&signature, op)?;
+        let names = signature.operands_of(op, operands.len())?;
         let mut call = Self {
             builder,
+            signature: signature.clone(),
+            generator: None,
             emit: if op.target.has_generator() { op.emit } else { Emit::Fused },
             operands: names.into_iter().zip(operands.iter().copied()).collect(),
             attributes: HashMap::new(),
@@ -55,8 +61,8 @@ impl<'b> Call<'b> {
         }
         for attribute in signature.attributes() {
             let name = attribute.name;
-            if attribute.is_parameter && call.operands.contains_key(name) {
-                if op.get(name).is_some() {
+            if attribute.is_parameter && call.find(name).is_some() {
+                if op.get(name).is_some() && !op.marks_as_operand(name) {
                     return Err(Error::input(format!(
                         "`{name}` is given both as an attribute and as an operand"
                     )));
@@ -71,7 +77,48 @@ impl<'b> Call<'b> {
                 )));
             }
         }
+        let algorithm = call.word("algorithm").ok();
+        call.generator = generators.iter().copied().find(|it| Some(it.name) == algorithm);
         Ok(call)
+    }
+
+    /// The same call, key included, with these attributes in the place of its own or of operands.
+    pub(crate) fn with(&self, changes: impl IntoIterator<Item = (&'static str, Value)>) -> Self {
+        let mut call = self.on(&self.operand_list());
+        for (name, value) in changes {
+            call.operands.retain(|(own, _)| *own != name);
+            call.attributes.insert(name, value);
+        }
+        call
+    }
+
+    /// The same call on other tensors.
+    pub(super) fn on(&self, operands: &[Tensor<'b>]) -> Self {
+        Self {
+            signature: self.signature.clone(),
+            operands: self
+                .operands
+                .iter()
+                .map(|&(name, _)| name)
+                .zip(operands.iter().copied())
+                .collect(),
+            attributes: self.attributes.clone(),
+            key_is_taken: Cell::new(false),
+            named_axes: RefCell::default(),
+            ..*self
+        }
+    }
+
+    pub(super) fn operand_list(&self) -> Vec<Tensor<'b>> {
+        self.operands.iter().map(|&(_, tensor)| tensor).collect()
+    }
+
+    pub(crate) fn parameter_names(&self) -> impl Iterator<Item = &'static str> {
+        self.signature.parameters().map(|parameter| parameter.name)
+    }
+
+    fn find(&self, name: &str) -> Option<Tensor<'b>> {
+        self.operands.iter().find(|(own, _)| *own == name).map(|&(_, tensor)| tensor)
     }
 
     /// The builder, for ops that have no operand.
@@ -86,8 +133,7 @@ impl<'b> Call<'b> {
 
     /// An operand.
     pub fn operand(&self, name: &str) -> Result<Tensor<'b>> {
-        let operand = self.operands.get(name).copied();
-        operand.ok_or_else(|| Error::bug(format!("the signature has no operand `{name}`")))
+        self.find(name).ok_or_else(|| Error::bug(format!("the signature has no operand `{name}`")))
     }
 
     /// The key of an op that [draws](Signature::draws). It can be taken once.
@@ -95,13 +141,14 @@ impl<'b> Call<'b> {
         if self.key_is_taken.replace(true) {
             return Err(Error::bug("it takes the key twice"));
         }
-        Key::new(self.operand("key")?, self.word("algorithm")?, self.emit)
+        let key = self.operand("key")?;
+        Key::new(key, self.generator.ok_or_else(|| Error::bug("it does not draw"))?, self.emit)
     }
 
     /// A parameter, whichever way it came.
     pub fn parameter(&self, name: &str) -> Result<Parameter<'b>> {
-        match self.operands.get(name) {
-            Some(&tensor) => Ok(Parameter::Operand(tensor)),
+        match self.find(name) {
+            Some(tensor) => Ok(Parameter::Operand(tensor)),
             None => self.number(name).map(Parameter::Attribute),
         }
     }
@@ -167,6 +214,10 @@ impl<'b> Call<'b> {
         if axes.is_sorted_by(|a, b| a < b) { Ok(axes) } else { Err(invalid()) }
     }
 
+    pub(crate) fn integers(&self, name: &str) -> Result<Vec<i128>> {
+        self.read(name, integers)
+    }
+
     /// A list of lists of integers.
     pub fn integer_lists(&self, name: &str) -> Result<Vec<Vec<i128>>> {
         self.read(name, |lists| lists.as_list()?.iter().map(integers).collect())
@@ -179,7 +230,7 @@ impl<'b> Call<'b> {
 
     /// "`name` must `expectation`, got ...", with the attribute's value or the operand's type.
     pub fn invalid(&self, name: &str, expectation: impl Display) -> Error {
-        let operand = self.operands.get(name).map(|operand| quoted(operand.ty()));
+        let operand = self.find(name).map(|operand| quoted(operand.ty()));
         let given = operand.or_else(|| self.attributes.get(name).map(quoted));
         Error::input(format!(
             "`{name}` must {expectation}, got {}",

@@ -85,6 +85,21 @@ impl Op {
         &self.name
     }
 
+    /// Another op with the same attributes, mode and target.
+    pub(super) fn renamed(&self, name: &str) -> Self {
+        Self { name: name.into(), ..self.clone() }
+    }
+
+    /// Whether the attribute `name` is the word `operand`.
+    pub(super) fn marks_as_operand(&self, name: &str) -> bool {
+        matches!(self.get(name), Some(Value::Word(word)) if word == "operand")
+    }
+
+    /// Its attributes, by name in alphabetical order.
+    pub fn attributes(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.attributes.iter().map(|(name, value)| (name.as_str(), value))
+    }
+
     /// An attribute, if it was set.
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.attributes.get(name)

@@ -1,4 +1,4 @@
-use super::{Call, Op, Signature};
+use super::{Call, Derivative, Op, Registry, Signature};
 use crate::{Error, Key, Result};
 use randhlo_hlo::{Builder, Tensor};
 use std::{fmt, sync::Arc};
@@ -41,11 +41,14 @@ impl<'b> IntoResult<'b> for Key<'b> {
 
 type Lower = dyn for<'b> Fn(&Call<'b>) -> Result<Results<'b>> + Send + Sync;
 
-/// A signature, and the function that builds the op's IR.
+/// All that is true of an op: its signature, the function that builds its IR, and its derivatives.
 #[derive(Clone)]
 pub struct Rule {
-    signature: Signature,
+    signature: Arc<Signature>,
     lower: Arc<Lower>,
+    pub(super) derivatives: Vec<(&'static str, Derivative)>,
+    /// The op that gives its slopes.
+    pub(super) slope: Option<Box<Rule>>,
 }
 
 impl Rule {
@@ -54,7 +57,12 @@ impl Rule {
         signature: Signature,
         lower: impl for<'b> Fn(&Call<'b>) -> Result<Results<'b>> + Send + Sync + 'static,
     ) -> Self {
-        Self { signature, lower: Arc::new(lower) }
+        Self {
+            signature: Arc::new(signature),
+            lower: Arc::new(lower),
+            derivatives: vec![],
+            slope: None,
+        }
     }
 
     /// What the op takes and gives.
@@ -62,8 +70,28 @@ impl Rule {
         &self.signature
     }
 
+    pub(super) fn with_slope(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.slope.as_deref())
+    }
+
+    pub(super) fn offer_generators(&mut self, names: &'static [&'static str]) {
+        Arc::make_mut(&mut self.signature).offer_generators(names);
+        self.slope.iter_mut().for_each(|slope| slope.offer_generators(names));
+    }
+
+    pub(super) fn bind<'b>(
+        &self,
+        registry: &Registry,
+        op: &Op,
+        builder: Builder<'b>,
+        operands: &[Tensor<'b>],
+    ) -> Result<Call<'b>> {
+        Call::bind(self.signature.clone(), &registry.generators, op, builder, operands)
+    }
+
     pub(super) fn apply<'b>(
         &self,
+        registry: &Registry,
         op: &Op,
         builder: Builder<'b>,
         operands: &[Tensor<'b>],
@@ -71,20 +99,16 @@ impl Rule {
         let mut names = vec![];
         let results = builder.for_target(op.target, operands, |operands| {
             let tensors;
-            (names, tensors) = self.build(op, builder, operands)?.into_iter().unzip();
+            (names, tensors) =
+                self.build(&self.bind(registry, op, builder, operands)?)?.into_iter().unzip();
             Result::<_>::Ok(tensors)
         })?;
         Ok(names.into_iter().zip(results).collect())
     }
 
-    fn build<'b>(
-        &self,
-        op: &Op,
-        builder: Builder<'b>,
-        operands: &[Tensor<'b>],
-    ) -> Result<Vec<(&'static str, Tensor<'b>)>> {
-        let results = (self.lower)(&Call::bind(&self.signature, op, builder, operands)?)?;
-        builder.check()?;
+    fn build<'b>(&self, call: &Call<'b>) -> Result<Vec<(&'static str, Tensor<'b>)>> {
+        let results = (self.lower)(call)?;
+        call.builder().check()?;
         let declared = self.signature.results();
         if results.len() != declared.len() {
             return Err(Error::bug(format!(
@@ -94,7 +118,7 @@ impl Rule {
             )));
         }
         let last = results.last().copied().flatten().map(Tensor::ty);
-        if self.signature.has_key() && last != operands.last().map(|key| key.ty()) {
+        if self.signature.has_key() && last != Some(call.operand("key")?.ty()) {
             return Err(Error::bug("its last result is not the next key"));
         }
         let mut named = vec![];

@@ -1,5 +1,5 @@
 use super::{Attribute, AttributeKind, Op, names::alternatives};
-use crate::{Error, Key, Result};
+use crate::{Error, Key, Result, bits::GENERATOR_NAMES};
 use randhlo_hlo::{DType, TensorType};
 
 /// An operand or a result of a [`Signature`].
@@ -34,7 +34,8 @@ impl Port {
 
 /// What an op takes and gives, as data. It drives validation, the CLI's help and the op reference.
 ///
-/// A call passes the operands, then either all the parameters or none, then the key if there is one.
+/// A call passes the operands, then the parameters whose attribute is the word `operand`, then the key
+/// if there is one. Without that word, it may pass all the parameters or none.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Signature {
@@ -90,10 +91,10 @@ impl Signature {
     /// `algorithm`. Call it after adding the other results.
     pub fn draws(self) -> Self {
         let algorithm =
-            Attribute::new("algorithm", AttributeKind::Choice(Key::ALGORITHMS), "the generator");
+            Attribute::new("algorithm", AttributeKind::Choice(GENERATOR_NAMES), "the generator");
         let keyed = Self { has_key: true, ..self };
         keyed
-            .attribute(algorithm.with_default(Key::ALGORITHMS[0]))
+            .attribute(algorithm.with_default(GENERATOR_NAMES[0]))
             .result("key", "the key for the next draw")
     }
 
@@ -136,7 +137,9 @@ impl Signature {
     pub fn lacks_key(&self, op: &Op, operands: &[TensorType]) -> bool {
         let extra = operands.get(self.operands.len()..).filter(|_| self.has_key);
         let parameters: Vec<_> = self.parameters().collect();
+        let marked = parameters.iter().filter(|it| op.marks_as_operand(it.name)).count();
         match (extra, &parameters[..]) {
+            (Some(extra), _) if marked > 0 => extra.len() == marked,
             (Some([]), _) => true,
             // One more operand is the parameter or the key. It is the key if it looks like one.
             (Some([last]), [_]) if last.rank() == 0 => true,
@@ -146,14 +149,24 @@ impl Signature {
         }
     }
 
-    /// The name of each operand in a call with `count` of them.
+    /// The name of each operand in a call with `count` of them, and with no attribute that is the
+    /// word `operand`.
     pub fn operand_names(&self, count: usize) -> Result<Vec<&'static str>> {
-        let form = |parameters: usize| -> Vec<_> {
+        self.operands_of(&Op::new(self.name), count)
+    }
+
+    /// The name of each operand in a call of `op` with `count` of them.
+    pub fn operands_of(&self, op: &Op, count: usize) -> Result<Vec<&'static str>> {
+        let form = |parameters: &[&'static str]| -> Vec<_> {
             let operands = self.operands.iter().map(|operand| operand.name);
-            let parameters = self.parameters().take(parameters).map(|parameter| parameter.name);
-            operands.chain(parameters).chain(self.has_key.then_some("key")).collect()
+            operands
+                .chain(parameters.iter().copied())
+                .chain(self.has_key.then_some("key"))
+                .collect()
         };
-        let mut forms = vec![form(0), form(usize::MAX)];
+        let all: Vec<_> = self.parameters().map(|parameter| parameter.name).collect();
+        let marked: Vec<_> = all.iter().copied().filter(|name| op.marks_as_operand(name)).collect();
+        let mut forms = vec![form(&marked), form(if marked.is_empty() { &all } else { &marked })];
         forms.dedup();
         let expected: Vec<_> = forms.iter().map(|form| format!("({})", form.join(", "))).collect();
         forms.into_iter().find(|form| form.len() == count).ok_or_else(|| {
@@ -163,6 +176,14 @@ impl Signature {
                 alternatives(&expected)
             ))
         })
+    }
+
+    pub(super) fn offer_generators(&mut self, names: &'static [&'static str]) {
+        let has_standard =
+            |kind| matches!(kind, AttributeKind::Choice(own) if own.starts_with(GENERATOR_NAMES));
+        let choice =
+            self.attributes.iter_mut().find(|it| it.name == "algorithm" && has_standard(it.kind));
+        choice.into_iter().for_each(|attribute| attribute.kind = AttributeKind::Choice(names));
     }
 
     pub(super) fn validate(&self) -> Result<()> {

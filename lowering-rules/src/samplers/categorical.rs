@@ -1,28 +1,39 @@
-//! Categorical, with temperature, top-k and top-p.
+//! Categorical, with temperature, top-k, top-p and min-p, each for all rows or for each row.
 
 use super::{
+    choice::{FEW_CLASSES, Kept, choose, group_size, group_size_of},
     interval::Format,
     parameters::{dtype_attribute, number},
-    rows::{
-        across, as_indices, choose, first_greatest, greatest, group_size, index_type, take, top,
-    },
+    rows::{across, as_indices, classes_of, first_greatest, greatest, index_type, take, top},
     source::Source,
 };
-use crate::{Attribute, AttributeKind, Call, Result, Results, Rule, Signature, backend, results};
+use crate::{
+    Attribute, AttributeKind, Call, Result, Results, Rule, Signature, backend, results,
+    shapes::broadcast,
+};
 use randhlo_hlo::{DType, Tensor};
 
+const NEVER: f64 = f64::NEG_INFINITY;
 /// Less than the likeliest class can weigh, so any smaller `top_p` means the same.
 const LEAST_TOP_P: f64 = 1e-10;
+/// For a `top_k` that comes at run time, each row's classes are ranked as far as the first of these
+/// that is enough.
+const RANKED: [usize; 3] = [FEW_CLASSES, 1 << 10, usize::MAX];
 
 pub(super) fn rules() -> Vec<Rule> {
+    let temperature = number("temperature", "divides the logits; 0 takes the first maximum");
     let top_k =
         "keeps this many of the likeliest classes, the lower first among equals; 0 keeps all";
-    let top_p = "then keeps the fewest likeliest classes that have this probability, in (0, 1]";
+    let top_p = "then keeps the fewest likeliest classes that have this probability, one at least";
+    let min_p = "then keeps the classes that are at least this likely, relative to the likeliest";
     let law = Signature::new("Categorical", "Draws a class from softmax(logits / temperature)")
         .operand("logits", DType::FLOATS, "the log-weights [..., K]; -inf is never drawn")
-        .attribute(number("temperature", "at least 0; 0 takes the first maximum").with_default(1))
-        .attribute(Attribute::new("top_k", AttributeKind::Integer, top_k).with_default(0))
-        .attribute(number("top_p", top_p).with_default(1))
+        .parameter(temperature.within(0.0..=f64::INFINITY).with_default(1))
+        .parameter(
+            Attribute::new("top_k", AttributeKind::Integer, top_k).within(0.0..).with_default(0),
+        )
+        .parameter(number("top_p", top_p).within(0.0..=1.0).with_default(1))
+        .parameter(number("min_p", min_p).within(0.0..=1.0).with_default(0))
         .attribute(dtype_attribute(DType::INTEGERS))
         .result("index", "[...], in [0, K); -1 for a row with a NaN or with no possible class")
         .draws();
@@ -35,75 +46,169 @@ fn categorical<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (&classes, batch) = logits.shape().split_last().ok_or_else(no_classes)?;
     let rows = batch.iter().product();
     let dtype = index_type(op, "logits", [rows, classes])?;
-    let (temperature, top_p) = (op.number("temperature")?, op.number("top_p")?);
-    op.require((0.0..=f64::MAX).contains(&temperature), "temperature", "be finite and at least 0")?;
-    op.require(top_p > 0.0 && top_p <= 1.0, "top_p", "lie in (0, 1]")?;
-    let kept = match op.size("top_k")? {
-        _ if temperature == 0.0 => 1,
-        0 => classes,
-        top_k => top_k.min(classes),
-    };
-
-    let (source, key) = Source::reserve(op.key()?, &[rows, group_size(kept)]);
-    if logits.size() == 0 {
-        return Ok(results![as_indices(op.builder().full(-1, batch, DType::I32), dtype), key]);
-    }
     let logits = logits.reshape(&[rows, classes]).cast(logits.dtype().widened());
-    let peak = greatest(logits);
-    let class = if kept == 1 {
-        first_greatest(logits)
-    } else if kept < classes {
-        let [logits, classes] = top(logits, kept);
-        take(classes, nucleus(source, logits, peak, temperature, top_p))
-    } else {
-        nucleus(source, logits, peak, temperature, top_p)
+    let filters = Filters::read(op, batch, logits)?;
+    let Filters { top_k, kept, .. } = filters;
+
+    let noise = group_size_of(kept).reduce(&Vec::from_iter(0..kept.rank()), 0, Tensor::max);
+    let (source, key) = Source::reserve_part(op.key()?, &[rows, group_size(classes)], noise);
+    let mut class = op.builder().full(-1, &[rows], DType::I32);
+    if logits.size() == 0 {
+        return Ok(results![as_indices(class.reshape(batch), dtype), key]);
+    }
+    let among_top = |count, kept| {
+        let [logits, classes] = top(logits, count);
+        take(classes, filters.draw(&source, logits, kept))
     };
-    let is_valid = backend::of(op.builder()).rows_without_nan(logits) & peak.gt(f64::NEG_INFINITY);
-    let class = is_valid.select(class, -1);
+    let is_cut = kept.gt(1) & kept.lt(classes);
+    class = for_rows(kept.eq(1), class, || first_greatest(logits));
+    class = for_rows(kept.gt(1) & !is_cut, class, || filters.draw(&source, logits, Kept::All));
+    if let Some(count) = top_k.known() {
+        class = for_rows(is_cut & top_k.gt(1) & top_k.lt(classes), class, || {
+            among_top(count as usize, Kept::All)
+        });
+    } else {
+        let mut too_few = 1;
+        for count in RANKED.map(|count| count.min(classes - 1)) {
+            if count > too_few {
+                let own = Kept::First(kept.min(count).broadcast_to(&[rows]));
+                class =
+                    for_rows(kept.gt(too_few) & kept.le(count), class, || among_top(count, own));
+            }
+            too_few = count;
+        }
+    }
+    let is_whole = backend::of(op.builder()).rows_without_nan(logits);
+    let class = (filters.is_valid & is_whole & filters.peak.gt(NEVER)).select(class, -1);
     Ok(results![as_indices(class, dtype).reshape(batch), key])
 }
 
-/// A class from each row's nucleus (Holtzman et al., "The curious case of neural text
-/// degeneration", 2020). `peak` is the row's greatest logit.
-///
-/// A class is in the nucleus if the classes ahead of it weigh less than `top_p` of the total. If a
-/// draw is not, the nucleus lies ahead of it, so the next draw is among those classes alone. Each
-/// round halves their weight on average, and nothing is sorted.
-fn nucleus<'b>(
-    source: Source<'b>,
-    logits: Tensor<'b>,
-    peak: Tensor<'b>,
-    temperature: f64,
-    top_p: f64,
+/// `class`, with what `draw` gives in the `chosen` rows. If there are none, that does not run.
+fn for_rows<'b>(
+    chosen: Tensor<'b>,
+    class: Tensor<'b>,
+    draw: impl FnOnce() -> Tensor<'b>,
 ) -> Tensor<'b> {
-    let Format { least, greatest: most, .. } = Format::of(logits.dtype());
-    // Clamped, so that classes at +inf share the row.
-    let log_weight = |logits: Tensor<'b>| {
-        (logits.min(most) - across(peak.min(most), logits)) * temperature.recip().clamp(least, most)
-    };
-    // `choose` pads to whole groups, which XLA would do anew in each round, and slowly.
-    let classes = logits.shape()[1];
-    let padding =
-        if top_p < 1.0 { classes.next_multiple_of(group_size(classes)) - classes } else { 0 };
-    let logits = logits.pad(1, 0, padding, f64::NEG_INFINITY);
-    let [class, total] = choose(source.branch(0), logits, |logits, _| log_weight(logits));
-    if top_p == 1.0 {
-        return class;
+    let is_any = chosen.any(&Vec::from_iter(0..chosen.rank()));
+    is_any.branch(|| [chosen.select(draw(), class)], || [class])[0]
+}
+
+/// Each is a scalar, or has an element for each row.
+#[derive(Clone, Copy)]
+struct Filters<'b> {
+    /// The greatest logit.
+    peak: Tensor<'b>,
+    /// A logit's log-weight is (logit - peak) / temperature, and these factors make that without
+    /// overflow: one for the logits, and two for their difference.
+    factors: [Tensor<'b>; 3],
+    /// From 1 to the number of classes.
+    top_k: Tensor<'b>,
+    /// The same, but 1 at a temperature of 0.
+    kept: Tensor<'b>,
+    has_top_p: Tensor<'b>,
+    top_p: Tensor<'b>,
+    min_p: Tensor<'b>,
+    is_valid: Tensor<'b>,
+}
+
+impl<'b> Filters<'b> {
+    fn read(op: &Call<'b>, batch: &[usize], logits: Tensor<'b>) -> Result<Self> {
+        let (real, classes) = (logits.dtype(), logits.shape()[1]);
+        let per_row = |x: Tensor<'b>| match x.rank() {
+            0 => x,
+            _ => x.broadcast_to(batch).reshape(&logits.shape()[..1]),
+        };
+        let mut is_valid = op.builder().scalar(1, DType::Bool);
+        let mut read = |name| {
+            let (value, holds) = op.real(name, op.precision(name, real)?)?;
+            let fits = broadcast(batch, value.shape()).is_some_and(|both| both == batch);
+            op.require(fits, name, format_args!("broadcast to the rows, {batch:?}"))?;
+            is_valid = is_valid & per_row(holds);
+            Result::<_>::Ok(per_row(value))
+        };
+        let (temperature, count) = (read("temperature")?, read("top_k")?);
+        let (top_p, min_p) = (read("top_p")?, read("min_p")?);
+
+        let given = op.given("top_k")?;
+        op.require(op.has("top_k") || given.dtype().is_integer(), "top_k", "hold integers")?;
+        let is_cut = count.gt(0) & count.le(classes);
+        let top_k = is_cut.select(per_row(given).cast(DType::I32), classes).min(classes);
+
+        let (step, Format { least, greatest: most, .. }) = (2f64.powi(64), Format::of(real));
+        let one = temperature.full_like(1);
+        let before = temperature.gt(step).select(1.0 / step, one);
+        let between = temperature.lt(1.0 / step).select(step, one);
+        let after = (1.0 / (temperature * (before * between))).max(least).min(most);
+        Ok(Self {
+            peak: greatest(logits),
+            factors: [before, between, after].map(|factor| factor.cast(real)),
+            top_k,
+            kept: temperature.eq(0).select(top_k.min(1), top_k),
+            has_top_p: top_p.lt(1),
+            top_p: top_p.max(LEAST_TOP_P).cast(real),
+            min_p: min_p.cast(real),
+            is_valid,
+        })
     }
-    let builder = source.builder();
-    let [_, class, _] = builder.while_loop(
-        [builder.scalar(1, DType::U64), class, total.gt(0)],
-        |[round, _, is_unchecked]| round.le(classes) & is_unchecked.any(&[0]),
-        |[round, class, is_unchecked]| {
-            let logit = take(logits, class);
-            let [next, ahead] = choose(source.branch(round), logits, |logits, classes| {
-                let (logit, class) = (across(logit, logits), across(class, logits));
-                let is_ahead = logits.gt(logit) | logits.eq(logit) & classes.lt(class);
-                is_ahead.select(log_weight(logits), f64::NEG_INFINITY)
-            });
-            let is_outside = is_unchecked & ahead.ge(total * top_p.max(LEAST_TOP_P));
-            [round + 1, is_outside.select(next, class), is_outside]
-        },
-    );
-    class
+
+    /// At most 0. Classes at +inf share their row.
+    fn log_weight(&self, logits: Tensor<'b>) -> Tensor<'b> {
+        let scaled = |x: Tensor<'b>, factor: Tensor<'b>| match factor.known() {
+            Some(1.0) => x,
+            _ => x * across(factor, x),
+        };
+        let [before, between, after] = self.factors;
+        let (logits, peak) = (scaled(logits, before), across(scaled(self.peak, before), logits));
+        scaled(logits.eq(peak).select(0, scaled(logits - peak, between)), after)
+    }
+
+    /// The log-weights of the classes that `min_p` keeps, and of the others.
+    fn parted(&self, logits: Tensor<'b>) -> [Tensor<'b>; 2] {
+        let log_weight = self.log_weight(logits);
+        let is_rare =
+            across(self.min_p.gt(0), logits) & log_weight.lt(across(self.min_p.ln(), logits));
+        [is_rare.select(NEVER, log_weight), is_rare.select(log_weight, NEVER)]
+    }
+
+    /// A class from each row's nucleus (Holtzman et al., "The curious case of neural text
+    /// degeneration", 2020).
+    ///
+    /// A class is in the nucleus if the classes ahead of it weigh less than `top_p` of the total. If a
+    /// draw is not, the nucleus lies ahead of it, so the next draw is among those classes alone. Each
+    /// round halves their weight on average, and nothing is sorted.
+    fn draw(&self, source: &Source<'b>, mut logits: Tensor<'b>, kept: Kept<'b>) -> Tensor<'b> {
+        let (builder, classes) = (source.builder(), logits.shape()[1]);
+        if let Kept::First(count) = kept {
+            logits = classes_of(logits).lt(across(count, logits)).select(logits, NEVER);
+        }
+        let is_whole_row = self.has_top_p.known() == Some(0.0);
+        if !is_whole_row {
+            // `choose` pads to whole groups, which it would else do anew in each round.
+            logits =
+                logits.pad(1, 0, classes.next_multiple_of(group_size(classes)) - classes, NEVER);
+        }
+        let [class, mut total] =
+            choose(source.branch(0), logits, kept, |logits, _| self.parted(logits)[0]);
+        if is_whole_row {
+            return class;
+        }
+        let rare = self.min_p.gt(0).any(&Vec::from_iter(0..self.min_p.rank()));
+        [total] = rare.branch(|| [total + self.parted(logits)[1].exp().sum(&[1])], || [total]);
+        let [_, class, _] = builder.while_loop(
+            [builder.scalar(1, DType::U64), class, total.gt(0) & self.has_top_p & self.is_valid],
+            |[round, _, is_unchecked]| round.le(classes) & is_unchecked.any(&[0]),
+            |[round, class, is_unchecked]| {
+                let logit = take(logits, class);
+                let [next, ahead] =
+                    choose(source.branch(round), logits, kept, |logits, classes| {
+                        let (logit, class) = (across(logit, logits), across(class, logits));
+                        let is_ahead = logits.gt(logit) | logits.eq(logit) & classes.lt(class);
+                        is_ahead.select(self.log_weight(logits), NEVER)
+                    });
+                let is_outside = is_unchecked & ahead.ge(total * self.top_p);
+                [round + 1, is_outside.select(next, class), is_outside]
+            },
+        );
+        class
+    }
 }

@@ -2,82 +2,104 @@
 //! variate generation", 1986, section II.2). Each spends 64 bits per element.
 
 use super::{
-    interval::LowerBound,
-    parameters::{Domain, Draw, number},
+    interval::{Format, LowerBound, Scale},
+    parameters::{Draw, number},
 };
-use crate::{Call, Result, Results, Rule, Signature};
-use randhlo_hlo::DType;
+use crate::{Call, Result, Results, Rule, Signature, backend::settled};
+use randhlo_hlo::{DType, Tensor};
+use std::ops::Bound::{Excluded, Included};
 
 pub(super) fn rules() -> Vec<Rule> {
     let uniform_law = Signature::new("Uniform", "Uniform floats in [low, high)")
-        .parameter(number("low", "the lower bound, included").with_default(0))
-        .parameter(number("high", "the upper bound, excluded; above `low`").with_default(1))
-        .samples(DType::FLOATS, "in [low, high), also after rounding");
+        .parameter(number("low", "the lower bound, included").within(..).with_default(0))
+        .parameter(number("high", "the upper bound, excluded").within(..).with_default(1))
+        .samples(DType::FLOATS, "in [low, high), also after rounding; `low` if the two are equal");
     let normal_law = Signature::new("Normal", "Normal (Gaussian) floats")
-        .parameter(number("mean", "the mean").with_default(0))
-        .parameter(number("std", "the standard deviation, at least 0").with_default(1))
+        .parameter(number("mean", "the mean").within(..).with_default(0))
+        .parameter(number("std", "the standard deviation").within(0.0..).with_default(1))
         .samples(DType::FLOATS, "within 9.2 standard deviations of the mean");
+    let rate = number("rate", "the rate").within((Excluded(0.0), Included(f64::INFINITY)));
     let exponential_law = Signature::new("Exponential", "Exponential floats, with mean 1 / rate")
-        .parameter(number("rate", "the rate, above 0").with_default(1))
+        .parameter(rate.with_default(1))
         .samples(DType::FLOATS, "in [0, 45.1 / rate]");
     let gumbel_law = Signature::new("Gumbel", "Standard Gumbel floats, -ln(-ln u)")
         .samples(DType::FLOATS, "in [-3.82, 45.1]");
     vec![
-        Rule::new(uniform_law, uniform),
-        Rule::new(normal_law, normal),
-        Rule::new(exponential_law, exponential),
+        Rule::new(uniform_law, uniform).slopes("UniformSlope", &["low", "high"], uniform_slope),
+        Rule::new(normal_law, normal).slopes("NormalSlope", &["mean", "std"], normal_slope),
+        Rule::new(exponential_law, exponential).slopes(
+            "ExponentialSlope",
+            &["rate"],
+            exponential_slope,
+        ),
         Rule::new(gumbel_law, gumbel),
     ]
 }
 
 /// low + u (high - low), clamped so that rounding cannot reach `high`.
 fn uniform<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (mut draw, dtype) = (Draw::new(op, &["low", "high"])?, op.dtype("dtype")?);
-    let real = dtype.widened();
-    let low = draw.real("low", Domain::Finite(dtype), real)?;
-    let high = draw.real("high", Domain::Finite(dtype), real)?;
-    let [first, last] = draw.interval(["low", "high"], LowerBound::Included, dtype)?;
+    let (mut draw, dtype, [low, high]) = Draw::of_floats(op)?;
+    for (name, bound) in [("low", low), ("high", high)] {
+        let fits = bound.abs().le(Format::of(dtype).greatest);
+        draw.check(fits, name, format_args!("be finite in {dtype}"))?;
+    }
+    let [first, last] = draw.interval([low, high], LowerBound::Included, dtype)?;
+    let scale = Scale::for_magnitude(low.abs().max(high.abs()));
+    let arguments = [scale.apply(low), scale.apply(high), scale.inverse(), first, last];
     draw.finish(dtype, |source| {
-        source.once("uniform", [low, high, first, last], |source, [low, high, first, last]| {
-            // The width of a range such as [-3e38, 3e38) overflows, and half of it does not.
-            let fits = (high - low).is_finite();
-            let [low, high] = [low, high].map(|bound| fits.select(bound, bound * 0.5));
-            let x = low + source.bits().uniform(real) * (high - low);
-            fits.select(x, x * 2).max(first).min(last).cast(dtype)
+        source.once("uniform", arguments, |source, [low, high, inverse, first, last]| {
+            let x = low + source.bits().uniform(low.dtype()) * (high - low);
+            (x * inverse).max(first).min(last).cast(dtype)
         })
     })
+}
+
+fn uniform_slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
+    let u = op.sample_with(uniform, &[("low", 0), ("high", 1)])?;
+    Ok(if op.word("of")? == "low" { 1.0 - u } else { u })
 }
 
 /// mean + std z, with z from Wichura's normal quantile.
 fn normal<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (mut draw, dtype) = (Draw::new(op, &["mean", "std"])?, op.dtype("dtype")?);
-    let real = dtype.widened();
-    let mean = draw.real("mean", Domain::Finite(real), real)?;
-    let std = draw.real("std", Domain::NotNegative, real)?;
+    let (draw, dtype, [mean, std]) = Draw::of_floats(op)?;
+    let scale = Scale::for_magnitude(mean.abs().max(std));
+    let arguments = [scale.apply(mean), scale.apply(std), scale.inverse()];
     draw.finish(dtype, |source| {
-        source.once("normal", [mean, std], |source, [mean, std]| {
-            (mean + std * source.bits().point(real).normal()).cast(dtype)
+        source.once("normal", arguments, |source, [mean, std, inverse]| {
+            ((mean + std * source.bits().point(std.dtype()).normal()) * inverse).cast(dtype)
         })
     })
+}
+
+fn normal_slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
+    let z = op.sample_with(normal, &[("mean", 0), ("std", 1)])?;
+    Ok(if op.word("of")? == "mean" { z.full_like(1) } else { z })
 }
 
 /// -ln(1 - u) / rate
 fn exponential<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (mut draw, dtype) = (Draw::new(op, &["rate"])?, op.dtype("dtype")?);
-    let real = dtype.widened();
-    let rate = draw.real("rate", Domain::Positive, real)?;
+    let (draw, dtype, [rate]) = Draw::of_floats(op)?;
+    let scale = Scale::for_magnitude(rate);
+    // XLA would turn a division into this product for an attribute, but not for an operand.
+    let arguments = [1.0 / scale.apply(rate), scale.factor()];
     draw.finish(dtype, |source| {
-        // XLA would turn a division into this product for an attribute, but not for an operand.
-        source.once("exponential", [1.0 / rate], |source, [mean]| {
-            (mean * source.bits().point(real).exponential()).cast(dtype)
+        source.once("exponential", arguments, |source, [mean, factor]| {
+            (settled(mean * source.bits().point(mean.dtype()).exponential()) * factor).cast(dtype)
         })
     })
 }
 
+fn exponential_slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
+    let x = op.operand("sample")?;
+    let x = x.cast(x.dtype().widened());
+    let [rate] = op.parameters_like(x)?;
+    Ok(-x / rate)
+}
+
 /// -ln(-ln u)
 fn gumbel<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let dtype = op.dtype("dtype")?;
-    Draw::new(op, &[])?.finish(dtype, |source| {
+    let (draw, dtype, []) = Draw::of_floats(op)?;
+    draw.finish(dtype, |source| {
         source.once("gumbel", [], |source, []| {
             source.bits().point(dtype.widened()).gumbel().cast(dtype)
         })

@@ -1,13 +1,13 @@
 //! Bernoulli and RandInt, in exact integer arithmetic.
 
 use super::parameters::{Draw, number};
-use crate::{Attribute, AttributeKind, Call, Error, Result, Results, Rule, Signature, bits::words};
-use randhlo_hlo::{DType, Tensor};
+use crate::{Attribute, AttributeKind, Call, Result, Results, Rule, Signature, bits::words};
+use randhlo_hlo::{Builder, DType, Tensor};
 
 pub(super) fn rules() -> Vec<Rule> {
     let bound = |name, help| Attribute::new(name, AttributeKind::Integer, help);
     let bernoulli_law = Signature::new("Bernoulli", "True with probability p")
-        .parameter(number("p", "the probability, in [0, 1]"))
+        .parameter(number("p", "the probability").within(0.0..=1.0))
         .samples(&[], "i1, true with probability p to within 2^-64");
     let rand_int_law = Signature::new("RandInt", "Uniform integers in [low, high)")
         .parameter(bound("low", "the lower bound, included"))
@@ -18,7 +18,7 @@ pub(super) fn rules() -> Vec<Rule> {
 
 /// bits < p 2^64, with the bits mirrored if p > 1/2 so that p = 1 needs no 65th bit.
 fn bernoulli<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let mut draw = Draw::new(op, &["p"])?;
+    let mut draw = Draw::new(op)?;
     let p = draw.probability("p", DType::F32)?;
     draw.finish(DType::Bool, |source| {
         let [low, high] = words::split(p.rarer_fixed);
@@ -34,8 +34,8 @@ fn bernoulli<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 ///
 /// Lemire, "Fast random integer generation in an interval", 2019, with more bits for its retries.
 fn rand_int<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (mut draw, dtype) = (Draw::new(op, &["low", "high"])?, op.dtype("dtype")?);
-    let bounds = if op.has("low") { known_bounds(op, dtype)? } else { bounds(&mut draw, dtype)? };
+    let (mut draw, dtype) = (Draw::new(op)?, op.dtype("dtype")?);
+    let bounds = bounds(&mut draw, dtype)?;
     draw.finish(dtype, |source| {
         let word = if dtype.bits() == 64 { DType::U64 } else { DType::U32 };
         let bounds = bounds.map(|bound| words::low_bits(bound, word));
@@ -57,35 +57,45 @@ fn rand_int<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 }
 
 /// The first and the last value of the range, as [`widened_bits`].
-fn known_bounds<'b>(op: &Call<'b>, dtype: DType) -> Result<[Tensor<'b>; 2]> {
-    let (low, high) = (op.integer("low")?, op.integer("high")?);
+fn bounds<'b>(draw: &mut Draw<'_, 'b>, dtype: DType) -> Result<[Tensor<'b>; 2]> {
+    let (low, high) = (Bound::read(draw, "low")?, Bound::read(draw, "high")?);
     let (bottom, top) = limits(dtype);
-    if low >= high {
-        let message = format!("`low` must be below `high`, got the empty range `[{low}, {high})`");
-        return Err(Error::input(message));
-    }
-    op.require(low >= bottom, "low", format_args!("be at least {bottom} for {dtype}"))?;
-    op.require(high <= top + 1, "high", format_args!("be at most {} for {dtype}", top + 1))?;
-    Ok([low, high - 1].map(|bound| op.builder().scalar(bound as u64, DType::U64)))
+    let [floor, ceiling] = [bottom, top + 1].map(|limit| Bound::known(draw.op.builder(), limit));
+    draw.check(!low.is_below(floor), "low", format_args!("be at least {bottom} for {dtype}"))?;
+    draw.check(
+        !ceiling.is_below(high),
+        "high",
+        format_args!("be at most {} for {dtype}", top + 1),
+    )?;
+    draw.check(low.is_below(high), "high", "be above `low`")?;
+    Ok([low.bits, high.bits - 1])
 }
 
-/// The same from operands of any two integer types.
-fn bounds<'b>(draw: &mut Draw<'_, 'b>, dtype: DType) -> Result<[Tensor<'b>; 2]> {
-    let read = |name| -> Result<_> {
-        let bound = draw.operand(name)?;
+/// `wraps` · 2^64 + `bits`: an integer of any type, or one past the top of `U64`.
+#[derive(Clone, Copy)]
+struct Bound<'b> {
+    wraps: Tensor<'b>,
+    bits: Tensor<'b>,
+}
+
+impl<'b> Bound<'b> {
+    fn read(draw: &Draw<'_, 'b>, name: &str) -> Result<Self> {
+        if let Ok(bound) = draw.op.integer(name) {
+            return Ok(Self::known(draw.op.builder(), bound));
+        }
+        let bound = draw.given(name)?;
         draw.op.require(bound.dtype().is_integer(), name, "hold integers")?;
-        Ok((bound.lt(0), widened_bits(bound)))
-    };
-    let ((low_is_negative, low), (high_is_negative, high)) = (read("low")?, read("high")?);
-    let (bottom, top) = limits(dtype);
-    let signs_agree = low_is_negative.eq(high_is_negative);
-    draw.check(signs_agree.select(low.lt(high), low_is_negative));
-    draw.check(match bottom {
-        0 => !low_is_negative,
-        _ => !low_is_negative | low.ge(bottom as u64),
-    });
-    draw.check(high_is_negative | high.le((top + 1).min(u64::MAX.into())));
-    Ok([low, high - 1])
+        Ok(Self { wraps: -bound.lt(0).cast(DType::I32), bits: widened_bits(bound) })
+    }
+
+    fn known(builder: Builder<'b>, bound: i128) -> Self {
+        let wraps = builder.scalar((bound >> 64).clamp(-2, 2), DType::I32);
+        Self { wraps, bits: builder.scalar(bound as u64, DType::U64) }
+    }
+
+    fn is_below(self, other: Self) -> Tensor<'b> {
+        self.wraps.eq(other.wraps).select(self.bits.lt(other.bits), self.wraps.lt(other.wraps))
+    }
 }
 
 /// The least and the greatest value of an integer type.

@@ -1,7 +1,7 @@
-//! Keeps a sample inside its bounds when it is rounded to its type.
+//! Keeps a sample inside its bounds when it is rounded to its type, and inside the type on its way.
 
-use super::parameters::{Draw, rounded};
-use crate::{Error, Parameter, Result};
+use super::parameters::Draw;
+use crate::{Error, Result};
 use randhlo_hlo::{DType, Tensor};
 
 /// The limits of a float type.
@@ -27,6 +27,31 @@ impl Format {
     }
 }
 
+/// A power of two that brings a formula's parameters away from both ends of their type, so that no
+/// step overflows or vanishes unless the result does. For ordinary ones it is 1. It changes no bit.
+#[derive(Clone, Copy)]
+pub(super) struct Scale<'b>(Tensor<'b>);
+
+impl<'b> Scale<'b> {
+    pub fn for_magnitude(magnitude: Tensor<'b>) -> Self {
+        let (room, Format { least, greatest, .. }) = (2f64.powi(48), Format::of(magnitude.dtype()));
+        let for_small = magnitude.lt(least * room).select(room, magnitude.full_like(1));
+        Self(magnitude.gt(greatest / room).select(1.0 / room, for_small))
+    }
+
+    pub fn factor(self) -> Tensor<'b> {
+        self.0
+    }
+
+    pub fn inverse(self) -> Tensor<'b> {
+        1.0 / self.0
+    }
+
+    pub fn apply(self, x: Tensor<'b>) -> Tensor<'b> {
+        x * self.0
+    }
+}
+
 /// Whether an interval holds its lower bound. None holds its upper bound.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum LowerBound {
@@ -35,35 +60,32 @@ pub(super) enum LowerBound {
 }
 
 impl<'b> Draw<'_, 'b> {
-    /// The first and the last value of `dtype` between two parameters, in the widened type. A
-    /// sample clamped to them stays inside when it is rounded. An interval with none is invalid.
+    /// The first and the last value of `dtype` between the op's two parameters, in the widened type. A
+    /// sample clamped to them stays inside when it is rounded. Between equal bounds, both are that
+    /// bound. Any other interval with no value is invalid.
     pub fn interval(
         &mut self,
-        [low, high]: [&str; 2],
+        [low, high]: [Tensor<'b>; 2],
         lower_bound: LowerBound,
         dtype: DType,
     ) -> Result<[Tensor<'b>; 2]> {
-        let real = dtype.widened();
         let is_open = lower_bound == LowerBound::Excluded;
-        if let (Parameter::Attribute(from), Parameter::Attribute(to)) =
-            (self.op.parameter(low)?, self.op.parameter(high)?)
-        {
-            let first = known_first_from(rounded(from, real), is_open, dtype);
-            let last = -known_first_from(-rounded(to, real), true, dtype);
-            if first > last {
-                let opening = if is_open { '(' } else { '[' };
-                return Err(Error::input(format!(
-                    "`{low}` and `{high}` must have a value of {dtype} between them, \
-                     got the empty range `{opening}{}, {})`",
-                    self.op.value(low)?,
-                    self.op.value(high)?
-                )));
-            }
-            return Ok([first, last].map(|end| self.op.builder().scalar(end, real)));
+        let ends = [first_from(low, is_open, dtype), -first_from(-high, true, dtype)];
+        let is_point = low.eq(high) & low.abs().le(Format::of(dtype).greatest);
+        let [first, last] = ends.map(|end| is_point.select(low, end));
+        let names: Vec<_> = self.op.parameter_names().collect();
+        if names.iter().all(|name| self.op.fails(first.le(last), name)) {
+            let opening = if is_open { '(' } else { '[' };
+            return Err(Error::input(format!(
+                "`{}` and `{}` must have a value of {dtype} between them, \
+                 got the empty range `{opening}{}, {})`",
+                names[0],
+                names[1],
+                self.op.value(names[0])?,
+                self.op.value(names[1])?
+            )));
         }
-        let first = first_from(self.operand(low)?.cast(real), is_open, dtype);
-        let last = -first_from(-self.operand(high)?.cast(real), true, dtype);
-        self.check(first.le(last));
+        self.is_valid = self.is_valid & first.le(last);
         Ok([first, last])
     }
 }
@@ -81,19 +103,5 @@ fn first_from(x: Tensor, is_open: bool, dtype: DType) -> Tensor {
     }
     let power_of_two = (x.bitcast(DType::I32) & 0x7f80_0000).bitcast(real);
     let gap = (power_of_two * format.epsilon).max(format.least);
-    (x / gap).ceil() * gap
-}
-
-/// [`first_from`] for an attribute.
-fn known_first_from(x: f64, is_open: bool, dtype: DType) -> f64 {
-    let (format, least) = (Format::of(dtype), Format::of(dtype.widened()).least);
-    let next = if dtype == DType::F64 { x.next_up() } else { (x as f32).next_up().into() };
-    let next = if x.abs() < least { least } else { next };
-    let x = if is_open { next } else { x }.max(-format.greatest);
-    if dtype == dtype.widened() || x.is_infinite() {
-        return x;
-    }
-    let power_of_two = f64::from_bits(x.to_bits() & f64::INFINITY.to_bits());
-    let gap = (power_of_two * format.epsilon).max(format.least);
-    (x / gap).ceil() * gap
+    x.is_finite().select((x / gap).ceil() * gap, x)
 }

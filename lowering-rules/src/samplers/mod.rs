@@ -4,17 +4,22 @@
 //! [`variates`] turns bits into standard variates, and the rules turn those into samples.
 
 mod categorical;
+mod choice;
 mod continuous;
 mod counts;
 mod gamma;
 mod integers;
 mod interval;
 mod keys;
+mod log_gamma;
 mod multinomial;
 mod parameters;
+mod pathwise;
 mod permutation;
+mod quadrature;
 mod rejection;
 mod rows;
+mod shares;
 mod source;
 mod special;
 mod truncated;
@@ -28,6 +33,8 @@ pub(crate) fn rules() -> Vec<Rule> {
         continuous::rules(),
         truncated::rules(),
         gamma::rules(),
+        log_gamma::rules(),
+        shares::rules(),
         integers::rules(),
         counts::rules(),
         categorical::rules(),

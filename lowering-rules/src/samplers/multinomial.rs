@@ -1,14 +1,12 @@
 //! Multinomial: several classes per row, by weight.
 
 use super::{
-    parameters::{Domain, dtype_attribute},
-    rows::{
-        across, as_indices, choose, classes_of, greatest, group_size, index_type, perturbed,
-        summable, take, top,
-    },
+    choice::{Kept, choose, group_size, perturbed},
+    parameters::dtype_attribute,
+    rows::{across, as_indices, classes_of, greatest, index_type, summable, take, top},
     source::Source,
 };
-use crate::{Attribute, AttributeKind, Call, Result, Results, Rule, Signature, results};
+use crate::{Attribute, AttributeKind, Call, Domain, Result, Results, Rule, Signature, results};
 use randhlo_hlo::{DType, Tensor, TensorType};
 
 pub(super) fn rules() -> Vec<Rule> {
@@ -54,10 +52,10 @@ fn multinomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     }
     let weights = weights.cast(weights.dtype().widened());
     let peak = greatest(weights);
-    let is_valid = Domain::NotNegative.contains(weights).all(&[1]) & peak.gt(0);
+    let is_valid = Domain::new(0.0..).contains(weights).all(&[1]) & peak.gt(0);
     let log_weight = |some: Tensor<'b>| some.ln() - across(peak.ln(), some);
     let drawn = match count {
-        1 => choose(source, weights, |some, _| log_weight(some))[0].unsqueeze(1),
+        1 => choose(source, weights, Kept::All, |some, _| log_weight(some))[0].unsqueeze(1),
         _ if replacement => with_replacement(source, summable(weights)),
         _ => without_replacement(source, log_weight(weights), count),
     };

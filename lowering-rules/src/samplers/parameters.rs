@@ -1,13 +1,13 @@
 //! What the elementwise samplers share: their shape, and parameters that come either way. A bad
 //! attribute is an error, and a bad element of an operand gives the invalid value.
 
-use super::{interval::Format, source::Source};
+use super::source::Source;
 use crate::{
-    Attribute, AttributeKind, Call, Error, Parameter, Result, Results, Signature, results,
+    Attribute, AttributeKind, Call, Error, Parameter, Result, Results, Signature, Value, results,
     shapes::broadcast,
 };
 use randhlo_hlo::{DType, Tensor, TensorType, quoted};
-use std::ops::RangeInclusive;
+use std::fmt::Display;
 
 /// A parameter of a signature.
 pub(super) fn number(name: &'static str, help: &'static str) -> Attribute {
@@ -35,42 +35,6 @@ impl Signature {
     }
 }
 
-/// The values that a real parameter may take.
-#[derive(Clone, Copy)]
-pub(super) enum Domain {
-    NotNan,
-    /// Finite in this type.
-    Finite(DType),
-    NotNegative,
-    Positive,
-}
-
-impl Domain {
-    fn range(self, real: DType) -> RangeInclusive<f64> {
-        let Format { least, greatest, .. } = Format::of(real);
-        match self {
-            Self::NotNan => f64::NEG_INFINITY..=f64::INFINITY,
-            Self::Finite(dtype) => -Format::of(dtype).greatest..=Format::of(dtype).greatest,
-            Self::NotNegative => 0.0..=greatest,
-            Self::Positive => least..=greatest,
-        }
-    }
-
-    fn expectation(self, real: DType) -> String {
-        match self {
-            Self::NotNan => "be a number".into(),
-            Self::Finite(dtype) => format!("be finite in {dtype}"),
-            Self::NotNegative => format!("be at least 0 and finite in {real}"),
-            Self::Positive => format!("be positive and finite in {real}"),
-        }
-    }
-
-    pub fn contains(self, x: Tensor) -> Tensor {
-        let range = self.range(x.dtype());
-        x.ge(*range.start()) & x.le(*range.end())
-    }
-}
-
 /// A probability p, by the rarer of its two outcomes so that neither is rounded away.
 #[derive(Clone, Copy)]
 pub(super) struct Probability<'b> {
@@ -87,16 +51,15 @@ pub(super) struct Probability<'b> {
 pub(super) struct Draw<'c, 'b> {
     pub op: &'c Call<'b>,
     shape: Vec<usize>,
-    /// Where every operand is valid.
-    is_valid: Option<Tensor<'b>>,
+    /// Where every parameter is valid.
+    pub is_valid: Tensor<'b>,
 }
 
 impl<'c, 'b> Draw<'c, 'b> {
-    pub fn new(op: &'c Call<'b>, parameters: &[&str]) -> Result<Self> {
+    pub fn new(op: &'c Call<'b>) -> Result<Self> {
         let mut shape = op.has("shape").then(|| op.shape("shape")).transpose()?;
-        for name in parameters {
+        for name in op.parameter_names() {
             if let Parameter::Operand(operand) = op.parameter(name)? {
-                op.require(operand.dtype() != DType::Bool, name, "hold numbers")?;
                 let so_far = shape.unwrap_or_default();
                 let mismatch = || op.invalid(name, format_args!("broadcast against {so_far:?}"));
                 shape = Some(broadcast(&so_far, operand.shape()).ok_or_else(mismatch)?);
@@ -107,64 +70,50 @@ impl<'c, 'b> Draw<'c, 'b> {
             Error::input(format!("`shape` must be given, as in {example}, unless operands give it"))
         })?;
         TensorType::new(&shape, DType::Bool).checked()?;
-        Ok(Self { op, shape, is_valid: None })
+        Ok(Self { op, shape, is_valid: op.builder().scalar(1, DType::Bool) })
     }
 
-    /// A parameter that came as an operand.
-    pub fn operand(&self, name: &str) -> Result<Tensor<'b>> {
-        let operand = self.op.operand(name)?;
-        Ok(if operand.rank() == 0 { operand } else { operand.broadcast_to(&self.shape) })
-    }
-
-    /// The same in a float type that is at least as precise as `real` and as the operand's own.
-    pub fn float_operand(&self, name: &str, real: DType) -> Result<Tensor<'b>> {
-        let operand = self.operand(name)?;
-        Ok(if operand.dtype() == DType::F64 { operand } else { operand.cast(real) })
-    }
-
-    /// A parameter's value, if it came as an attribute.
-    pub fn known(&self, name: &str) -> Option<f64> {
-        self.op.number(name).ok()
+    /// The call, the sample's type, and all the parameters in the type to compute in.
+    pub fn of_floats<const N: usize>(op: &'c Call<'b>) -> Result<(Self, DType, [Tensor<'b>; N])> {
+        let (mut draw, dtype) = (Self::new(op)?, op.dtype("dtype")?);
+        let values = op.parameter_names().map(|name| draw.real(name, dtype.widened()));
+        let values = values.collect::<Result<Vec<_>>>()?.try_into();
+        Ok((draw, dtype, values.map_err(|_| Error::bug("it has another number of parameters"))?))
     }
 
     /// A parameter, rounded to `real`.
-    pub fn real(&mut self, name: &str, domain: Domain, real: DType) -> Result<Tensor<'b>> {
-        if let Some(value) = self.known(name).map(|value| rounded(value, real)) {
-            self.op.require(domain.range(real).contains(&value), name, domain.expectation(real))?;
-            return Ok(self.op.builder().scalar(value, real));
-        }
-        let value = self.operand(name)?.cast(real);
-        self.check(domain.contains(value));
-        Ok(value)
+    pub fn real(&mut self, name: &str, real: DType) -> Result<Tensor<'b>> {
+        let (value, is_valid) = self.op.real(name, real)?;
+        self.is_valid = self.is_valid & self.spread(is_valid);
+        Ok(self.spread(value))
+    }
+
+    /// A parameter as it came.
+    pub fn given(&self, name: &str) -> Result<Tensor<'b>> {
+        Ok(self.spread(self.op.given(name)?))
+    }
+
+    fn spread(&self, x: Tensor<'b>) -> Tensor<'b> {
+        if x.rank() == 0 { x } else { x.broadcast_to(&self.shape) }
     }
 
     /// A parameter in [0, 1], with all the precision that it came in.
     pub fn probability(&mut self, name: &str, real: DType) -> Result<Probability<'b>> {
-        let (builder, unit) = (self.op.builder(), 2f64.powi(64));
-        if let Some(p) = self.known(name) {
-            self.op.require((0.0..=1.0).contains(&p), name, "lie in [0, 1]")?;
-            let rarer = p.min(1.0 - p);
-            return Ok(Probability {
-                is_likely: builder.scalar(u8::from(p > 0.5), DType::Bool),
-                rarer: builder.scalar(rarer, real),
-                rarer_fixed: builder.scalar((rarer * unit) as u64, DType::U64),
-            });
-        }
-        let p = self.float_operand(name, real)?;
-        let is_valid = p.ge(0) & p.le(1);
-        self.check(is_valid);
-        let rarer = is_valid.select(p.min(1.0 - p), 0);
-        let rarer_fixed = (rarer * unit).cast(DType::U64);
+        let p = self.real(name, self.op.precision(name, real)?)?;
+        let rarer = (p.ge(0) & p.le(1)).select(p.min(1.0 - p), 0);
+        let rarer_fixed = (rarer * 2f64.powi(64)).cast(DType::U64);
         Ok(Probability { is_likely: p.gt(0.5), rarer: rarer.cast(real), rarer_fixed })
     }
 
-    /// Makes the elements invalid where `holds` is false.
-    pub fn check(&mut self, holds: Tensor<'b>) {
-        self.is_valid = Some(self.is_valid.map_or(holds, |so_far| so_far & holds));
-    }
-
-    pub fn is_valid(&self) -> Tensor<'b> {
-        self.is_valid.unwrap_or_else(|| self.op.builder().scalar(1, DType::Bool))
+    /// A further condition on the parameter `name`, which completes "must ...".
+    pub fn check(
+        &mut self,
+        holds: Tensor<'b>,
+        name: &str,
+        expectation: impl Display,
+    ) -> Result<()> {
+        self.is_valid = self.is_valid & holds;
+        self.op.check(holds, name, expectation)
     }
 
     /// The op's results: the sample that `sampler` draws, converted to `dtype`, and the next key.
@@ -177,8 +126,45 @@ impl<'c, 'b> Draw<'c, 'b> {
         if self.shape.contains(&0) {
             return Ok(results![self.op.builder().full(0, &self.shape, dtype), key]);
         }
-        let sample = sampler(source).cast(dtype);
-        Ok(results![self.is_valid.map_or(sample, |is_valid| or_invalid(is_valid, sample)), key])
+        Ok(results![or_invalid(self.is_valid, sampler(source).cast(dtype)), key])
+    }
+}
+
+/// A sampler's rule.
+type Sampler = for<'b> fn(&Call<'b>) -> Result<Results<'b>>;
+
+impl<'b> Call<'b> {
+    /// For a slope: the sample, before it was rounded to 16 bits.
+    pub(super) fn sample(&self, sampler: Sampler) -> Result<Tensor<'b>> {
+        let sample = self.operand("sample")?;
+        if sample.dtype().bits() > 16 { Ok(sample) } else { self.sample_with(sampler, &[]) }
+    }
+
+    /// The same if some parameters had these values.
+    pub(super) fn sample_with(
+        &self,
+        sampler: Sampler,
+        fixed: &[(&'static str, i32)],
+    ) -> Result<Tensor<'b>> {
+        let sample = self.operand("sample")?;
+        let like = [("shape", sample.shape().into()), ("dtype", sample.dtype().widened().into())];
+        let fixed = fixed.iter().map(|&(name, value)| (name, Value::from(value)));
+        sampler(&self.with(fixed.chain(like)))?[0].ok_or_else(|| Error::bug("it gives no sample"))
+    }
+
+    /// For a slope: all the parameters, each like the sample.
+    pub(crate) fn parameters_like<const N: usize>(
+        &self,
+        like: Tensor<'b>,
+    ) -> Result<[Tensor<'b>; N]> {
+        let read = |name| {
+            let (value, _) = self.real(name, like.dtype())?;
+            let fits = broadcast(like.shape(), value.shape()).is_some_and(|it| it == like.shape());
+            self.require(fits, name, format_args!("broadcast to {}", like.ty()))?;
+            Ok(value.broadcast_to(like.shape()))
+        };
+        let values = self.parameter_names().map(read).collect::<Result<Vec<_>>>()?;
+        values.try_into().map_err(|_| Error::bug("it has another number of parameters"))
     }
 }
 
@@ -190,9 +176,4 @@ pub(super) fn or_invalid<'b>(is_valid: Tensor<'b>, sample: Tensor<'b>) -> Tensor
         (dtype, _) if dtype.is_signed() => is_valid.select(sample, -1),
         (_, Some(range)) => is_valid.select(sample, *range.end()),
     }
-}
-
-/// The nearest `F32` or `F64`.
-pub(super) fn rounded(value: f64, real: DType) -> f64 {
-    if real == DType::F64 { value } else { f64::from(value as f32) }
 }

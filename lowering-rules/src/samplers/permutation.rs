@@ -1,10 +1,15 @@
 //! Permutation, Shuffle and its gradient.
 
 use super::{integers::limits, parameters::dtype_attribute, source::Source};
-use crate::{Attribute, AttributeKind, Call, Key, Result, Results, Rule, Signature, results};
+use crate::{
+    Attribute, AttributeKind, Call,
+    Derivative::{Linear, Through},
+    Key, Result, Results, Rule, Signature, Step, results,
+};
 use randhlo_hlo::{DType, Tensor};
 
-/// Up to this many items are sorted. A Feistel network needs a large domain to mix quickly.
+/// Up to this many items are sorted. A Feistel network needs a large domain to mix quickly. This
+/// and [`MIXING_BITS`] are part of the format.
 const MOST_SORTED: usize = 1 << 12;
 /// The indices are computed as `I32`.
 const MOST_ITEMS: usize = 1 << 31;
@@ -28,12 +33,20 @@ pub(super) fn rules() -> Vec<Rule> {
     let backward = Signature::new("ShuffleBackward", "The gradient of Shuffle, which undoes it")
         .operand("dy", DType::ALL, "the gradient of y")
         .operand("indices", DType::INTEGERS, "the permutation that Shuffle gave")
-        .attribute(axis)
+        .attribute(axis.clone())
         .result("dx", "slice indices[i] is slice i of dy");
+    let again =
+        Signature::new("Reorder", "Applies the permutation that Shuffle gave to another tensor")
+            .operand("x", DType::ALL, "the input")
+            .operand("indices", DType::INTEGERS, "the permutation")
+            .attribute(axis)
+            .result("y", "slice i is slice indices[i] of x, or zeros if that is out of range");
+    let reordered = Step::new("Reorder", "x");
     vec![
         Rule::new(indices, permutation),
-        Rule::new(forward, shuffle),
-        Rule::new(backward, shuffle_backward),
+        Rule::new(forward, shuffle).derivative("x", Through(reordered)),
+        Rule::new(backward, shuffle_backward).derivative("dy", Linear(reordered)),
+        Rule::new(again, reorder).derivative("x", Linear(Step::new("ShuffleBackward", "dy"))),
     ]
 }
 
@@ -49,26 +62,39 @@ fn shuffle<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let x = op.operand("x")?;
     let axis = op.axis("axis", x)?;
     let (indices, key) = random_order(op, "x", x.shape()[axis])?;
-    if x.size() == 0 {
-        return Ok(results![x, indices, key]);
-    }
+    Ok(results![gathered(x, axis, indices), indices, key])
+}
+
+fn gathered<'b>(x: Tensor<'b>, axis: usize, indices: Tensor<'b>) -> Tensor<'b> {
     let back: Vec<_> = (1..=axis).chain([0]).chain(axis + 1..x.rank()).collect();
-    Ok(results![x.gather(&[axis], indices.unsqueeze(1)).transpose(&back), indices, key])
+    if x.size() == 0 { x } else { x.gather(&[axis], indices.unsqueeze(1)).transpose(&back) }
+}
+
+fn reorder<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    let (x, axis, indices) = with_indices(op, "x")?;
+    let last = (x.shape()[axis].max(1) as i128 - 1).min(limits(indices.dtype()).1);
+    let is_inside = (indices.ge(0) & indices.le(last)).broadcast_in_dim(x.shape(), &[axis]);
+    Ok(results![is_inside.select(gathered(x, axis, indices), 0)])
 }
 
 fn shuffle_backward<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (dy, indices) = (op.operand("dy")?, op.operand("indices")?);
-    let axis = op.axis("axis", dy)?;
-    let n = dy.shape()[axis];
-    op.require(indices.shape() == [n], "indices", format_args!("have the shape [{n}]"))?;
+    let (dy, axis, indices) = with_indices(op, "dy")?;
     if dy.size() == 0 {
         return Ok(results![dy]);
     }
     let axis_first: Vec<_> = [axis].into_iter().chain(0..axis).chain(axis + 1..dy.rank()).collect();
-    // XLA does its bounds check in the type of the indices, which must hold the size for that.
-    let indices = if indices.dtype().bits() < 32 { indices.cast(DType::I32) } else { indices };
     let slices = dy.transpose(&axis_first);
     Ok(results![dy.full_like(0).scatter(&[axis], indices.unsqueeze(1), slices, |_, new| new)])
+}
+
+/// The operand `name`, its axis, and an index for each of its slices.
+fn with_indices<'b>(op: &Call<'b>, name: &str) -> Result<(Tensor<'b>, usize, Tensor<'b>)> {
+    let (x, indices) = (op.operand(name)?, op.operand("indices")?);
+    let axis = op.axis("axis", x)?;
+    let n = x.shape()[axis];
+    op.require(indices.shape() == [n], "indices", format_args!("have the shape [{n}]"))?;
+    // XLA does its bounds check in the type of the indices, which must hold the size for that.
+    Ok((x, axis, if indices.dtype().bits() < 32 { indices.cast(DType::I32) } else { indices }))
 }
 
 /// A permutation of `n` items as `I32`. `name` is the input that gave `n`.

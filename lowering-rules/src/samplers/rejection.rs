@@ -6,13 +6,13 @@
 //! of its members averages out. It takes no gather or scatter, which would not shard.
 
 use super::source::{Bits, Source};
-use crate::{Emit, backend, bits::counter::flat_index};
+use crate::{backend, bits::counter::flat_index};
 use randhlo_hlo::{DType, Tensor};
 
 /// Larger teams waste fewer tries, but take more steps, and each step rewrites the whole sample.
 const TEAM: usize = 8;
-/// Every method here accepts more than 2 in 3 candidates, so no element needs this many. The limit
-/// only rules out an endless loop.
+/// Every method here accepts more than 2 in 3 candidates, so with a sound generator no element needs
+/// this many. The limit only rules out an endless loop.
 const MOST_TRIES: usize = 100;
 /// Stands for a rejected candidate. As a second result, a mask would make XLA run the cipher twice.
 const REJECTED: f64 = f64::INFINITY;
@@ -26,7 +26,7 @@ pub(super) enum Wanted<'b> {
 }
 
 impl<'b> Source<'b> {
-    /// Each `wanted` element's first accepted candidate, and 0 elsewhere.
+    /// Each `wanted` element's first accepted candidate, or NaN if it runs out of tries. The others are 0.
     ///
     /// `propose` gets the float `parameters`, bits for the candidate and a uniform to judge it by. It
     /// returns the candidate, of type `real`, and whether it is accepted.
@@ -62,7 +62,7 @@ impl<'b> Source<'b> {
         };
 
         let [member, tries] = [first, zero].map(|start| start.broadcast_to(&teams.shape));
-        let [_, _, _, sample] = builder.while_loop(
+        let [_, member, _, sample] = builder.while_loop(
             [zero, member, tries, builder.full(0, &teams.dealt_shape(), real)],
             |[step, member, _, _]| {
                 step.lt(MOST_TRIES * teams.size) & backend.any_below(member, teams.size)
@@ -78,7 +78,9 @@ impl<'b> Source<'b> {
                 ]
             },
         );
-        teams.collect(sample)
+        teams.collect(
+            teams.members(member).lt(member.broadcast_to(sample.shape())).select(sample, f64::NAN),
+        )
     }
 
     /// Bits for two variates. For `F32` one draw serves both: each leads with a word of its own,
@@ -106,7 +108,7 @@ impl Teams {
         let sample_shape = source.shape().to_vec();
         let count: usize = sample_shape.iter().product();
         let is_small = count < backend::of(source.builder()).least_for_teams();
-        let size = if source.emit() == Emit::Native || is_small { 1 } else { TEAM };
+        let size = if source.is_native() || is_small { 1 } else { TEAM };
         let shape = match sample_shape.split_last() {
             Some((last, others)) if last % size == 0 => [others, &[last / size]].concat(),
             _ => vec![count.div_ceil(size)],
@@ -163,11 +165,15 @@ impl Teams {
         (1..self.size).fold(of(0), |x, other| member.eq(other).select(of(other), x))
     }
 
+    /// Which member each element of a dealt tensor is.
+    fn members<'b>(&self, like: Tensor<'b>) -> Tensor<'b> {
+        like.builder().iota(&self.dealt_shape(), 0, DType::U32)
+    }
+
     /// Adds to the value of one member of each team, unless the team is past its last member.
     /// Replacing it would compile to masked stores, which are slow on AMD's processors.
     fn add<'b>(&self, dealt: Tensor<'b>, member: Tensor<'b>, value: Tensor<'b>) -> Tensor<'b> {
-        let members = dealt.builder().iota(dealt.shape(), 0, DType::U32);
-        let is_chosen = members.eq(member.broadcast_to(dealt.shape()));
+        let is_chosen = self.members(member).eq(member.broadcast_to(dealt.shape()));
         dealt + is_chosen.select(value.broadcast_to(dealt.shape()), 0)
     }
 }

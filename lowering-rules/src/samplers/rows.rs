@@ -1,13 +1,10 @@
 //! Choosing among the classes in each row of a matrix [rows, classes]. A class is an `I32`.
 
-use super::{integers::limits, parameters::or_invalid, source::Source};
+use super::{integers::limits, parameters::or_invalid};
 use crate::{Call, Result};
 use randhlo_hlo::{DType, Tensor};
 
 const NEVER: f64 = f64::NEG_INFINITY;
-
-/// Up to this many classes, drawing noise for each costs less than a second stage.
-const FEW_CLASSES: usize = 64;
 
 /// The attribute `dtype`, for results that index the last axis of `operand` or are invalid.
 pub(super) fn index_type(op: &Call, operand: &str, [rows, classes]: [usize; 2]) -> Result<DType> {
@@ -70,7 +67,7 @@ pub(super) fn top(scores: Tensor, k: usize) -> [Tensor; 2] {
     }
     let [_, groups] = sorted_top(greatest(grouped(scores, size, NEVER)), k);
     let [groups] = scores.builder().sort([groups], 1, |[a], [b]| a.lt(b));
-    let members = members(groups, size).reshape(&[scores.shape()[0], k * size]);
+    let members = members(groups * size, size).reshape(&[scores.shape()[0], k * size]);
     let found = members.lt(scores.shape()[1]).select(take(scores, members), NEVER);
     let [best, places] = sorted_top(found, k);
     [best, take(members, places)]
@@ -84,17 +81,17 @@ fn sorted_top(scores: Tensor, k: usize) -> [Tensor; 2] {
 }
 
 /// [rows, groups, size], with the last group filled up.
-fn grouped(matrix: Tensor, size: usize, filling: f64) -> Tensor {
+pub(super) fn grouped(matrix: Tensor, size: usize, filling: f64) -> Tensor {
     let (rows, classes) = (matrix.shape()[0], matrix.shape()[1]);
     let groups = classes.div_ceil(size);
     matrix.pad(1, 0, groups * size - classes, filling).reshape(&[rows, groups, size])
 }
 
-/// The classes in each of `groups`, along a new last axis.
-fn members(groups: Tensor, size: usize) -> Tensor {
-    let shape = [groups.shape(), &[size]].concat();
-    let offsets = groups.builder().iota(&shape, groups.rank(), DType::I32);
-    across(groups * size, offsets) + offsets
+/// The `size` classes from each of `first` on, along a new last axis.
+pub(super) fn members(first: Tensor, size: usize) -> Tensor {
+    let shape = [first.shape(), &[size]].concat();
+    let offsets = first.builder().iota(&shape, first.rank(), DType::I32);
+    across(first, offsets) + offsets
 }
 
 /// The first class with the greatest score. For a row with a NaN it may be any number.
@@ -107,40 +104,4 @@ pub(super) fn first_greatest(scores: Tensor) -> Tensor {
             [keeps.select(a, b), keeps.select(i, j)]
         });
     class
-}
-
-/// Log-weights plus Gumbel noise. The order of the sums is that of draws without replacement
-/// (Yellott, 1977). The noise is finite, so -inf stays last.
-pub(super) fn perturbed<'b>(source: Source<'b>, log_weights: Tensor<'b>) -> Tensor<'b> {
-    let source = source.narrowed(log_weights.shape());
-    log_weights
-        + source.once("gumbel", [], |source, []| source.bits().point(log_weights.dtype()).gumbel())
-}
-
-/// How many noise values per row [`choose`] needs at once, which is also the size of its groups.
-pub(super) fn group_size(classes: usize) -> usize {
-    if classes <= FEW_CLASSES { classes } else { ((classes - 1).isqrt() + 1).next_power_of_two() }
-}
-
-/// Draws a class per row, and gives the row's total weight. `log_weight` maps elements of `values`
-/// and their classes to at most 0.
-///
-/// The Gumbel-max trick picks a group by its total, then a class within it. That takes noise for
-/// about 2 sqrt(K) of the K classes. With no running sum, a small weight is never rounded away.
-pub(super) fn choose<'b>(
-    source: Source<'b>,
-    values: Tensor<'b>,
-    log_weight: impl Fn(Tensor<'b>, Tensor<'b>) -> Tensor<'b>,
-) -> [Tensor<'b>; 2] {
-    let classes = values.shape()[1];
-    let (size, log_weights) = (group_size(classes), log_weight(values, classes_of(values)));
-    if size == classes {
-        return [first_greatest(perturbed(source, log_weights)), log_weights.exp().sum(&[1])];
-    }
-    let [for_group, for_member] = source.split();
-    let totals = grouped(log_weights.exp(), size, 0.0).sum(&[2]);
-    let group = first_greatest(perturbed(for_group, totals.ln()));
-    let members = members(group, size);
-    let within = members.lt(classes).select(log_weight(take(values, members), members), NEVER);
-    [group * size + first_greatest(perturbed(for_member, within)), totals.sum(&[1])]
 }

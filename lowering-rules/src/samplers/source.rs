@@ -1,10 +1,10 @@
 //! The random bits of one op: 64 per element, as often as it needs them.
 
 use crate::{
-    Emit, Key,
+    Key,
     bits::{counter::flat_index, words},
 };
-use randhlo_hlo::{Builder, DType, Operand, RngAlgorithm, Tensor};
+use randhlo_hlo::{Builder, DType, Operand, Tensor};
 
 /// 64 random bits per element, as two `U32` words.
 #[derive(Clone, Copy)]
@@ -42,12 +42,22 @@ impl<'b> Source<'b> {
         (source, key.advance(blocks))
     }
 
+    /// The source for a matrix of at most `shape`, and the key past as many rows of `width`, an `I32`
+    /// scalar.
+    pub fn reserve_part(key: Key<'b>, shape: &[usize; 2], width: Tensor<'b>) -> (Self, Key<'b>) {
+        let source = Self { key: key.with_state(key.state()), shape: shape.to_vec() };
+        let per_block = key.generator().pairs();
+        let blocks = (width.cast(DType::U64) * shape[0] + (per_block - 1)) >> per_block.ilog2();
+        (source, key.advance_by(blocks))
+    }
+
     pub fn builder(&self) -> Builder<'b> {
         self.key.builder()
     }
 
-    pub fn emit(&self) -> Emit {
-        self.key.emit()
+    /// Whether the bits come from `stablehlo.rng_bit_generator`.
+    pub fn is_native(&self) -> bool {
+        self.key.native().is_some()
     }
 
     pub fn shape(&self) -> &[usize] {
@@ -56,15 +66,14 @@ impl<'b> Source<'b> {
 
     /// The start of the stretch, for a tensor with no more elements.
     pub fn narrowed(self, shape: &[usize]) -> Self {
-        debug_assert!(shape.iter().product::<usize>() <= self.shape.iter().product());
         Self { shape: shape.to_vec(), ..self }
     }
 
     /// The branch with a `U64` label. Distinct labels give distinct cipher keys.
     pub fn branch(&self, label: impl Operand<'b>) -> Self {
         let state = self.key.state();
-        // In a state of two words, Philox would take the new key for the counter's high half.
-        let words = if self.key.algorithm() == RngAlgorithm::Philox { 3 } else { 2 };
+        // In a state of two words, a cipher of four would take the new key for the counter's high half.
+        let words = 1 + self.key.generator().pairs();
         let state = state.pad(0, 0, words - state.size(), 0);
         let is_key = self.builder().iota(&[words], 0, DType::U32).eq(0);
         let state = is_key.select(scramble(state.at(0, 0)) ^ label, state);
@@ -77,17 +86,22 @@ impl<'b> Source<'b> {
     }
 
     pub fn bits(self) -> Bits<'b> {
-        if self.emit() == Emit::Native {
+        if self.is_native() {
             let [low, high] = words::split(self.key.bits(&self.shape, DType::U64).0);
             return Bits { high, low };
         }
-        self.fused_bits(self.cipher_key(), flat_index(self.builder(), &self.shape))
+        self.bits_at(flat_index(self.builder(), &self.shape))
+    }
+
+    /// The bits of the elements `index`, in either mode from plain ops.
+    pub fn bits_at(&self, index: Tensor<'b>) -> Bits<'b> {
+        self.fused_bits(self.cipher_key(), index)
     }
 
     /// The bits of the elements `index` in the branches `label`, a `U32` each. In native mode that
     /// must be every element, in one branch.
     pub fn branch_bits(self, index: Tensor<'b>, label: Tensor<'b>) -> Bits<'b> {
-        if self.emit() == Emit::Native {
+        if self.is_native() {
             return self.branch(label.cast(DType::U64)).narrowed(index.shape()).bits();
         }
         let first = self.branch(0);
@@ -100,11 +114,11 @@ impl<'b> Source<'b> {
     }
 
     fn fused_bits(&self, cipher_key: [Tensor<'b>; 2], index: Tensor<'b>) -> Bits<'b> {
-        if self.key.algorithm() == RngAlgorithm::ThreeFry {
+        if self.key.generator().pairs() == 1 {
             let block = self.key.block_words_under(cipher_key, index);
             return Bits { high: block[1], low: block[0] };
         }
-        // Both elements of a Philox block compute it: interleaving would not shard.
+        // Both elements of such a block compute it: interleaving would not shard.
         let block = self.key.block_words_under(cipher_key, index >> 1);
         let word = |word: usize| (index & 1).eq(0).select(block[word], block[word + 2]);
         Bits { high: word(1), low: word(0) }

@@ -98,3 +98,12 @@ pub(super) fn stirling_error(n: Tensor) -> Tensor {
         n.eq(x).select(factorial.ln() - (x * x.ln() - x + (TAU * x).ln() / 2.0), others)
     })
 }
+
+/// ln x - digamma(x), which is positive and near 1 / (2x).
+pub(super) fn digamma_gap(x: Tensor) -> Tensor {
+    const SERIES: [f64; 5] = [1. / 12., -1. / 120., 1. / 252., -1. / 240., 1. / 132.];
+    let steps = if x.dtype() == DType::F64 { 14 } else { 4 };
+    let inverse = 1.0 / (x + steps);
+    let asymptotic = inverse * (0.5 + inverse * polynomial(inverse * inverse, &SERIES));
+    (0..steps).fold(asymptotic - (f64::from(steps) / x).ln_1p(), |sum, step| sum + 1.0 / (x + step))
+}

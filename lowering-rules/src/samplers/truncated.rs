@@ -1,8 +1,9 @@
 //! TruncatedNormal: rejection from one of two proposals, each of which nearly is the law.
 
 use super::{
-    interval::LowerBound,
-    parameters::{Domain, Draw, number, rounded},
+    interval::{Format, LowerBound, Scale},
+    parameters::{Draw, number},
+    quadrature::integrate,
     rejection::Wanted,
     special::{NORMAL_TAIL_ERROR, rough_normal_tail, series},
     variates::Point,
@@ -13,46 +14,85 @@ use crate::{
 };
 use randhlo_hlo::{DType, Tensor};
 
-/// An interval that starts this far out, or is this narrow, takes the exponential proposal.
+/// An interval that starts this far out, or is this narrow, takes the exponential proposal. Both are
+/// part of the format.
 const FAR: f64 = 3.0;
 const NARROW: f64 = 0.5;
 
+const ANY: std::ops::RangeInclusive<f64> = f64::NEG_INFINITY..=f64::INFINITY;
+
 pub(super) fn rules() -> Vec<Rule> {
     let law = Signature::new("TruncatedNormal", "Standard normal floats within (lower, upper)")
-        .parameter(number("lower", "the lower bound, excluded; it may be -inf"))
-        .parameter(number("upper", "the upper bound, excluded; above `lower`, and it may be inf"))
-        .samples(DType::FLOATS, "in (lower, upper), also after rounding");
-    vec![Rule::new(law, truncated_normal)]
+        .parameter(number("lower", "the lower bound, excluded").within(ANY))
+        .parameter(number("upper", "the upper bound, excluded").within(ANY))
+        .samples(
+            DType::FLOATS,
+            "in (lower, upper), also after rounding; `lower` if the two are equal",
+        );
+    vec![Rule::new(law, truncated_normal).slopes(
+        "TruncatedNormalSlope",
+        &["lower", "upper"],
+        slope,
+    )]
 }
 
 fn truncated_normal<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (mut draw, dtype) = (Draw::new(op, &["lower", "upper"])?, op.dtype("dtype")?);
-    let real = dtype.widened();
-    let lower = draw.real("lower", Domain::NotNan, real)?;
-    let upper = draw.real("upper", Domain::NotNan, real)?;
-    let [first, last] = draw.interval(["lower", "upper"], LowerBound::Excluded, dtype)?;
+    let (mut draw, dtype, [lower, upper]) = Draw::of_floats(op)?;
+    let [first, last] = draw.interval([lower, upper], LowerBound::Excluded, dtype)?;
 
-    // Mirrored if need be, so that b >= |a|.
+    // Mirrored if need be, so that b >= |a|. A tiny interval is widened: its law stays uniform.
     let is_mirrored = upper.lt(-lower);
     let (a, b) = (lower.max(-upper), upper.max(-lower));
-    let known_steep = draw.known("lower").zip(draw.known("upper")).map(|(lower, upper)| {
-        let (lower, upper) = (rounded(lower, real), rounded(upper, real));
-        lower.max(-upper) >= FAR || rounded(upper - lower, real) <= NARROW
-    });
+    let scale = Scale::for_magnitude(b.min(1));
+    let is_steep = |a: Tensor<'b>, b: Tensor<'b>| a.ge(FAR) | (b - a).le(NARROW);
+    let known_steep = is_steep(a, b).known();
     draw.finish(dtype, |source| {
-        let wanted = Wanted::Valid(draw.is_valid());
-        let x = source.first_accepted(real, wanted, [a, b], |[a, b], bits, judge| {
-            let point = bits.point(real);
-            let (steep, flat) = (from_exponential(a, b, point, judge), from_normal(a, b, point));
-            let is_steep = a.ge(FAR) | (b - a).le(NARROW);
-            match known_steep {
-                Some(true) => steep,
-                Some(false) => flat,
-                None => (is_steep.select(steep.0, flat.0), is_steep.select(steep.1, flat.1)),
-            }
-        });
-        is_mirrored.select(-x, x).max(first).min(last)
+        let (real, wanted) = (a.dtype(), Wanted::Valid(draw.is_valid));
+        let x = source.first_accepted(
+            real,
+            wanted,
+            [a, b].map(|it| scale.apply(it)),
+            |[a, b], bits, judge| {
+                let point = bits.point(real);
+                let (steep, flat) =
+                    (from_exponential(a, b, point, judge), from_normal(a, b, point));
+                let is_steep =
+                    known_steep.map_or(is_steep(a, b), |it| a.builder().scalar(it, DType::Bool));
+                (is_steep.select(steep.0, flat.0), is_steep.select(steep.1, flat.1))
+            },
+        );
+        (is_mirrored.select(-x, x) * scale.inverse()).max(first).min(last)
     })
+}
+
+/// With u of the probability below z, dz/da = (1 - u) phi(a) / phi(z) and dz/db = u phi(b) / phi(z).
+/// Each mass is taken relative to the density at its inner end, so nothing underflows in a far tail.
+fn slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
+    let sample = op.sample(truncated_normal)?;
+    let [lower, upper] = op.parameters_like(sample)?;
+    // Mirrored if need be, so that z >= 0.
+    let is_mirrored = sample.lt(0);
+    let (a, z, b) =
+        (is_mirrored.select(-upper, lower), sample.abs(), is_mirrored.select(-lower, upper));
+    let mode = a.max(0);
+    let below = mass(mode, z) + mass(z.full_like(0), (-a).max(0));
+    let above = mass(z, b);
+    let total = below + above * density_ratio(mode, z);
+    let (in_a, in_b) = (above * density_ratio(mode, a.abs()), below * density_ratio(z, b));
+    let is_a = is_mirrored ^ u8::from(op.word("of")? == "lower");
+    Ok(total.eq(0).select(0.5, is_a.select(in_a, in_b) / total))
+}
+
+/// phi(to) / phi(from)
+fn density_ratio<'b>(from: Tensor<'b>, to: Tensor<'b>) -> Tensor<'b> {
+    ((from - to) * (from * 0.5 + to * 0.5)).exp()
+}
+
+/// The integral of phi / phi(from) over [from, to], where 0 <= from <= to.
+fn mass<'b>(from: Tensor<'b>, to: Tensor<'b>) -> Tensor<'b> {
+    let folds = 2.0 - Format::of(from.dtype()).epsilon.ln();
+    let length = (to - from).min(folds / from.max(0.5)).min((2.0 * folds).sqrt());
+    integrate(length, |node, _| node.term(length, |s| (-s * (from + s * 0.5)).exp()))
 }
 
 /// Inverts the normal on an interval slightly wider than [a, b], and rejects what falls outside.

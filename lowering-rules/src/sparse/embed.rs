@@ -1,7 +1,7 @@
 //! A weighted sum of embeddings, looked up by 64-bit keys.
 
 use super::{MAX_COUNT, search::lower_bound};
-use crate::{Call, Result, Results, Rule, Signature, results};
+use crate::{Call, Derivative::Linear, Result, Results, Rule, Signature, Step, results};
 use randhlo_hlo::{
     DType::{self, U64},
     Tensor,
@@ -23,8 +23,11 @@ pub(super) fn rules() -> Vec<Rule> {
         .operand("table_keys", &[U64], TABLE_KEYS)
         .result("dtable", "[V,D]: the gradient of table")
         .result("ddefault", "[D]: the gradient of default");
+    let gradient = Step::new("SparseEmbedBackward", "dout");
     vec![
-        Rule::new(with_features(forward), sparse_embed),
+        Rule::new(with_features(forward), sparse_embed)
+            .derivative("table", Linear(gradient))
+            .derivative("default", Linear(gradient.giving(1))),
         Rule::new(with_features(backward), sparse_embed_backward),
     ]
 }

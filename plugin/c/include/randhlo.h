@@ -4,7 +4,7 @@
  * share a process with another.
  *
  * A list is an array of UTF-8 strings that ends in NULL; NULL itself is the empty list.
- * A function with an `out` always sets it to a NUL-terminated string: the module after RANDHLO_OK,
+ * A function with an `out` always sets it to a NUL-terminated string: the answer after RANDHLO_OK,
  * and the message after anything else. Pass that string to randhlo_free.
  */
 #ifndef RANDHLO_H
@@ -57,6 +57,14 @@ randhlo_status randhlo_legalize(const char *source, size_t size, const char *con
  * one like {"drop_prob=0.1", NULL}, as on the command line. `options` may hold emit and target. */
 randhlo_status randhlo_lower(const char *op, const char *const *types,
                              const char *const *attributes, const char *const *options, char **out);
+
+/* The results that randhlo_lower's @main would have, a line like "y=4x8xf32" for each. It builds no
+ * IR. */
+randhlo_status randhlo_result_types(const char *op, const char *const *types,
+                                    const char *const *attributes, char **out);
+
+/* Every op's signature and derivatives, as the JSON that `randhlo list --json` prints. */
+randhlo_status randhlo_signatures(char **out);
 
 /* Frees a string from `out`. NULL is ignored. */
 void randhlo_free(char *text);

@@ -76,6 +76,38 @@ pub unsafe extern "C" fn randhlo_lower(
     }
 }
 
+/// [`randhlo::Registry::result_types`].
+///
+/// # Safety
+///
+/// Each pointer is null or points to what the header says.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn randhlo_result_types(
+    op: *const c_char,
+    types: List,
+    attributes: List,
+    out: *mut *mut c_char,
+) -> i32 {
+    // SAFETY: the caller vouches for every pointer that is not null.
+    unsafe {
+        answer(out.as_mut(), || match op.is_null() {
+            true => Err(Error::input("`op` is NULL")),
+            false => requests::result_types(text(op)?, &list(types)?, &list(attributes)?),
+        })
+    }
+}
+
+/// [`randhlo::signatures_json`].
+///
+/// # Safety
+///
+/// `out` is null or can be written.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn randhlo_signatures(out: *mut *mut c_char) -> i32 {
+    // SAFETY: the caller's promise.
+    answer(unsafe { out.as_mut() }, requests::signatures)
+}
+
 /// Frees a string that this library returned.
 ///
 /// # Safety

@@ -26,6 +26,28 @@ pub fn legalize(source: &[u8], settings: &[&str]) -> Result<String> {
 }
 
 pub fn lower(name: &str, types: &[&str], attributes: &[&str], settings: &[&str]) -> Result<String> {
+    let (op, types) = call(name, types, attributes, settings)?;
+    Ok(randhlo::lower(&REGISTRY, &op, &types)?.text().to_owned())
+}
+
+pub fn result_types(name: &str, types: &[&str], attributes: &[&str]) -> Result<String> {
+    let (op, types) = call(name, types, attributes, &[])?;
+    let types: Vec<_> =
+        randhlo::operands(&REGISTRY, &op, &types)?.into_iter().map(|(_, ty)| ty).collect();
+    let results = REGISTRY.result_types(&op, &types)?;
+    Ok(results.iter().map(|(name, ty)| format!("{name}={ty}\n")).collect())
+}
+
+pub fn signatures() -> Result<String> {
+    Ok(randhlo::signatures_json(&REGISTRY))
+}
+
+fn call(
+    name: &str,
+    types: &[&str],
+    attributes: &[&str],
+    settings: &[&str],
+) -> Result<(Op, Vec<TensorType>)> {
     let mut op = Op::new(name);
     for (name, value) in pairs(attributes)? {
         op = op.attr(name, value.parse::<Value>().map_err(|error| error.within(quoted(name)))?);
@@ -37,8 +59,7 @@ pub fn lower(name: &str, types: &[&str], attributes: &[&str], settings: &[&str])
             _ => Err(unknown(name, "emit or target"))?,
         };
     }
-    let types: Vec<TensorType> = types.iter().map(|ty| ty.parse()).collect::<Result<_, _>>()?;
-    Ok(randhlo::lower(&REGISTRY, &op, &types)?.text().to_owned())
+    Ok((op, types.iter().map(|ty| ty.parse()).collect::<Result<_, _>>()?))
 }
 
 fn pairs<'s>(items: &[&'s str]) -> Result<Vec<(&'s str, &'s str)>> {

@@ -1,14 +1,16 @@
 """Lowers random ops and dropout to StableHLO. `randhlo.jax` runs them in JAX."""
 
 import importlib
+import json
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from randhlo import _native
 from randhlo._native import Error
 from randhlo._op import Emit, Op, Shaped, Target, type_text
+from randhlo._registry import Port, ports, with_keyword_operands
 
-__all__ = ["Error", "legalize", "lower"]
+__all__ = ["Error", "legalize", "lower", "result_types", "signatures"]
 __version__ = _native.VERSION
 
 
@@ -24,12 +26,33 @@ def lower(
 
     A type is text such as `"4x8xf32"`, or anything with a shape and a dtype. A key that is left
     out is a `2x2xi32`. Raises `Error` if the op does not accept these types and attributes.
+    A parameter's keyword that is given an array with axes, or a type, makes it an operand.
 
     >>> "func.func public @main" in lower("Dropout", "4x8xf32", drop_prob=0.1)
     True
     """
-    attributes = Op.of(op, attrs, emit).attributes
-    return _native.lower(op, [type_text(ty) for ty in types], attributes, emit, target)[0]
+    call, operands = _call(op, types, attrs)
+    return _native.lower(op, operands, call.attributes, emit, target)
+
+
+def result_types(op: str, /, *types: str | Shaped, **attrs: object) -> list[Port]:
+    """The `name`, `shape` and `dtype` of each result that `lower` would give. It builds no IR."""
+    return list(ports(*_call(op, types, attrs))[1])
+
+
+def signatures() -> list[dict[str, Any]]:
+    """Every op's operands, attributes, results and derivatives, as `randhlo list --json` has them."""
+    return list(json.loads(_native.signatures(None)))
+
+
+def _call(
+    op: str, types: tuple[str | Shaped, ...], attrs: dict[str, object]
+) -> tuple[Op, tuple[str, ...]]:
+    def is_operand(value: Any) -> bool:
+        return hasattr(value, "shape") and (value.shape != () or not hasattr(value, "__array__"))
+
+    operands, attrs = with_keyword_operands(op, types, attrs, is_operand)
+    return Op.of(op, attrs, "fused"), tuple(map(type_text, operands))
 
 
 def legalize(

@@ -1,19 +1,26 @@
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from randhlo._op import Target
 
-_Ports: TypeAlias = list[tuple[str, list[int], str]]
+_Attributes: TypeAlias = Sequence[tuple[str, str]]
 
 VERSION: str
 
-class Error(ValueError): ...
+class Error(ValueError):
+    kind: Literal["input", "unsupported", "limit", "bug"]
 
 def lower(
-    name: str, types: Sequence[str], attributes: Sequence[tuple[str, str]], emit: str, target: str
-) -> tuple[str, _Ports, _Ports]: ...
+    name: str, types: Sequence[str], attributes: _Attributes, emit: str, target: str
+) -> str: ...
+def ports(
+    name: str, types: Sequence[str], attributes: _Attributes
+) -> tuple[list[str], list[tuple[str, list[int], str]]]: ...
+def plan(
+    name: str, types: Sequence[str], attributes: _Attributes, place: int, transposed: bool
+) -> tuple[str, _Attributes, list[tuple[str, int]], int] | None: ...
 def legalize(
     source: bytes, prefix: str, emit: str, pretty: bool, target: str, expand_rng: bool, python: str
 ) -> str: ...
+def signatures(name: str | None) -> str: ...
 def target_for(platform: str) -> Target: ...
-def takes_key(name: str) -> bool: ...

@@ -1,7 +1,7 @@
 """An op with its attributes, and Python's values and types written as on the command line."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, Protocol, Self
 
 import ml_dtypes
@@ -46,23 +46,6 @@ class Op:
     ) -> Self:
         texts = ((key, _value_text(key, value)) for key, value in attributes.items())
         return cls(name, tuple(sorted(texts)), emit, target)
-
-    def get(self, attribute: str) -> str | None:
-        return dict(self.attributes).get(attribute)
-
-    def integer(self, attribute: str, default: int) -> int:
-        """An attribute that the rule has accepted, in whichever spelling."""
-        return int(float(self.get(attribute) or default))
-
-    def named(self, name: str) -> Self:
-        """Another op with the same attributes."""
-        return replace(self, name=name)
-
-    def changed(self, **attributes: object) -> Self:
-        """The op with these attributes set, or left out where the value is None."""
-        merged = {**dict(self.attributes), **attributes}
-        kept = {name: value for name, value in merged.items() if value is not None}
-        return self.of(self.name, kept, self.emit, self.target)
 
     def __str__(self) -> str:
         return " ".join([self.name, *(f"{key}={value}" for key, value in self.attributes)])

@@ -1,44 +1,120 @@
 //! The extension module `randhlo._native`. Only text crosses, so its MLIR never meets jaxlib's.
+//! Types and values are written as on the command line.
 
 use pyo3::{create_exception, exceptions::PyValueError, prelude::*};
-use randhlo::{LegalizeOptions, Op, Registry, Target, TensorType};
+use randhlo::{ErrorKind, LegalizeOptions, Op, Registry, Target, TensorType, rules::Input};
 use std::{path::PathBuf, sync::LazyLock};
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::standard);
 
-create_exception!(randhlo, Error, PyValueError, "An op or a module cannot be lowered.");
+create_exception!(
+    randhlo,
+    Error,
+    PyValueError,
+    "An op or a module cannot be lowered. `kind` says whose fault that is: \"input\", \
+     \"unsupported\", \"limit\" or \"bug\"."
+);
 
-/// The name, shape and element type of each operand or result.
+type Attributes = Vec<(String, String)>;
+/// The name, shape and element type of each result.
 type Ports = Vec<(&'static str, Vec<usize>, &'static str)>;
-
-fn ports(ports: &[(&'static str, TensorType)]) -> Ports {
-    ports.iter().map(|(name, ty)| (*name, ty.shape().to_vec(), ty.dtype().name())).collect()
-}
+/// An op, where each of its operands comes from, and the place of the result that is wanted.
+type Plan = (String, Attributes, Vec<(&'static str, usize)>, usize);
 
 /// Runs `work` while other Python threads go on.
 fn detached<T: Send>(py: Python, work: impl Send + FnOnce() -> randhlo::Result<T>) -> PyResult<T> {
-    py.detach(work).map_err(|error| Error::new_err(error.to_string()))
+    py.detach(work).or_else(|error| {
+        let kind = match error.kind() {
+            ErrorKind::Input => "input",
+            ErrorKind::Unsupported => "unsupported",
+            ErrorKind::Limit => "limit",
+            _ => "bug",
+        };
+        let raised = Error::new_err(error.to_string());
+        raised.value(py).setattr("kind", kind)?;
+        Err(raised)
+    })
 }
 
-/// One op's module, operands and results. Types and values are written as on the command line.
+fn parse(
+    name: &str,
+    types: &[String],
+    attributes: Attributes,
+) -> randhlo::Result<(Op, Vec<TensorType>)> {
+    let mut op = Op::new(name);
+    for (name, value) in attributes {
+        let value = value.parse::<randhlo::Value>().map_err(|error| error.within(&name))?;
+        op = op.attr(name, value);
+    }
+    Ok((op, types.iter().map(|ty| ty.parse()).collect::<Result<_, _>>()?))
+}
+
+/// One op's module.
 #[pyfunction]
 fn lower(
     py: Python,
     name: &str,
     types: Vec<String>,
-    attributes: Vec<(String, String)>,
+    attributes: Attributes,
     emit: &str,
     target: &str,
-) -> PyResult<(String, Ports, Ports)> {
+) -> PyResult<String> {
     detached(py, || {
-        let mut op = Op::new(name).emit(emit.parse()?).target(target.parse()?);
-        for (name, value) in attributes {
-            let value = value.parse::<randhlo::Value>().map_err(|error| error.within(&name))?;
-            op = op.attr(name, value);
-        }
-        let types: Vec<TensorType> = types.iter().map(|ty| ty.parse()).collect::<Result<_, _>>()?;
-        let lowered = randhlo::lower(&REGISTRY, &op, &types)?;
-        Ok((lowered.text().to_owned(), ports(lowered.operands()), ports(lowered.results())))
+        let (op, types) = parse(name, &types, attributes)?;
+        let op = op.emit(emit.parse()?).target(target.parse()?);
+        Ok(randhlo::lower(&REGISTRY, &op, &types)?.text().to_owned())
+    })
+}
+
+/// The names of a call's operands, with a key that is left out, and its results.
+#[pyfunction]
+fn ports(
+    py: Python,
+    name: &str,
+    types: Vec<String>,
+    attributes: Attributes,
+) -> PyResult<(Vec<&'static str>, Ports)> {
+    detached(py, || {
+        let (op, types) = parse(name, &types, attributes)?;
+        let (names, types): (_, Vec<_>) =
+            randhlo::operands(&REGISTRY, &op, &types)?.into_iter().unzip();
+        let port = |(name, ty): (_, TensorType)| (name, ty.shape().to_vec(), ty.dtype().name());
+        Ok((names, REGISTRY.result_types(&op, &types)?.into_iter().map(port).collect()))
+    })
+}
+
+/// The call that gives the tangent for the operand at `place`, or its gradient.
+#[pyfunction]
+fn plan(
+    py: Python,
+    name: &str,
+    types: Vec<String>,
+    attributes: Attributes,
+    place: usize,
+    transposed: bool,
+) -> PyResult<Option<Plan>> {
+    detached(py, || {
+        let (op, types) = parse(name, &types, attributes)?;
+        let plan = match transposed {
+            true => Some(REGISTRY.transposed(&op, &types, place)?),
+            false => REGISTRY.tangent(&op, &types, place)?,
+        };
+        let input = |input: &Input| match *input {
+            Input::Operand(place) => ("operand", place),
+            Input::Zeros(place) => ("zeros", place),
+            Input::Result(place) => ("result", place),
+            _ => ("vector", 0),
+        };
+        Ok(plan.map(|plan| {
+            let attributes =
+                plan.op.attributes().map(|(name, value)| (name.into(), value.to_string()));
+            (
+                plan.op.name().into(),
+                attributes.collect(),
+                plan.inputs.iter().map(input).collect(),
+                plan.gives,
+            )
+        }))
     })
 }
 
@@ -63,10 +139,13 @@ fn legalize(
     })
 }
 
-/// Whether the op's last operand is a key.
+/// The JSON of one op's signature, or of them all.
 #[pyfunction]
-fn takes_key(py: Python, name: &str) -> PyResult<bool> {
-    detached(py, || Ok(REGISTRY.signature(name)?.has_key()))
+fn signatures(py: Python, name: Option<&str>) -> PyResult<String> {
+    detached(py, || match name {
+        Some(name) => randhlo::signature_json(&REGISTRY, name),
+        None => Ok(randhlo::signatures_json(&REGISTRY)),
+    })
 }
 
 /// The target for a platform of JAX's.
@@ -78,7 +157,7 @@ fn target_for(platform: &str) -> &'static str {
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Error, legalize, lower, takes_key, target_for};
+    use super::{Error, legalize, lower, plan, ports, signatures, target_for};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

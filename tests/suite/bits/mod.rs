@@ -126,14 +126,18 @@ fn indices_do_not_wrap_at_2_to_the_32() {
     let draw = case.lower(Emit::Fused).unwrap().text().replace("public @main", "private @draw");
     let all = format!("tensor<{rows}x{columns}xui64>");
     let main = format!(
-        "module {{ func.func @main(%key: tensor<2xui64>) -> (tensor<1x4xui64>, tensor<2xui64>) {{
+        "func.func @main(%key: tensor<2xui64>) -> (tensor<1x4xui64>, tensor<2xui64>) {{
             %bits, %next = call @draw(%key) : (tensor<2xui64>) -> ({all}, tensor<2xui64>)
             %last = stablehlo.slice %bits [{}:{rows}, 8:12] : ({all}) -> tensor<1x4xui64>
             return %last, %next : tensor<1x4xui64>, tensor<2xui64>
         }}",
         rows - 1
     );
-    let text = draw.replace("inlineable", "ignored").replacen("module {", &main, 1);
+    let text = draw.replace("inlineable", "ignored").replacen(
+        "func.func",
+        &format!("{main} func.func"),
+        1,
+    );
     let executable = CLIENT.compile(text).unwrap();
     assert!(executable.memory_use().unwrap().scratch < 1 << 20);
 

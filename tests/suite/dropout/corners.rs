@@ -83,9 +83,7 @@ fn without_training_it_is_the_identity_at_any_p() {
 
 #[test]
 fn an_invalid_operand_p_gives_nan_and_a_spoiled_mask() {
-    let off_grid =
-        ["f32=0.001 random_bits=8", "f32=0.999999 random_bits=16", "f32=1e-40 random_bits=8"];
-    for p in ["f32=nan", "f32=-0.1", "f32=-1e-40", "f64=1.5"].into_iter().chain(off_grid) {
+    for p in ["f32=nan", "f32=-0.1", "f32=-1e-3 random_bits=8", "f64=1.5"] {
         for (form, mask) in [("bytes", "5xui8=255"), ("bool", "5xi1=0"), ("packed", "1xui8=255")] {
             let case = Case::new(&format!("Dropout 5xf32=1 {p} 2xui64=1,2 mask={form}"));
             assert_same(&case.run()[..2], &[array("5xf32=nan"), array(mask)], &case.op);

@@ -1,11 +1,13 @@
 //! Keys and samplers.
 
 mod categorical;
+mod edges;
 mod extremes;
 mod keys;
 mod laws;
 mod parameters;
 mod permutations;
+mod rows;
 mod statistics;
 mod streams;
 

@@ -46,13 +46,13 @@ fn operands_broadcast_against_each_other_and_the_shape() {
 fn an_invalid_element_gives_the_invalid_value_and_spares_the_rest() {
     let nan = f64::NAN;
     for (line, invalid) in [
-        ("Uniform 6xf32=1,2,nan,-inf,0,0 6xf32=1,1,1,0,inf,1", nan),
+        ("Uniform 6xf32=inf,2,nan,-inf,0,0 6xf32=inf,1,1,0,inf,1", nan),
         ("Uniform 3xf32=1.0001,0,0 3xf32=1.0002,1e5,1 dtype=f16", nan),
         ("Normal 5xf32=nan,inf,0,0,0 5xf32=1,1,-1,inf,0 dtype=bf16", nan),
-        ("TruncatedNormal 7xf32=1,2,nan,0,inf,-inf,0 7xf32=1,1,1,nan,inf,-inf,1", nan),
-        ("Exponential 5xf64=0,-1,nan,inf,1 dtype=f64", nan),
-        ("Gamma 7xf32=0,-1,nan,inf,1,1,1 7xf32=1,1,1,1,0,nan,1", nan),
-        ("Beta 5xf32=0,nan,1,1,1 5xf32=1,1,-2,inf,1", nan),
+        ("TruncatedNormal 7xf32=1,2,nan,0,inf,-inf,0 7xf32=1.0000001,1,1,nan,inf,-inf,1", nan),
+        ("Exponential 5xf64=0,-1,nan,-inf,1 dtype=f64", nan),
+        ("Gamma 7xf32=1,-1,nan,inf,1,1,1 7xf32=inf,1,1,1,-1,nan,1", nan),
+        ("Beta 5xf32=0,nan,1,inf,1 5xf32=0,1,-2,inf,1", nan),
         ("Bernoulli 4xf32=-0.1,1.1,nan,1", 0.0),
         ("RandInt 5xi32=3,4,-129,0,0 5xi64=3,-4,0,129,128 dtype=i8", -1.0),
         ("RandInt 4xi8=-1,5,0,0 4xui64=4,2,18446744073709551615,255 dtype=ui8", 255.0),
@@ -67,7 +67,7 @@ fn an_invalid_element_gives_the_invalid_value_and_spares_the_rest() {
         let (last, others) = sample.split_last().unwrap();
         assert!(others.iter().all(is_invalid) && !is_invalid(last), "{line}: {sample:?}");
     }
-    let rows = draw("Dirichlet 5x2xf32=1,0,-1,1,nan,1,1,inf,1,1");
+    let rows = draw("Dirichlet 5x2xf32=0,0,-1,1,nan,1,inf,inf,1,1");
     assert!(rows[..8].iter().all(|x| x.is_nan()) && rows[8] + rows[9] > 0.999, "{rows:?}");
 }
 
@@ -81,7 +81,7 @@ fn bad_input_is_named() {
          Split count=72057594037927936
          FoldIn 1xi32
          Uniform
-         Uniform shape=4 low=1 high=1
+         Uniform shape=4 low=1 high=0
          Uniform shape=4 low=1.001 high=1.002 dtype=bf16
          Uniform shape=4 high=1e5 dtype=f16
          Uniform shape=4 low=nan
@@ -94,8 +94,9 @@ fn bad_input_is_named() {
          TruncatedNormal shape=4 lower=2 upper=-inf
          TruncatedNormal shape=4 lower=1e5 upper=inf dtype=f16
          Exponential shape=4 rate=0
-         Gamma shape=4 alpha=1e-50
-         Beta shape=4 alpha=1 beta=inf
+         Gamma shape=4 alpha=1e50
+         Gamma shape=4 alpha=1e30 scale=1e-40
+         Beta shape=4 alpha=inf beta=inf
          Bernoulli shape=4 p=1.5
          RandInt shape=4 low=5 high=5
          RandInt shape=4 low=-1 high=5 dtype=ui8
@@ -111,7 +112,7 @@ fn bad_input_is_named() {
          Categorical f32
          Categorical 4xf32 temperature=-1
          Categorical 4xf32 top_k=-1
-         Categorical 4xf32 top_p=0
+         Categorical 4xf32 top_p=1.5
          Categorical 256xf32 dtype=ui8
          Categorical 2000000000xf32
          Multinomial 4xf32

@@ -7,7 +7,9 @@ use crate::{
 };
 use randhlo_hlo::{DType, Tensor};
 
-/// The hats hold from this mean on.
+/// What rejection gives if it runs out of tries. It lies far above the greatest mean.
+pub(super) const NO_COUNT: u32 = u32::MAX;
+/// The hats hold from this mean on. Like the two numbers below, it is part of the format.
 pub(super) const LARGE_MEAN: f64 = 10.0;
 /// Below [`LARGE_MEAN`], the counts past this one have a probability of 1e-18 in all.
 const LAST_SMALL_COUNT: u32 = 48;
@@ -90,5 +92,5 @@ where
         let slope = a * inverse * inverse + b;
         (offset, (judge * (area * HAT_MARGIN)).lt(mass(offset) * slope))
     });
-    whole_mean + offset.cast(DType::I32).bitcast(DType::U32)
+    offset.eq(offset).select(whole_mean + offset.cast(DType::I32).bitcast(DType::U32), NO_COUNT)
 }

@@ -4,17 +4,19 @@ mod methods;
 
 use super::{
     interval::Format,
-    parameters::{Draw, number},
+    parameters::{Draw, number, or_invalid},
     rejection::Wanted,
     source::Source,
     special::{poisson_mass, stirling_error},
 };
 use crate::{
-    Call, Result, Results, Rule, Signature,
+    Call,
+    Derivative::Zero,
+    Result, Results, Rule, Signature,
     backend::{quotient, settled},
 };
 use DType::{F32, F64, U32};
-use methods::{Count, Hat, LARGE_MEAN, inversion, transformed_rejection};
+use methods::{Count, Hat, LARGE_MEAN, NO_COUNT, inversion, transformed_rejection};
 use randhlo_hlo::{DType, Tensor};
 use std::f64::consts::TAU;
 
@@ -23,19 +25,27 @@ const LIMIT: f64 = 4e9;
 
 pub(super) fn rules() -> Vec<Rule> {
     let poisson_law = Signature::new("Poisson", "Poisson counts, with mean lam")
-        .parameter(number("lam", "the mean, in [0, 4e9]; lam + 8 sqrt(lam) must fit the type"))
+        .parameter(
+            number("lam", "the mean, at most 4e9; lam + 8 sqrt(lam) must fit the type")
+                .within(0.0..),
+        )
         .samples(DType::NUMBERS, "a whole number, at least 0");
     let binomial_law = Signature::new("Binomial", "The number of successes in n trials")
-        .parameter(number("n", "the number of trials, in [0, 4e9]; it must fit the type"))
-        .parameter(number("p", "the probability of a success, in [0, 1]"))
+        .parameter(
+            number("n", "the number of trials, at most 4e9; it must fit the type").within(0.0..),
+        )
+        .parameter(number("p", "the probability of a success").within(0.0..=1.0))
         .samples(DType::NUMBERS, "a whole number in [0, n]");
-    vec![Rule::new(poisson_law, poisson), Rule::new(binomial_law, binomial)]
+    vec![
+        Rule::new(poisson_law, poisson).derivative("lam", Zero),
+        Rule::new(binomial_law, binomial).derivative("n", Zero).derivative("p", Zero),
+    ]
 }
 
 /// The hat is PTRS's: Hörmann, "The transformed rejection method for generating Poisson random
 /// variables", 1993.
 fn poisson<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (mut draw, dtype) = (Draw::new(op, &["lam"])?, op.dtype("dtype")?);
+    let (mut draw, dtype) = (Draw::new(op)?, op.dtype("dtype")?);
     // The root of lam + 8 sqrt(lam) = top.
     let limit = ((top(dtype) + 16.0).sqrt() - 4.0).powi(2).floor();
     let mean = count(&mut draw, "lam", limit, dtype)?;
@@ -58,28 +68,20 @@ fn poisson<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         })
     };
     draw.finish(dtype, |source| {
-        let k = either(&draw, source, mean, draw.known("lam"), small, large);
-        k.min(top(dtype).min(u32::MAX.into()))
+        let k = either(&draw, source, mean, small, large);
+        or_invalid(k.ne(NO_COUNT), k.min(top(dtype).min(u32::MAX.into())).cast(dtype))
     })
 }
 
 /// It counts the rarer outcome. The hat is BTRS's: Hörmann, "The generation of binomial random
 /// variates", 1993.
 fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (mut draw, dtype) = (Draw::new(op, &["n", "p"])?, op.dtype("dtype")?);
+    let (mut draw, dtype) = (Draw::new(op)?, op.dtype("dtype")?);
     let trials = count(&mut draw, "n", top(dtype), dtype)?;
-    match draw.known("n") {
-        Some(n) => op.require(n.fract() == 0.0, "n", "be a whole number")?,
-        None => draw.check(trials.fraction.eq(0)),
-    }
+    draw.check(trials.fraction.eq(0), "n", "be a whole number")?;
     let chance = draw.probability("p", real(dtype))?;
     let (n, p) = (trials.whole_value(), chance.rarer);
     let mean = Count::product(trials.whole, chance.rarer_fixed, real(dtype));
-    // In the fixed point of `mean`, so that an attribute picks the method that an operand would.
-    let known_mean = draw.known("n").zip(draw.known("p")).map(|(n, p)| {
-        let rarer_fixed = (p.min(1.0 - p) * 2f64.powi(64)) as u128;
-        ((n as u128 * rarer_fixed) >> 64) as f64
-    });
 
     let small = |source: Source<'b>| {
         source.once("binomial", [n, p / (1.0 - p)], |source, [n, odds]| {
@@ -92,9 +94,11 @@ fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         transformed_rejection(source, wanted, mean.whole, parameters, large_binomial)
     };
     draw.finish(dtype, |source| {
-        let k = either(&draw, source, mean, known_mean, small, large);
+        let k = either(&draw, source, mean, small, large);
+        let is_found = k.ne(NO_COUNT);
         let k = chance.is_likely.select(trials.whole - k, k);
-        if dtype.is_float() { k.min(rounded_down(trials.whole, dtype)) } else { k }
+        let k = if dtype.is_float() { k.min(rounded_down(trials.whole, dtype)) } else { k };
+        or_invalid(is_found, k.cast(dtype))
     })
 }
 
@@ -122,42 +126,31 @@ fn either<'b>(
     draw: &Draw<'_, 'b>,
     source: Source<'b>,
     mean: Count<'b>,
-    known_mean: Option<f64>,
     small: impl FnOnce(Source<'b>) -> Tensor<'b>,
     large: impl FnOnce(Source<'b>, Wanted<'b>) -> Tensor<'b>,
 ) -> Tensor<'b> {
     let [for_small, for_large] = source.split();
-    match known_mean {
-        Some(mean) if mean < LARGE_MEAN => small(for_small),
-        Some(_) => large(for_large, Wanted::Valid(draw.is_valid())),
-        None => {
-            let is_large = mean.whole.ge(LARGE_MEAN);
-            let wanted = Wanted::Chosen(is_large & draw.is_valid());
-            is_large.select(large(for_large, wanted), small(for_small))
-        }
-    }
+    let is_large = mean.whole.ge(LARGE_MEAN);
+    let wanted = Wanted::Chosen(is_large & draw.is_valid);
+    is_large.select(large(for_large, wanted), small(for_small))
 }
 
 /// A parameter from 0 to the lesser of `limit` and [`LIMIT`].
 fn count<'b>(draw: &mut Draw<'_, 'b>, name: &str, limit: f64, dtype: DType) -> Result<Count<'b>> {
     let (op, real, limit) = (draw.op, real(dtype), limit.min(LIMIT));
-    if let Some(value) = draw.known(name) {
-        op.require(value >= 0.0, name, "be at least 0")?;
-        if value > limit {
-            return Err(op.over_limit(name, format_args!("be at most {limit} for {dtype}")));
-        }
-        let whole = op.builder().scalar(value.floor(), U32);
-        return Ok(Count { whole, fraction: op.builder().scalar(value.fract(), real) });
-    }
-    // The limit may round in a float type, so it is tested again on the integer.
-    let (given, float) = (draw.operand(name)?, draw.float_operand(name, real)?);
+    let (given, float) = (draw.given(name)?, draw.real(name, op.precision(name, real)?)?);
     let is_near = float.ge(0) & float.le(limit);
     let (whole, fraction) = match given.dtype().is_float() {
         true => (float.floor(), (float - float.floor()).cast(real)),
         false => (given, op.builder().scalar(0, real)),
     };
+    // The limit may round in a float type, so it is tested again on the integer.
     let whole = is_near.select(whole, 0).cast(U32);
-    draw.check(is_near & whole.le(limit));
+    let fits = is_near & whole.le(limit);
+    if op.fails(fits, name) {
+        return Err(op.over_limit(name, format_args!("be at most {limit} for {dtype}")));
+    }
+    draw.is_valid = draw.is_valid & fits;
     Ok(Count { whole, fraction })
 }
 

@@ -43,6 +43,11 @@ static void lowers(void) {
   expect(randhlo_lower("Dropout", LIST("99999999999x99999999999xf32"), NULL, NULL, &out),
          RANDHLO_OVER_LIMIT, &out, "too many elements");
   expect(randhlo_lower("\xff", NULL, NULL, NULL, &out), RANDHLO_BAD_INPUT, &out, "not UTF-8");
+  expect(randhlo_result_types("Dropout", LIST("4x8xf32"), LIST("drop_prob=0.1"), &out), RANDHLO_OK,
+         &out, "y=4x8xf32\nmask=32xui8\nkey=2x2xi32\n");
+  expect(randhlo_result_types("Permutation", NULL, LIST("n=3e9"), &out), RANDHLO_OVER_LIMIT, &out,
+         "2^31");
+  expect(randhlo_signatures(&out), RANDHLO_OK, &out, "\"op\": \"LogGammaSlope\"");
   expect(randhlo_lower(NULL, NULL, NULL, NULL, &out), RANDHLO_BAD_INPUT, &out, "`op` is NULL");
 }
 

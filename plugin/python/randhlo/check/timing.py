@@ -46,7 +46,7 @@ def _contests(is_small: bool) -> Iterator[tuple[str, Field]]:
     torch = _pytorch(x.shape)
 
     peers = {
-        "JAX": compiled(functools.partial(jax_dropout, rate=RATE), key, x),
+        "JAX": compiled(_forward_pass(jax_dropout), key, x),
         "floor": compiled(lambda x: x * (1 / (1 - RATE)), x),
         **torch("dropout"),
     }
@@ -58,7 +58,7 @@ def _contests(is_small: bool) -> Iterator[tuple[str, Field]]:
     ]
     for attrs in variants:
         name = " ".join(f"{attribute}={value}" for attribute, value in attrs.items())
-        ours = compiled(functools.partial(rj.call, "Dropout", drop_prob=RATE, **attrs), x, key)
+        ours = compiled(_forward_pass(functools.partial(rj.dropout, **attrs)), key, x)
         yield f"dropout f32[{rows},1024] {name}", {"randhlo": ours, **peers}
 
     for name, (before, after) in SAMPLERS.items():
@@ -75,6 +75,11 @@ def _contests(is_small: bool) -> Iterator[tuple[str, Field]]:
     arguments = model.arguments()
     steps = {who: compiled(model.step(dropout), *arguments) for who, dropout in dropouts.items()}
     yield "transformer step", {**steps}
+
+
+def _forward_pass(dropout: Callable[..., Any]) -> Callable[[Any, Any], Any]:
+    """It writes y, and what the backward pass keeps."""
+    return lambda key, x: jax.vjp(lambda x: dropout(key, x, RATE), x)
 
 
 def _of_key(sampler: Callable[..., Any], *arguments: Any) -> Callable[[Any], Any]:

@@ -1,14 +1,21 @@
-"""Forward and reverse mode for the primitive, from the tables in `_derivatives`."""
+"""Forward and reverse mode for the primitive, by the derivatives that the registry declares.
 
+A tangent comes from an op that is linear in it, and another op transposes that one. Both have
+derivatives in turn, which gives the higher orders.
+"""
+
+import functools
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+from jax import Array
 from jax.interpreters import ad
 
-from randhlo._op import Op
-from randhlo.jax._derivatives import COTANGENTS, TANGENTS, Point
-from randhlo.jax._module import module
+from randhlo import _native
+from randhlo._op import Op, type_text
 from randhlo.jax._primitive import bind, rule_p
 
 
@@ -17,38 +24,66 @@ def register() -> None:
     ad.primitive_transposes[rule_p] = _transpose
 
 
+@dataclass(frozen=True)
+class Plan:
+    op: Op
+    # Each operand's source, and its place there.
+    inputs: list[tuple[str, int]]
+    gives: int
+
+    def apply(self, vector: Array, operands: Sequence[Any], results: Sequence[Array]) -> Array:
+        def fetch(source: str, place: int) -> Any:
+            if source == "zeros":
+                return jnp.zeros_like(operands[place])
+            return {"vector": [vector], "operand": operands, "result": results}[source][place]
+
+        found = bind(self.op, *(fetch(*where) for where in self.inputs))[self.gives]
+        is_slope = ("vector", 0) not in self.inputs
+        return _times(found, vector).astype(results[0].dtype) if is_slope else found
+
+
+def _times(slope: Array, tangent: Array) -> Array:
+    spread = jnp.broadcast_to(jnp.asarray(tangent, slope.dtype), slope.shape)
+    sharding = jax.typeof(slope).sharding
+    return slope * (jax.reshard(spread, sharding) if sharding.mesh.explicit_axes else spread)
+
+
+@functools.lru_cache(maxsize=512)
+def _plan(op: Op, types: tuple[str, ...], place: int, transposed: bool) -> Plan | None:
+    try:
+        found = _native.plan(op.name, types, op.attributes, place, transposed)
+    except _native.Error as error:
+        raise TypeError(str(error)) from None
+    if found is None:
+        return None
+    name, attributes, inputs, gives = found
+    return Plan(replace(op, name=name, attributes=tuple(attributes)), inputs, gives)
+
+
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, op: Op) -> tuple[Any, Any]:
-    lowered = module(op, [jax.typeof(primal) for primal in primals])
+    types = tuple(type_text(jax.typeof(primal)) for primal in primals)
     results = bind(op, *primals)
-    operands = dict(zip(lowered.operand_names, primals, strict=True))
-    point = Point(op, operands, dict(zip(lowered.result_names, results, strict=True)))
     outputs: list[Any] = [ad.Zero(jax.typeof(result).to_tangent_aval()) for result in results]
-    if "key" not in operands and all(zero.aval.dtype == jax.dtypes.float0 for zero in outputs):
-        return results, outputs  # Like argmax.
-    for name, tangent in zip(operands, tangents, strict=True):
+    for place, tangent in enumerate(tangents):
         if isinstance(tangent, ad.Zero) or jax.typeof(tangent).dtype == jax.dtypes.float0:
             continue
-        if (point.rule, name) not in TANGENTS:
-            raise TypeError(
-                f"{op.name} has no gradient with respect to `{name}`; "
-                "pass that operand through jax.lax.stop_gradient"
-            )
-        outputs[0] = ad.add_tangents(outputs[0], TANGENTS[point.rule, name](point, tangent))
+        if plan := _plan(op, types, place, False):
+            try:
+                share = plan.apply(tangent, primals, results)
+            except _native.Error as error:
+                raise TypeError(str(error)) from None
+            outputs[0] = ad.add_tangents(outputs[0], share)
     return results, outputs
 
 
 def _transpose(cotangents: Sequence[Any], *operands: Any, op: Op) -> list[Any]:
     avals = [x.aval if ad.is_undefined_primal(x) else jax.typeof(x) for x in operands]
-    named = dict(zip(module(op, avals).operand_names, operands, strict=True))
-    point = Point(op, named, {})
+    types = tuple(map(type_text, avals))
 
-    def cotangent(name: str, operand: Any) -> Any:
-        if not ad.is_undefined_primal(operand):
-            return None
-        if (point.rule, name) not in COTANGENTS:
-            raise TypeError(f"{op.name} cannot be transposed with respect to `{name}`")
-        if isinstance(cotangents[0], ad.Zero):
-            return ad.Zero(operand.aval)
-        return COTANGENTS[point.rule, name](point, cotangents[0])
+    def cotangent(place: int) -> Any:
+        plan = _plan(op, types, place, True)
+        if plan is None or isinstance(cotangents[0], ad.Zero):
+            return ad.Zero(avals[place])
+        return plan.apply(cotangents[0], operands, [])
 
-    return [cotangent(name, operand) for name, operand in named.items()]
+    return [cotangent(i) if ad.is_undefined_primal(x) else None for i, x in enumerate(operands)]

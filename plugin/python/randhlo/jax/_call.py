@@ -11,6 +11,7 @@ from jax import Array
 
 from randhlo import _native
 from randhlo._op import Emit, Op, type_text
+from randhlo._registry import signature, with_keyword_operands
 from randhlo.jax import _autodiff
 from randhlo.jax._primitive import bind
 
@@ -24,7 +25,8 @@ def call(op: str, /, *operands: Any, emit: Emit = "fused", **attrs: object) -> A
 
     Returns the results as a tuple, or the result if there is only one. A random op's last operand
     is a JAX key or a randhlo key, and its last result is the randhlo key for the next draw. A
-    `target` among `attrs` overrides the one that suits the platform.
+    `target` among `attrs` overrides the one that suits the platform. An array that is given
+    for a parameter's keyword is an operand.
     """
     results = run(op, operands, {**attrs, "emit": emit})
     return results[0] if len(results) == 1 else tuple(results)
@@ -41,37 +43,37 @@ def draw(
     so that they are checked, and else as operands."""
     if repeated := parameters.keys() & attrs.keys():
         raise TypeError(f"{name}: `{min(repeated)}` is given twice")
-    if all(map(_is_host_number, parameters.values())):
+    if not any(map(_is_array, parameters.values())):
         return run(name, (*operands, key), {**parameters, **attrs}, count=1)[0]
     return run(name, (*operands, *parameters.values(), key), attrs, count=1)[0]
 
 
-def _is_host_number(value: object) -> bool:
-    is_array = isinstance(value, Array | list | tuple) or hasattr(value, "__jax_array__")
-    return not is_array and np.ndim(value) == 0  # type: ignore[arg-type]
+def _is_array(value: Any) -> bool:
+    """As opposed to a number on the host."""
+    is_jax = isinstance(value, Array | list | tuple) or hasattr(value, "__jax_array__")
+    return is_jax or np.ndim(value) > 0
 
 
 def run(
     name: str, operands: tuple[Any, ...], attrs: Mapping[str, Any], count: int | None = None
 ) -> list[Array]:
     """The first `count` results. Only those are computed."""
-    attrs = dict(attrs)
+    given, attrs = with_keyword_operands(name, operands, attrs, _is_array)
     emit, target = attrs.pop("emit", "fused"), attrs.pop("target", None)
     try:
         op = Op.of(name, attrs, emit, target)
     except jax.errors.TracerArrayConversionError:
         traced = (key for key, value in attrs.items() if _is_traced(value))
         raise TypeError(
-            f"{name}: the attribute `{next(traced)}` is traced; make it a static argument or, "
-            "if it is a parameter, pass it as an operand"
+            f"{name}: the attribute `{next(traced)}` is traced; make it a static argument"
         ) from None
-    results: list[Array] = _run(op, count, *(_array(name, operand) for operand in operands))
+    results: list[Array] = _run(op, count, *(_array(name, operand) for operand in given))
     return results
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1), inline=True)
 def _run(op: Op, count: int | None, *operands: Any) -> list[Array]:
-    has_key = _native.takes_key(op.name) and bool(operands)
+    has_key = signature(op.name)["has_key"] and bool(operands)
     if any(map(_is_jax_key, operands[: len(operands) - has_key])):
         raise _native.Error(
             f"{op.name}: a key is out of place; it comes last in `call`, and first elsewhere"

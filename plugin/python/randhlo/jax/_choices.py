@@ -38,7 +38,8 @@ def categorical(
 ) -> Array:
     """Classes along `axis`, drawn from softmax(logits); -1 where a row has no possible class.
 
-    `attrs` may hold `temperature`, `top_k` and `top_p`, which are applied in that order.
+    `attrs` may hold `temperature`, `top_k`, `top_p` and `min_p`, which are applied in that order.
+    Each is a number, or an array that broadcasts to the rows.
     """
     rows = _rows(jnp.moveaxis(_floats(logits), axis, -1), shape)
     return draw("Categorical", key, (rows,), {}, {"dtype": canonical(dtype, int), **attrs})

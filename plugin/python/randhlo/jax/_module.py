@@ -1,66 +1,33 @@
 """A rule's module, and how it joins the one that JAX is building."""
 
 import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import jax
-import numpy as np
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import func
 from jax.interpreters import mlir
 
 from randhlo import _native
-from randhlo._op import DTYPES, Op, Shaped, Target, type_text
+from randhlo._op import Op, Target, type_text
 
 # A lowering rule's context and an MLIR value. JAX's annotations for them are too loose to check.
 Context: TypeAlias = Any
 Value: TypeAlias = Any
 
 
-@dataclass(frozen=True)
-class Port:
-    name: str
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-
-@dataclass(frozen=True)
-class Module:
-    text: str
-    operands: tuple[Port, ...]
-    results: tuple[Port, ...]
-
-    @property
-    def operand_names(self) -> list[str]:
-        return [port.name for port in self.operands]
-
-    @property
-    def result_names(self) -> list[str]:
-        return [port.name for port in self.results]
-
-
-def module(op: Op, operands: Sequence[Shaped], target: Target = "xla-cpu") -> Module:
-    return _module(op, tuple(type_text(operand) for operand in operands), op.target or target)
-
-
 @functools.lru_cache(maxsize=512)
-def _module(op: Op, types: tuple[str, ...], target: Target) -> Module:
-    text, *sides = _native.lower(op.name, types, op.attributes, op.emit, target)
-    operands, results = (
-        tuple(Port(name, tuple(shape), DTYPES[dtype]) for name, shape, dtype in side)
-        for side in sides
-    )
-    if len(operands) > len(types):
-        raise _native.Error(f"{op.name}: its last operand must be a key, got ({', '.join(types)})")
-    return Module(text, operands, results)
+def _module(op: Op, types: tuple[str, ...], target: Target) -> str:
+    return _native.lower(op.name, types, op.attributes, op.emit, target)
 
 
 def emit_call(context: Context, *operands: Value, op: Op, target: Target) -> list[Value]:
     """A lowering rule. JAX runs it once for all the equal calls in a module."""
     host = context.module_context
-    guest = ir.Module.parse(module(op, context.avals_in, target).text)
+    guest = ir.Module.parse(
+        _module(op, tuple(map(type_text, context.avals_in)), op.target or target)
+    )
     types = _result_types(context)
     symbol = mlir.merge_mlir_modules(host.module, f"randhlo_{op.name}", guest, host.symbol_table)
     return list(func.CallOp(types, ir.FlatSymbolRefAttr.get(symbol), operands).results)

@@ -14,15 +14,12 @@ from jax.interpreters import batching, mlir
 from jax.sharding import PartitionSpec
 
 from randhlo._native import Error, target_for
-from randhlo._op import Op, Target
-from randhlo.jax._module import Context, Port, Value, emit_call, emit_out_of_line, module
+from randhlo._op import Op, type_text
+from randhlo._registry import Port, ports
+from randhlo.jax._module import emit_call
 
 rule_p = Primitive("randhlo")
 rule_p.multiple_results = True
-
-
-class Redrawn(Op):
-    """The gradient of an op with mask=none: typed like the op, with dy in place of x."""
 
 
 def bind(op: Op, *operands: Any) -> list[Array]:
@@ -37,11 +34,14 @@ def bind(op: Op, *operands: Any) -> list[Array]:
 
 
 def _result_types(*avals: ShapedArray, op: Op) -> list[ShapedArray]:
-    lowered = module(op, avals)
-    for result in lowered.results:
+    types = tuple(map(type_text, avals))
+    names, results = ports(op, types)
+    if len(names) > len(types):
+        raise Error(f"{op.name}: its last operand must be a key, got ({', '.join(types)})")
+    for result in results:
         if jax.dtypes.canonicalize_dtype(result.dtype) != result.dtype:
             raise Error(f"{op.name}: `{result.name}` is {result.dtype}, which needs jax_enable_x64")
-    operands = dict(zip(lowered.operand_names, avals, strict=True))
+    operands = dict(zip(names, avals, strict=True))
     for name, aval in operands.items():
         if aval.sharding.spec.reduced or aval.sharding.spec.unreduced:
             raise Error(
@@ -56,7 +56,7 @@ def _result_types(*avals: ShapedArray, op: Op) -> list[ShapedArray]:
             sharding=jax.NamedSharding(mesh, PartitionSpec(*_partitions(result, operands))),
             manual_axis_type=avals[0].manual_axis_type,
         )
-        for result in lowered.results
+        for result in results
     ]
 
 
@@ -81,21 +81,6 @@ def _partitions(result: Port, operands: dict[str, ShapedArray]) -> list[Any]:
     spec = [None] * (len(result.shape) - source.ndim) + list(source.sharding.spec)
     pairs = zip(result.shape, spec, strict=False)
     return [axes if size % parts(axes) == 0 else None for size, axes in pairs]
-
-
-def _lower(context: Context, *operands: Value, op: Op, target: Target) -> list[Value]:
-    if isinstance(op, Redrawn) and (op.target or target) != "xla-cpu":
-        return list(mlir.lower_fun(_redraw)(context, *operands, op=op))
-    if isinstance(op, Redrawn):
-        # Inline, XLA would draw the mask long before dy is there, and keep it.
-        return emit_out_of_line(context, mlir.lower_fun(_redraw), *operands, op=op)
-    return emit_call(context, *operands, op=op, target=target)
-
-
-def _redraw(dy: Array, *parameters_and_key: Array, op: Op) -> list[Array]:
-    masked = Op(op.name, op.attributes, op.emit, op.target).changed(mask="bool")
-    _, mask, key = bind(masked, dy, *parameters_and_key)
-    return [*bind(masked.named(f"{op.name}Backward"), dy, mask, *parameters_and_key[:-1]), key]
 
 
 def _batch(
@@ -137,9 +122,9 @@ def _run_eagerly(*operands: Any, op: Op) -> Any:
 rule_p.def_impl(_run_eagerly)
 rule_p.def_abstract_eval(_result_types)
 # In an export for several platforms, JAX lowers by each one's rule and branches among them.
-mlir.register_lowering(rule_p, functools.partial(_lower, target="portable"))
+mlir.register_lowering(rule_p, functools.partial(emit_call, target="portable"))
 for _platform in "cpu", "cuda", "rocm":
     mlir.register_lowering(
-        rule_p, functools.partial(_lower, target=target_for(_platform)), platform=_platform
+        rule_p, functools.partial(emit_call, target=target_for(_platform)), platform=_platform
     )
 batching.primitive_batchers[rule_p] = _batch

@@ -56,7 +56,7 @@ def truncated_normal(
     dtype: DType = None,
     **attrs: Any,
 ) -> Array:
-    """Standard normal floats, given that they lie between `lower` and `upper`."""
+    """Standard normal floats, given that they lie between two bounds, differentiable in both."""
     dtype = canonical(dtype, float)
     return _sample("TruncatedNormal", key, shape, dtype, attrs, lower=lower, upper=upper)
 
@@ -87,8 +87,15 @@ def gamma(
     scale: ArrayLike = 1.0,
     **attrs: Any,
 ) -> Array:
-    """Gamma floats with mean a * scale."""
+    """Gamma floats with mean a * scale, differentiable in both."""
     return _sample("Gamma", key, shape, canonical(dtype, float), attrs, alpha=a, scale=scale)
+
+
+def loggamma(
+    key: ArrayLike, a: ArrayLike, shape: Shape = None, dtype: DType = None, **attrs: Any
+) -> Array:
+    """The logarithms of gamma floats, exact at a tiny `a`, and differentiable in it."""
+    return _sample("LogGamma", key, shape, canonical(dtype, float), attrs, alpha=a)
 
 
 def beta(
@@ -99,7 +106,7 @@ def beta(
     dtype: DType = None,
     **attrs: Any,
 ) -> Array:
-    """Beta floats with mean a / (a + b)."""
+    """Beta floats with mean a / (a + b), differentiable in both."""
     return _sample("Beta", key, shape, canonical(dtype, float), attrs, alpha=a, beta=b)
 
 

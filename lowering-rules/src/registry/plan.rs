@@ -1,0 +1,178 @@
+//! A declared [`Derivative`], worked out for one call.
+
+use super::{Derivative, Op, Registry, Rule, Step, Value};
+use crate::{Error, ErrorKind, Result};
+use randhlo_hlo::TensorType;
+
+/// Where an operand of a [`Plan`] comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Input {
+    /// The tangent or the gradient that is passed on.
+    Vector,
+    /// The forward call's operand at this place.
+    Operand(usize),
+    /// Zeros of the type of that operand.
+    Zeros(usize),
+    /// The forward call's result at this place.
+    Result(usize),
+}
+
+/// The call that gives a tangent or a gradient. If none of its inputs is the [`Input::Vector`], it
+/// gives a slope, to multiply the vector by.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The op to lower.
+    pub op: Op,
+    /// Its operands.
+    pub inputs: Vec<Input>,
+    /// The place of the result that is wanted.
+    pub gives: usize,
+}
+
+impl Registry {
+    /// How the op `name` varies with its operands.
+    pub fn derivatives(&self, name: &str) -> Result<&[(&'static str, Derivative)]> {
+        Ok(&self.rule(name)?.derivatives)
+    }
+
+    /// The share of the operand at `place` in the tangent of the first result, or `None` if that is
+    /// zero. For the gradient, [transpose](Self::transposed) that call, or multiply by its slope.
+    pub fn tangent(&self, op: &Op, operands: &[TensorType], place: usize) -> Result<Option<Plan>> {
+        let forward = Forward::new(self, op, operands, place)?;
+        if self.is_slope(op.name()) {
+            return Ok(Some(forward.next_slope()));
+        }
+        for derivative in forward.declared() {
+            let plan = match derivative {
+                Derivative::Zero => return Ok(None),
+                Derivative::Linear(_) => Some(forward.itself()),
+                Derivative::Through(step) => forward.step(step)?,
+                Derivative::Slope(name) => Some(forward.slope(name)),
+            };
+            if plan.is_some() {
+                return Ok(plan);
+            }
+        }
+        let is_discrete = forward.results.iter().all(|(_, ty)| ty.dtype().range().is_some());
+        if is_discrete { Ok(None) } else { Err(forward.lacks("has no derivative")) }
+    }
+
+    /// The gradient of the operand at `place` from that of the first result, for an op that is
+    /// linear in it.
+    pub fn transposed(&self, op: &Op, operands: &[TensorType], place: usize) -> Result<Plan> {
+        let forward = Forward::new(self, op, operands, place)?;
+        let step = forward.declared().find_map(|derivative| match derivative {
+            Derivative::Linear(step) => Some(step),
+            _ => None,
+        });
+        let plan = step.map(|step| forward.step(step)).transpose()?.flatten();
+        plan.ok_or_else(|| forward.lacks("is not linear"))
+    }
+}
+
+struct Forward<'a> {
+    registry: &'a Registry,
+    rule: &'a Rule,
+    op: &'a Op,
+    types: &'a [TensorType],
+    names: Vec<&'static str>,
+    results: Vec<(&'static str, TensorType)>,
+    place: usize,
+}
+
+impl<'a> Forward<'a> {
+    fn new(
+        registry: &'a Registry,
+        op: &'a Op,
+        types: &'a [TensorType],
+        place: usize,
+    ) -> Result<Self> {
+        let (rule, results) = (registry.rule(op.name())?, registry.result_types(op, types)?);
+        let names = rule.signature().operands_of(op, types.len())?;
+        if place >= names.len() {
+            return Err(Error::input(format!("{} has no operand at place {place}", op.name())));
+        }
+        Ok(Self { registry, rule, op, types, names, results, place })
+    }
+
+    fn declared(&self) -> impl Iterator<Item = Derivative> {
+        let own = self.rule.derivatives.iter().filter(|(name, _)| *name == self.names[self.place]);
+        own.map(|&(_, derivative)| derivative)
+    }
+
+    fn operands(&self) -> impl Iterator<Item = Input> {
+        (0..self.names.len()).map(Input::Operand)
+    }
+
+    fn itself(&self) -> Plan {
+        let is_linear = |name| {
+            let mut declared = self.rule.derivatives.iter();
+            declared.any(|&(own, derivative)| {
+                own == name && matches!(derivative, Derivative::Linear(_))
+            })
+        };
+        let input = |(place, &name)| match place {
+            _ if place == self.place => Input::Vector,
+            _ if is_linear(name) => Input::Zeros(place),
+            _ => Input::Operand(place),
+        };
+        Plan {
+            op: self.op.clone(),
+            inputs: self.names.iter().enumerate().map(input).collect(),
+            gives: 0,
+        }
+    }
+
+    /// `None` if the call lacks a result that the step takes.
+    fn step(&self, step: Step) -> Result<Option<Plan>> {
+        let signature = self.registry.signature(step.op)?;
+        let mut op = self.op.renamed(step.op);
+        op.attributes.retain(|name, _| signature.attributes().iter().any(|it| it.name == name));
+        if let Some((name, compute)) = step.attribute {
+            let value = randhlo_hlo::infer(self.types, |builder, operands| {
+                compute(&self.rule.bind(self.registry, self.op, builder, operands)?)
+            });
+            op = op.attr(name, value?);
+        }
+        let parameters =
+            signature.parameters().map(|it| it.name).filter(|it| self.names.contains(it));
+        let names = signature.operands().iter().map(|port| port.name).chain(parameters);
+        let input = |name| {
+            let operand = self.names.iter().position(|&own| own == name).map(Input::Operand);
+            let result = self.results.iter().position(|(own, _)| *own == name).map(Input::Result);
+            if name == step.takes { Some(Input::Vector) } else { operand.or(result) }
+        };
+        let inputs: Option<_> =
+            names.chain(signature.has_key().then_some("key")).map(input).collect();
+        Ok(inputs.map(|inputs| Plan { op, inputs, gives: step.gives }))
+    }
+
+    fn slope(&self, name: &str) -> Plan {
+        let op = self.op.renamed(name).attr("of", self.names[self.place]);
+        Plan {
+            op,
+            inputs: [Input::Result(0)].into_iter().chain(self.operands()).collect(),
+            gives: 0,
+        }
+    }
+
+    fn next_slope(&self) -> Plan {
+        let mut places = self.op.get("then").map_or(vec![], |then| match then {
+            Value::List(places) => places.clone(),
+            only => vec![only.clone()],
+        });
+        places.push(self.place.into());
+        Plan {
+            op: self.op.clone().attr("then", places),
+            inputs: self.operands().collect(),
+            gives: 0,
+        }
+    }
+
+    fn lacks(&self, what: &str) -> Error {
+        let message = format!("{} {what} in `{}`", self.op.name(), self.names[self.place]);
+        Error::new(ErrorKind::Unsupported, message)
+    }
+}

@@ -1,0 +1,92 @@
+//! One class from each row of a matrix, by the Gumbel-max trick. The sizes here are part of the
+//! format: they decide which noise a class gets.
+
+use super::{
+    rows::{across, classes_of, first_greatest, grouped, members, take},
+    source::Source,
+};
+use crate::bits::counter::index_type;
+use randhlo_hlo::{DType, Tensor};
+
+const NEVER: f64 = f64::NEG_INFINITY;
+
+/// Up to this many classes, each gets noise of its own and there is no second stage.
+pub(super) const FEW_CLASSES: usize = 64;
+
+/// The classes of a row that count.
+#[derive(Clone, Copy)]
+pub(super) enum Kept<'b> {
+    All,
+    /// An `I32` for each row. The draw is that from a matrix that ends there, for the rows in which
+    /// this lies on the same side of [`FEW_CLASSES`] as the width. The other classes must weigh 0.
+    First(Tensor<'b>),
+}
+
+/// How many noise values per row [`choose`] needs at once, which is also the size of its groups.
+pub(super) fn group_size(classes: usize) -> usize {
+    if classes <= FEW_CLASSES { classes } else { ((classes - 1).isqrt() + 1).next_power_of_two() }
+}
+
+/// [`group_size`] of an `I32`.
+pub(super) fn group_size_of(classes: Tensor) -> Tensor {
+    classes.le(FEW_CLASSES).select(classes, 1 << ((33 - (classes - 1).leading_zeros()) >> 1))
+}
+
+/// Log-weights plus Gumbel noise. The order of the sums is that of draws without replacement
+/// (Yellott, 1977). The noise is finite, so -inf stays last.
+pub(super) fn perturbed<'b>(source: Source<'b>, log_weights: Tensor<'b>) -> Tensor<'b> {
+    let (source, real) = (source.narrowed(log_weights.shape()), log_weights.dtype());
+    log_weights + source.once("gumbel", [], |source, []| source.bits().point(real).gumbel())
+}
+
+/// The same, with each row's noise that of a matrix of its own `width`.
+fn perturbed_as<'b>(source: Source<'b>, log_weights: Tensor<'b>, width: Tensor<'b>) -> Tensor<'b> {
+    let (shape, real) = (log_weights.shape(), log_weights.dtype());
+    let noise = source.once("gumbel", [width], |source, [width]| {
+        let [row, class] = [0, 1].map(|axis| width.builder().iota(shape, axis, index_type(shape)));
+        source.bits_at(row * across(width, row).cast(row.dtype()) + class).point(real).gumbel()
+    });
+    log_weights + noise
+}
+
+/// Draws a class per row, and gives the row's total weight. `log_weight` maps elements of `values`
+/// and their classes to at most 0.
+///
+/// It picks a group by its total, then a class within it. That takes noise for about 2 sqrt(K) of the
+/// K classes. With no running sum, a small weight is never rounded away.
+pub(super) fn choose<'b>(
+    source: Source<'b>,
+    values: Tensor<'b>,
+    kept: Kept<'b>,
+    log_weight: impl Fn(Tensor<'b>, Tensor<'b>) -> Tensor<'b>,
+) -> [Tensor<'b>; 2] {
+    let (rows, classes) = (values.shape()[0], values.shape()[1]);
+    let (widest, log_weights) = (group_size(classes), log_weight(values, classes_of(values)));
+    let count = match kept {
+        Kept::All => values.builder().scalar(classes, DType::I32),
+        Kept::First(count) => count,
+    };
+    let best = |source, log_weights, width| match kept {
+        Kept::All => first_greatest(perturbed(source, log_weights)),
+        Kept::First(_) => first_greatest(perturbed_as(source, log_weights, width)),
+    };
+    if widest == classes {
+        return [best(source, log_weights, count), log_weights.exp().sum(&[1])];
+    }
+    let size = group_size_of(count).max(1);
+    // Each of `groups` as a row of `widest` log-weights.
+    let read = |groups: Tensor<'b>| {
+        let first = groups * across(size, groups);
+        let members = members(first, widest);
+        let is_member = members.lt(across((first + across(size, groups)).min(classes), members));
+        is_member.select(log_weight(take(values, members), members), NEVER)
+    };
+    let totals = match kept {
+        Kept::All => grouped(log_weights.exp(), widest, 0.0),
+        Kept::First(_) => read(values.builder().iota(&[rows, widest], 1, DType::I32)).exp(),
+    };
+    let totals = totals.sum(&[2]);
+    let [for_group, for_member] = source.split();
+    let group = best(for_group, totals.ln(), (count + size - 1) / size);
+    [group * size + best(for_member, read(group), size), totals.sum(&[1])]
+}

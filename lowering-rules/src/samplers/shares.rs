@@ -1,0 +1,167 @@
+//! Beta and Dirichlet: gamma variates divided by their sum (Devroye, "Non-uniform random variate
+//! generation", 1986).
+
+use super::{
+    gamma::{DECAY_UNIT, Gamma},
+    interval::Format,
+    parameters::{Draw, number, or_invalid},
+    pathwise::{self, Logged},
+    rows::{across, greatest, summable},
+    source::Source,
+};
+use crate::{
+    Call,
+    Derivative::{Linear, Through},
+    Result, Results, Rule, Signature, Step,
+    registry::flushed,
+    results,
+};
+use randhlo_hlo::{DType, Tensor};
+
+const INFINITY: f64 = f64::INFINITY;
+
+pub(super) fn rules() -> Vec<Rule> {
+    let beta_law = Signature::new("Beta", "Beta floats, with mean alpha / (alpha + beta)")
+        .parameter(number("alpha", "the first shape").within(0.0..=INFINITY))
+        .parameter(
+            number("beta", "the second shape; not 0 or inf if `alpha` is that")
+                .within(0.0..=INFINITY),
+        )
+        .samples(DType::FLOATS, "in [0, 1]; an end only by rounding, or if a shape is 0 or inf");
+    let alpha = "the concentrations [..., K]: at least 0, not all 0, and at most one inf in a row";
+    let dirichlet_law = Signature::new("Dirichlet", "Dirichlet vectors along the last axis")
+        .operand("alpha", DType::FLOATS, alpha)
+        .result("sample", "in [0, 1], like `alpha`; each row sums to 1, or is NaN if it is invalid")
+        .draws();
+    let derivative = |name, help, takes, gives| {
+        Signature::new(name, help)
+            .operand(takes, DType::FLOATS, "a vector like `alpha`")
+            .operand("alpha", DType::FLOATS, "the concentrations")
+            .operand("sample", DType::FLOATS, "the sample that Dirichlet gave")
+            .result(gives, "like `alpha`")
+    };
+    let tangent = derivative("DirichletTangent", "The tangent of Dirichlet", "dalpha", "dsample");
+    let backward =
+        derivative("DirichletBackward", "The gradient of Dirichlet", "dsample", "dalpha");
+    let to_tangent = Step::new("DirichletTangent", "dalpha");
+    vec![
+        Rule::new(beta_law, beta).slopes("BetaSlope", &["alpha", "beta"], beta_slope),
+        Rule::new(dirichlet_law, dirichlet).derivative("alpha", Through(to_tangent)),
+        Rule::new(tangent, dirichlet_tangent)
+            .derivative("dalpha", Linear(Step::new("DirichletBackward", "dsample"))),
+        Rule::new(backward, dirichlet_backward).derivative("dsample", Linear(to_tangent)),
+    ]
+}
+
+/// x / (x + y), with the larger of the two exponentials divided out.
+fn beta<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    let (mut draw, dtype, [alpha, beta]) = Draw::of_floats(op)?;
+    let has_limit = alpha.max(beta).gt(0) & alpha.min(beta).lt(INFINITY);
+    draw.check(has_limit, "beta", "not be 0 or inf if `alpha` is the same")?;
+    let is_extreme = alpha.max(beta).eq(INFINITY);
+    let [alpha, beta] = [alpha, beta].map(|shape| finite_shape(shape, is_extreme));
+    draw.finish(dtype, |source| {
+        let [first, second] = source.split();
+        let x = Gamma::draw(first, alpha, draw.is_valid);
+        let y = Gamma::draw(second, beta, draw.is_valid);
+        let lead = (y.decay - x.decay) * (1.0 / DECAY_UNIT);
+        // Halved, so that the sum of two huge variates is finite.
+        let (x, y) = (x.base * 0.5 * lead.min(0).exp(), y.base * 0.5 * (-lead).min(0).exp());
+        share(x, y, x + y)
+    })
+}
+
+/// An infinite shape takes everything, as does a 1 among zeros.
+fn finite_shape<'b>(shape: Tensor<'b>, is_any_infinite: Tensor<'b>) -> Tensor<'b> {
+    is_any_infinite.select(shape.eq(INFINITY).cast(shape.dtype()), shape)
+}
+
+/// `part / total`. Within a few steps of 1 that quotient is too coarse, since the total has rounded
+/// most of the `rest` away.
+fn share<'b>(part: Tensor<'b>, rest: Tensor<'b>, total: Tensor<'b>) -> Tensor<'b> {
+    let is_nearly_all = rest.lt(part * (128.0 * Format::of(part.dtype()).epsilon));
+    is_nearly_all.select(1.0 - rest / total, part / total)
+}
+
+fn beta_slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
+    let value = op.sample(beta)?;
+    let [a, b] = op.parameters_like(value)?;
+    let (x, y) =
+        (Logged { value, ln: value.ln() }, Logged { value: 1.0 - value, ln: (-value).ln_1p() });
+    Ok(match op.word("of")? {
+        "alpha" => y.value * log_slope([a, b], [x, y]),
+        _ => -x.value * log_slope([b, a], [y, x]),
+    })
+}
+
+/// -d ln y / da, for a variate x of Beta(a, b) and y = 1 - x. At either end it is 0.
+fn log_slope<'b>(shapes: [Tensor<'b>; 2], [x, y]: [Logged<'b>; 2]) -> Tensor<'b> {
+    x.value.min(y.value).eq(0).select(0, x.value * pathwise::beta(shapes, [x, y]))
+}
+
+/// Beta's formula, for K variates.
+fn dirichlet<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    let given = concentrations(op)?;
+    let (source, key) = Source::reserve(op.key()?, given.shape());
+    if given.size() == 0 {
+        return Ok(results![given, key]);
+    }
+    let alpha = flushed(given.cast(given.dtype().widened()));
+    let infinities = total(alpha.eq(INFINITY).cast(alpha.dtype()));
+    let is_valid = alpha.ge(0) & infinities.le(1);
+    let x = Gamma::draw(source, finite_shape(alpha, infinities.gt(0)), is_valid);
+    // One NaN spreads over its row through the sum. In a row of zeros, every lag is one.
+    let lag = x.decay + across(greatest(-x.decay), alpha);
+    let x = summable(or_invalid(is_valid, x.base * (lag * (-1.0 / DECAY_UNIT)).exp()));
+    Ok(results![share(x, others(x, x), total(x)).cast(given.dtype()), key])
+}
+
+fn concentrations<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
+    let alpha = op.operand("alpha")?;
+    op.require(alpha.rank() > 0, "alpha", "have an axis of classes")?;
+    Ok(alpha)
+}
+
+/// The sum of each element's row.
+fn total(x: Tensor) -> Tensor {
+    across(x.sum(&[x.rank() - 1]), x)
+}
+
+/// The sum of the other elements of each one's row. It is precise even for the class that has
+/// nearly all of `weights`.
+fn others<'b>(x: Tensor<'b>, weights: Tensor<'b>) -> Tensor<'b> {
+    let has_most = weights.gt(total(weights) * 0.75);
+    has_most.select(total(has_most.select(0, x)), total(x) - x)
+}
+
+/// A class gains as the beta variate that it is, and the others give way in proportion (Jankowiak and
+/// Obermeyer, "Pathwise derivatives beyond the reparameterization trick", 2018).
+fn dirichlet_tangent<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    let [dalpha, x, rest, pull] = marginals(op, "dalpha")?;
+    let dsample = dalpha * pull * rest - x * others(dalpha * pull, x);
+    Ok(results![dsample.cast(op.operand("alpha")?.dtype())])
+}
+
+fn dirichlet_backward<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    let [dsample, x, rest, pull] = marginals(op, "dsample")?;
+    let dalpha = pull * (dsample * rest - others(dsample * x, x));
+    Ok(results![dalpha.cast(op.operand("alpha")?.dtype())])
+}
+
+/// The operand `vector`, the sample x, 1 - x, and each class's [`log_slope`].
+fn marginals<'b>(op: &Call<'b>, vector: &str) -> Result<[Tensor<'b>; 4]> {
+    let given = concentrations(op)?;
+    let read = |name| {
+        let operand = op.operand(name)?;
+        op.require(operand.ty() == given.ty(), name, format_args!("be {} like alpha", given.ty()))?;
+        Result::<_>::Ok(operand.cast(given.dtype().widened()))
+    };
+    let (alpha, x) = (read("alpha")?, read("sample")?);
+    let rest = others(x, x);
+    let logged = |value: Tensor<'b>, other: Tensor<'b>| Logged {
+        value,
+        ln: value.lt(0.5).select(value.ln(), (-other).ln_1p()),
+    };
+    let pull = log_slope([alpha, others(alpha, alpha)], [logged(x, rest), logged(rest, x)]);
+    Ok([read(vector)?, x, rest, pull])
+}

@@ -1,0 +1,49 @@
+"""What the registry says about an op, and about a call of it."""
+
+import functools
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from randhlo import _native
+from randhlo._op import DTYPES, Op
+
+# For the errors that Python raises itself.
+_native.Error.kind = "input"
+
+
+@dataclass(frozen=True)
+class Port:
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+@functools.cache
+def signature(name: str) -> dict[str, Any]:
+    return dict(json.loads(_native.signatures(name)))
+
+
+@functools.lru_cache(maxsize=512)
+def ports(op: Op, types: tuple[str, ...]) -> tuple[list[str], list[Port]]:
+    """The names of the operands, with a key that is left out, and the results."""
+    operands, results = _native.ports(op.name, types, op.attributes)
+    return operands, [Port(name, tuple(shape), DTYPES[dtype]) for name, shape, dtype in results]
+
+
+def with_keyword_operands(
+    name: str,
+    operands: Sequence[Any],
+    attrs: Mapping[str, Any],
+    is_operand: Callable[[Any], bool],
+) -> tuple[list[Any], dict[str, Any]]:
+    """Moves each parameter that `is_operand` from among `attrs` to its place among `operands`."""
+    known = signature(name)
+    parameters = (attribute["name"] for attribute in known["attributes"] if attribute["parameter"])
+    moved = {name: attrs[name] for name in parameters if is_operand(attrs.get(name))}
+    own = len(known["operands"]) - known["has_key"]
+    marks = dict.fromkeys(moved, "operand")
+    return [*operands[:own], *moved.values(), *operands[own:]], {**attrs, **marks}
