@@ -17,6 +17,9 @@ impl Number {
     /// exactly.
     pub fn new(value: &impl ToPrimitive, dtype: DType) -> Result<Self, String> {
         let float = value.to_f64().ok_or("the constant is not a real number")?;
+        if !float.is_finite() && dtype.is_float8() && non_finite_bits(float, dtype).is_none() {
+            return Err(format!("{float} is not a value of {dtype}"));
+        }
         let Some(range) = dtype.range() else { return Ok(Self::Float(float).stored_as(dtype)) };
         match value.to_i128() {
             Some(integer) if float.fract() == 0.0 && range.contains(&integer) => {
@@ -32,7 +35,9 @@ impl Number {
             (Self::Int(x), Some(range)) => Self::Int(
                 (x.wrapping_sub(*range.start()) & ((1 << dtype.bits()) - 1)) + range.start(),
             ),
-            (Self::Float(x), _) if dtype == DType::F32 => Self::Float((x as f32).into()),
+            (Self::Float(x), _) if matches!(dtype, DType::F32 | DType::C64) => {
+                Self::Float((x as f32).into())
+            }
             _ => self,
         }
     }
@@ -49,7 +54,10 @@ impl Number {
         match self {
             Self::Int(x) if dtype == DType::Bool => (x == 1).to_string(),
             Self::Int(x) => x.to_string(),
-            Self::Float(x) => float_literal(x, dtype),
+            Self::Float(x) => match dtype.complex_part() {
+                Some(part) => format!("({}, 0.0)", float_literal(x, part)),
+                None => float_literal(x, dtype),
+            },
         }
     }
 
@@ -80,16 +88,26 @@ fn float_literal(value: f64, dtype: DType) -> String {
         return format!("{value:.16e}");
     }
     // MLIR spells infinities and NaN only as bit patterns.
+    format!("{:#x}", non_finite_bits(value, dtype).expect("`Number::new` has checked it"))
+}
+
+/// `None` for an infinity in a type that has none.
+fn non_finite_bits(value: f64, dtype: DType) -> Option<u64> {
+    use DType::*;
     let (infinity, quiet): (u64, u64) = match dtype {
-        DType::F16 => (0x7c00, 1 << 9),
-        DType::BF16 => (0x7f80, 1 << 6),
-        DType::F32 => (0x7f80_0000, 1 << 22),
+        F8E4M3FN => return value.is_nan().then_some(0x7f),
+        F8E4M3FNUZ | F8E4M3B11FNUZ | F8E5M2FNUZ => return value.is_nan().then_some(0x80),
+        F8E3M4 => (0x70, 1 << 3),
+        F8E4M3 => (0x78, 1 << 2),
+        F8E5M2 => (0x7c, 1 << 1),
+        F16 => (0x7c00, 1 << 9),
+        BF16 => (0x7f80, 1 << 6),
+        F32 => (0x7f80_0000, 1 << 22),
         _ => (0x7ff0_0000_0000_0000, 1 << 51),
     };
-    let bits = match value {
+    Some(match value {
         f64::INFINITY => infinity,
         f64::NEG_INFINITY => infinity | 1 << (dtype.bits() - 1),
         _ => infinity | quiet,
-    };
-    format!("{bits:#x}")
+    })
 }

@@ -82,7 +82,12 @@ impl FromStr for TensorType {
         let (sizes, dtype) = split_type(text.trim());
         let shape: Vec<_> =
             sizes.iter().map(|size| parse_size(size.trim(), text)).collect::<Result<_>>()?;
-        let dtype = dtype.trim().parse().map_err(|error| malformed(text, error))?;
+        let dtype = dtype.trim().parse().map_err(|error| match error {
+            Error::UnsupportedType(why) => {
+                Error::UnsupportedType(format!("{}: {why}", quoted(text)))
+            }
+            _ => malformed(text, error),
+        })?;
         Self::new(&shape, dtype).checked()
     }
 }
@@ -98,7 +103,7 @@ fn split_type(text: &str) -> (Vec<&str>, &str) {
     let mut sizes = vec![];
     // Stop at the first letter: an element type such as `complex<f32>` has an x of its own.
     while let Some((size, tail)) = rest.split_once('x')
-        && !size.starts_with(char::is_alphabetic)
+        && !size.starts_with(|first: char| first.is_alphabetic() || first == '!')
     {
         sizes.push(size);
         rest = tail;

@@ -1,6 +1,6 @@
 //! One element of an array, to bytes and back.
 
-use super::rounding::Format;
+use super::{float8::Float8, rounding::Format};
 use crate::{DType, Error, ErrorKind, Result, Value};
 use half::{bf16, f16};
 use num_traits::ToPrimitive;
@@ -38,7 +38,13 @@ macro_rules! numeric_elements {
                     if dtype.is_float() { ToPrimitive::to_f64(&element).map(Value::Float) } else { element.to_i128().map(Value::Int) }
                 })*
                 DType::Bool => Some(Value::Int((bytes[0] != 0).into())),
-                _ => None,
+                _ => match dtype.complex_part() {
+                    Some(part) => {
+                        let parts = bytes.chunks_exact(part.bytes()).map(|it| decode(it, part));
+                        parts.collect::<Option<_>>().map(Value::List)
+                    }
+                    None => Some(Value::Float(Float8::of(dtype)?.decode(bytes[0]))),
+                },
             }
         }
     };
@@ -69,7 +75,14 @@ pub fn check(dtype: DType) -> Result<()> {
 /// Appends `number`, rounded if the type is a float. An integer type must hold it exactly.
 pub fn encode(number: &impl ToPrimitive, dtype: DType, bytes: &mut Vec<u8>) -> Option<()> {
     const EXACT_IN_F64: u128 = 1 << f64::MANTISSA_DIGITS;
+    if let Some(part) = dtype.complex_part() {
+        return encode(number, part, bytes).and_then(|()| encode(&0, part, bytes));
+    }
     let float = number.to_f64()?;
+    if let Some(format) = Float8::of(dtype) {
+        bytes.push(format.round(float));
+        return Some(());
+    }
     let integer = number.to_i128().filter(|_| float.fract() == 0.0);
     let bits = match (dtype, Format::of(dtype), integer) {
         // The processor rounds to these, and much sooner.

@@ -2,12 +2,14 @@
 
 use super::{
     Array, element,
+    float8::Float8,
     rounding::{self, Format},
 };
 use crate::{DType, Error, ErrorKind, Result, TensorType, Value, hlo::quoted};
 
 /// Reads `TYPE=VALUES`: one value for every element, all of them in a row, or lists nested as the
-/// shape is. A float is rounded once, to the nearest; one that is too large is an error.
+/// shape is. A float is rounded once, to the nearest; one that is too large is an error. A
+/// complex number is written as `1.5-2j`.
 impl std::str::FromStr for Array {
     type Err = Error;
 
@@ -57,20 +59,40 @@ fn has_shape(value: &Value, shape: &[usize]) -> bool {
 }
 
 fn append(word: &str, dtype: DType, bytes: &mut Vec<u8>) -> Result<()> {
+    if let Some(part) = dtype.complex_part() {
+        return complex_parts(word).iter().try_for_each(|word| append(word, part, bytes));
+    }
+    let float8 = Float8::of(dtype);
     let fits = match word.parse()? {
         Value::Bool(flag) => element::encode(&u8::from(flag), dtype, bytes),
         Value::Int(_) | Value::Float(_) if word.contains(|next: char| next.is_ascii_digit()) => {
-            match Format::of(dtype) {
-                Some(format) => {
+            match (Format::of(dtype), float8) {
+                (_, Some(format)) => format.parse(word).map(|bits| bytes.push(bits)),
+                (Some(format), _) => {
                     (format.parse)(word).map(|bits| element::push_bits(bits, dtype, bytes))
                 }
-                None => rounding::exact_integer(word)
+                _ => rounding::exact_integer(word)
                     .and_then(|integer| element::encode(&integer, dtype, bytes)),
             }
+        }
+        Value::Float(x)
+            if x.is_infinite() && float8.is_some_and(|it| it.decode(it.round(x)) != x) =>
+        {
+            None
         }
         Value::Float(infinity_or_nan) => element::encode(&infinity_or_nan, dtype, bytes),
         _ => return Err(Error::input(format!("{} is not a number", quoted(word)))),
     };
-    let fault = if dtype.is_float() { "is too large for" } else { "is not a value of" };
+    let fault = if dtype.range().is_none() { "is too large for" } else { "is not a value of" };
     fits.ok_or_else(|| Error::input(format!("{} {fault} {dtype}", quoted(word))))
+}
+
+/// The real and the imaginary part of `1.5`, `2j` or `1e-3-2j`.
+fn complex_parts(word: &str) -> [&str; 2] {
+    let Some(both) = word.strip_suffix('j').filter(|both| !both.is_empty()) else {
+        return [word, "0"];
+    };
+    let mut signs = both.rmatch_indices(['+', '-']).map(|(at, _)| both.split_at(at));
+    let parts = signs.find(|(real, _)| !real.is_empty() && !real.ends_with(['e', 'E']));
+    parts.map_or(["0", both], |(real, imaginary)| [real.trim_end(), imaginary])
 }

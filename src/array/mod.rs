@@ -1,6 +1,7 @@
 //! A tensor's values in host memory.
 
 mod element;
+mod float8;
 mod literal;
 mod rounding;
 
@@ -86,14 +87,19 @@ impl Array {
         Ok(self.bytes.chunks_exact(size_of::<T>()).map(T::read).collect())
     }
 
-    /// The elements of any type, exactly: each a [`Value::Float`] or a [`Value::Int`].
+    /// The elements of any type, exactly: each a [`Value::Float`] or a [`Value::Int`]. A complex
+    /// one is a [`Value::List`] of its two parts.
     pub fn values(&self) -> impl ExactSizeIterator<Item = Value> + Clone {
         (0..self.ty.size()).map(|index| self.get(index).expect("the index is in range"))
     }
 
-    /// The elements of any type, rounded to `f64`.
+    /// The elements of any type, rounded to `f64`. A complex one that is not real is NaN.
     pub fn numbers(&self) -> impl Iterator<Item = f64> + Clone {
-        self.values().filter_map(|value| value.as_number())
+        self.values().filter_map(|value| match value.as_list() {
+            Some([real, Value::Float(0.0)]) => real.as_number(),
+            Some(_) => Some(f64::NAN),
+            None => value.as_number(),
+        })
     }
 
     /// The element at a row-major index.
@@ -106,7 +112,11 @@ impl Array {
 impl std::fmt::Debug for Array {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         const SHOWN: usize = 64;
-        let values: Vec<_> = self.values().take(SHOWN).map(|value| value.to_string()).collect();
+        let literal = |value: Value| match value.as_list() {
+            Some([real, imaginary]) => format!("{real}+{imaginary}j").replace("+-", "-"),
+            _ => value.to_string(),
+        };
+        let values: Vec<_> = self.values().take(SHOWN).map(literal).collect();
         let rest = if self.ty.size() > SHOWN { ",..." } else { "" };
         write!(f, "{}={}{rest}", self.ty, values.join(","))
     }

@@ -20,7 +20,8 @@ pub fn result(name: &str, array: &Array) -> String {
     // The first pass finds the widest element, which the second pads the others to.
     rows.render(0, 0);
     text += &format!("  {}\n", rows.render(0, 0));
-    if is_abridged {
+    // Complex numbers have no order, so no least, largest or histogram.
+    if is_abridged && ty.dtype().complex_part().is_none() {
         text += &summary::summary(array);
     }
     text
@@ -74,6 +75,9 @@ impl Rows<'_> {
 
 /// The shortest text that reads back as the same value.
 fn element(value: &Value, dtype: DType) -> String {
+    if let (Some([real, imaginary]), Some(part)) = (value.as_list(), dtype.complex_part()) {
+        return format!("{}+{}j", element(real, part), element(imaginary, part)).replace("+-", "-");
+    }
     let text = match (value, dtype) {
         (Value::Int(flag), DType::Bool) => (*flag != 0).to_string(),
         (Value::Float(float), DType::F16 | DType::BF16 | DType::F32) => {

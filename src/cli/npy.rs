@@ -1,8 +1,8 @@
 //! NumPy's `.npy` and `.npz` files. npyz reads and writes the headers; the elements are plain bytes.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use npyz::{Endianness, NpyHeader, Order, TypeStr, WriteOptions, WriterBuilder};
-use randhlo::{Array, DType, TensorType, hlo::quoted};
+use randhlo::{Array, DType, Error, ErrorKind, TensorType, hlo::quoted};
 use std::{
     fs::File,
     io::{BufWriter, Read, Seek, Write},
@@ -20,11 +20,36 @@ fn type_code(dtype: DType) -> Option<String> {
         DType::Bool => 'b',
         DType::BF16 => 'V',
         DType::F16 | DType::F32 | DType::F64 => 'f',
+        DType::C64 | DType::C128 => 'c',
         _ if dtype.is_signed() => 'i',
         _ if dtype.is_integer() => 'u',
         _ => return None,
     };
     Some(format!("{kind}{}", dtype.bytes()))
+}
+
+/// Makes a header of f8E5M2 one of bytes, and tells whether it did. ml_dtypes saves that type as
+/// `<f1`, which npyz does not parse.
+fn rename_float8(header: &mut [u8]) -> bool {
+    let found = header.windows(5).position(|code| matches!(code, [b'\'', _, b'f', b'1', b'\'']));
+    found.map(|at| header[at + 2] = b'u').is_some()
+}
+
+fn element_type(header: &NpyHeader) -> Result<(DType, Endianness), Error> {
+    let unsupported = |why: &str| {
+        let name = quoted(header.dtype().descr());
+        Error::new(ErrorKind::Unsupported, format!("its element type {name} is not supported{why}"))
+    };
+    let npyz::DType::Plain(element) = header.dtype() else { return Err(unsupported("")) };
+    let code = &element.to_string()[1..];
+    match DType::MOVABLE.iter().find(|&&dtype| type_code(dtype).as_deref() == Some(code)) {
+        Some(&dtype) => Ok((dtype, element.endianness())),
+        None if code == "V1" => Err(unsupported(
+            ": ml_dtypes saves most float8 types and all narrower ones so, and the file does not \
+             say which it holds; save its `.view(np.uint8)`",
+        )),
+        None => Err(unsupported("")),
+    }
 }
 
 /// A file whose header has been read.
@@ -38,19 +63,14 @@ pub struct NpyReader {
 impl NpyReader {
     pub fn open(path: &Path) -> Result<Self> {
         let mut file = File::open(path)?;
-        let header = NpyHeader::from_reader(&header_bytes(&mut file)?[..])
-            .context("its header is malformed")?;
-        let unsupported =
-            || format!("its element type {} is not supported", quoted(header.dtype().descr()));
-        let npyz::DType::Plain(element) = header.dtype() else { bail!(unsupported()) };
-        let dtype = DType::ALL
-            .iter()
-            .find(|&&dtype| type_code(dtype).as_deref() == element.to_string().get(1..));
+        let mut bytes = header_bytes(&mut file)?;
+        let is_float8 = rename_float8(&mut bytes);
+        let header = NpyHeader::from_reader(&bytes[..]).context("its header is malformed")?;
+        let (dtype, endianness) = element_type(&header)?;
         let shape: Vec<_> = header.shape().iter().map(|&size| size as usize).collect();
         let reader = Self {
-            ty: TensorType::new(&shape, *dtype.with_context(unsupported)?).checked()?,
-            is_swapped: ![Endianness::of_machine(), Endianness::Irrelevant]
-                .contains(&element.endianness()),
+            ty: TensorType::new(&shape, if is_float8 { DType::F8E5M2 } else { dtype }).checked()?,
+            is_swapped: ![Endianness::of_machine(), Endianness::Irrelevant].contains(&endianness),
             is_column_major: header.order() == Order::Fortran,
             file,
         };
@@ -72,7 +92,8 @@ impl NpyReader {
         (&self.file).take(self.ty.bytes() as u64).read_to_end(&mut bytes)?;
         self.check_length(bytes.len() as u64)?;
         if self.is_swapped {
-            bytes.chunks_exact_mut(self.ty.dtype().bytes()).for_each(<[u8]>::reverse);
+            let scalar = self.ty.dtype().complex_part().unwrap_or(self.ty.dtype());
+            bytes.chunks_exact_mut(scalar.bytes()).for_each(<[u8]>::reverse);
         }
         if self.is_column_major {
             bytes = to_row_major(&bytes, &self.ty);
@@ -126,13 +147,14 @@ fn to_row_major(column_major: &[u8], ty: &TensorType) -> Vec<u8> {
     (0..ty.size()).flat_map(element).copied().collect()
 }
 
-/// Saves `arrays` by name. bf16 is widened to f32, which is exact and which plain NumPy can read.
+/// Saves `arrays` by name. bf16 and float8 are widened to f32, which is exact and which plain NumPy
+/// can read.
 pub fn write_npz(file: impl Write, arrays: &[(String, Array)]) -> Result<()> {
     let mut archive = ZipWriter::new_stream(BufWriter::new(file));
     for (name, array) in arrays {
         let shape = array.ty().shape();
         let array = match array.ty().dtype() {
-            DType::BF16 => {
+            dtype if dtype == DType::BF16 || dtype.is_float8() => {
                 &Array::from_numbers(TensorType::new(shape, DType::F32), array.numbers())?
             }
             _ => array,

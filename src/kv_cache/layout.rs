@@ -21,7 +21,8 @@ pub struct Layout {
     pub key_size: usize,
     /// The size of one head of V.
     pub value_size: usize,
-    /// The element type of K and V. On the devices, bf16 is kept as its bits, in `U16`.
+    /// The element type of K and V. On the devices, bf16 is kept as its bits, in `U16`, and
+    /// float8 in `U8`.
     pub dtype: DType,
 }
 
@@ -66,9 +67,14 @@ impl Layout {
         })
     }
 
-    /// As the devices hold it. XLA's CPU backend writes in place in every type but bf16.
+    /// As the devices hold it. XLA's CPU backend writes in place in every type but bf16 and float8.
     pub(super) fn stored(self) -> Self {
-        Self { dtype: if self.dtype == DType::BF16 { DType::U16 } else { self.dtype }, ..self }
+        let dtype = match self.dtype {
+            DType::BF16 => DType::U16,
+            dtype if dtype.is_float8() => DType::U8,
+            dtype => dtype,
+        };
+        Self { dtype, ..self }
     }
 
     /// The types of K and V for `tokens`, on one of `devices`.

@@ -82,7 +82,7 @@ impl KvCache {
     }
 
     /// [`Self::append`] for tokens that are on the devices already: K and V for each device's heads.
-    /// For bf16, they must be bitcast to `U16`.
+    /// For bf16, they must be bitcast to `U16`, and for float8 to `U8`.
     pub fn append_parts(&mut self, layer: usize, parts: &[(&Buffer, &Buffer)]) -> Result<()> {
         let size = self.size(layer)?;
         let tokens = self.layout.stored().tokens_on(&self.devices, parts)?;
@@ -115,7 +115,7 @@ impl KvCache {
 
     /// K and V of `layer` on each device, as `[batch, capacity, heads / devices, size]`, for an
     /// attention that runs there. It must mask the tokens from [`Self::size`] on, as CacheRead does.
-    /// For bf16, they hold its bits as `U16`.
+    /// For bf16, they hold its bits as `U16`, and for float8 as `U8`.
     pub fn parts(&self, layer: usize) -> Result<Vec<(&Buffer, &Buffer)>> {
         Ok(self.layer(layer)?.buffers.chunks(2).map(|both| (&both[0], &both[1])).collect())
     }

@@ -21,14 +21,14 @@ impl Device {
     /// Copies `array` to this device.
     pub fn upload(&self, array: &Array) -> Result<Buffer> {
         let dims: Vec<_> = array.ty().shape().iter().map(|&size| size as i64).collect();
-        let position = ffi::BUFFER_TYPES.iter().position(|&dtype| dtype == array.ty().dtype());
-        let position = position.ok_or_else(|| {
+        let known = ffi::BUFFER_TYPES.iter().find(|(_, dtype)| *dtype == array.ty().dtype());
+        let &(code, _) = known.ok_or_else(|| {
             Error::new(ErrorKind::Unsupported, format!("uploading {} is not supported", array.ty()))
         })?;
         let upload = ffi::BufferFromHost {
             client: self.client().0.handle,
             data: array.bytes().as_ptr(),
-            r#type: position as i32 + 1,
+            r#type: code,
             dims: dims.as_ptr(),
             num_dims: dims.len(),
             host_buffer_semantics: ffi::HOST_BUFFER_READ_ONLY_DURING_CALL,
@@ -74,8 +74,8 @@ impl Buffer {
                 format!("PJRT's element type {code} is not supported"),
             )
         };
-        let dtype =
-            ffi::BUFFER_TYPES.get((code as usize).wrapping_sub(1)).ok_or_else(unsupported)?;
+        let (_, dtype) =
+            ffi::BUFFER_TYPES.iter().find(|(known, _)| *known == code).ok_or_else(unsupported)?;
         Ok(TensorType::new(&dims.iter().map(|&size| size as usize).collect::<Vec<_>>(), *dtype))
     }
 

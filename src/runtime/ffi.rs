@@ -9,10 +9,16 @@ pub type Handle = *mut c_void;
 pub const MAJOR_VERSION: c_int = 0;
 pub const HOST_BUFFER_READ_ONLY_DURING_CALL: c_int = 0;
 
-/// `PJRT_Buffer_Type`, from 1.
-pub const BUFFER_TYPES: [DType; 13] = {
+/// `PJRT_Buffer_Type`.
+#[rustfmt::skip]
+pub const BUFFER_TYPES: &[(c_int, DType)] = {
     use DType::*;
-    [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, BF16]
+    &[
+        (1, Bool), (2, I8), (3, I16), (4, I32), (5, I64), (6, U8), (7, U16), (8, U32), (9, U64),
+        (10, F16), (11, F32), (12, F64), (13, BF16), (14, C64), (15, C128),
+        (16, F8E5M2), (17, F8E4M3FN), (18, F8E4M3B11FNUZ), (19, F8E5M2FNUZ), (20, F8E4M3FNUZ),
+        (26, F8E4M3), (27, F8E3M4),
+    ]
 };
 
 /// `PJRT_NamedValue_Type`.
@@ -193,13 +199,15 @@ mod tests {
         }
         claims.push("PJRT_Buffer_MemoryLayout_Type_Tiled == 0".into());
         claims.push(format!("PJRT_HostBufferSemantics_kImmutableOnlyDuringCall == {HOST_BUFFER_READ_ONLY_DURING_CALL}"));
-        for (index, dtype) in BUFFER_TYPES.iter().enumerate() {
+        for (code, dtype) in BUFFER_TYPES {
             let name = if *dtype == DType::Bool {
                 "pred"
+            } else if dtype.complex_part().is_some() {
+                &format!("{dtype:?}")
             } else {
                 &dtype.name().replace("ui", "u").replace('i', "s")
             };
-            claims.push(format!("PJRT_Buffer_Type_{} == {}", name.to_uppercase(), index + 1));
+            claims.push(format!("PJRT_Buffer_Type_{} == {code}", name.to_uppercase()));
         }
         let asserts: String =
             claims.iter().map(|claim| format!("static_assert({claim});\n")).collect();

@@ -19,14 +19,14 @@ fn double() -> Executable {
 
 #[test]
 fn every_dtype_passes_through_a_transpose() {
-    for &dtype in DType::ALL {
+    for &dtype in DType::MOVABLE {
         let text = format!(
             "func.func @main(%x: tensor<2x3x{dtype}>) -> tensor<3x2x{dtype}> {{
                 %y = stablehlo.transpose %x, dims = [1, 0] : (tensor<2x3x{dtype}>) -> tensor<3x2x{dtype}>
                 return %y : tensor<3x2x{dtype}>
             }}"
         );
-        let (low, high) = dtype.range().map_or((-3, 100), |range| range.into_inner());
+        let (low, high) = dtype.range().map_or((-3, 12), |range| range.into_inner());
         let x = array(&format!("2x3x{dtype}={low},{high},1,0,1,{high}"));
         let y = array(&format!("3x2x{dtype}={low},0,{high},1,1,{high}"));
         assert_eq!(CLIENT.compile(text).unwrap().run(&[x]).unwrap(), [y]);

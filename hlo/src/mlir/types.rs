@@ -17,6 +17,9 @@ impl TensorType {
             DType::BF16 => Type::bfloat16(context),
             DType::F32 => Type::float32(context),
             DType::F64 => Type::float64(context),
+            dtype if !DType::ALL.contains(&dtype) => {
+                Type::parse(context, dtype.name()).expect("it is a builtin type")
+            }
             dtype if DType::UNSIGNED.contains(&dtype) => {
                 IntegerType::unsigned(context, dtype.bits()).into()
             }
@@ -33,12 +36,18 @@ impl TryFrom<Type<'_>> for TensorType {
     fn try_from(ty: Type) -> Result<Self> {
         let text = ty.to_string();
         // `si32` parses as a spelling of `i32`, but in MLIR it is another type.
-        if !ty.is_tensor() || text.contains("si") {
+        if !ty.is_tensor() || text.contains("<si") || text.contains("xsi") {
             return Err(Error::InvalidType(format!(
                 "{} is not a StableHLO tensor type",
                 quoted(text)
             )));
         }
-        text.parse()
+        // MLIR has accepted it, so it is a type: one with an encoding, say.
+        text.parse().map_err(|error| match error {
+            Error::InvalidType(_) => {
+                Error::UnsupportedType(format!("the type {} is not supported", quoted(&text)))
+            }
+            _ => error,
+        })
     }
 }

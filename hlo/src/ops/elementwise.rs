@@ -20,12 +20,12 @@ enum Domain {
 impl Domain {
     fn contains(self, dtype: DType) -> bool {
         match self {
-            Self::Any => true,
-            Self::Numeric => dtype != DType::Bool,
+            Self::Any => DType::ALL.contains(&dtype),
+            Self::Numeric => DType::NUMBERS.contains(&dtype),
             Self::Signed => dtype.is_signed() || dtype.is_float(),
             Self::Float => dtype.is_float(),
             Self::Integer => dtype.is_integer(),
-            Self::Bits => !dtype.is_float(),
+            Self::Bits => dtype.is_integer() || dtype == DType::Bool,
         }
     }
 }
@@ -122,7 +122,7 @@ impl<'b> Tensor<'b> {
     /// The high half of the product of two unsigned integers. It works on half words, since a wider
     /// type may be missing, or may halve the vectors of the whole kernel.
     pub fn high_product(self, other: Self) -> Self {
-        let half = self.dtype().bits() / 2;
+        let half = self.dtype().bits().min(64) / 2;
         let halves = |word: Self| [word & ((1u64 << half) - 1), word >> half];
         let ([a_low, a_high], [b_low, b_high]) = (halves(self), halves(other));
         let [middle, upper] = halves(a_high * b_low + ((a_low * b_low) >> half));
@@ -147,10 +147,12 @@ impl<'b> Tensor<'b> {
 
     /// Converts each value. StableHLO leaves the result open for a value that `dtype` cannot hold.
     pub fn cast(self, dtype: DType) -> Self {
-        match dtype == self.dtype() {
-            true => self,
-            false => self.unary(Function::Convert, Domain::Any, dtype),
+        if dtype == self.dtype() {
+            return self;
         }
+        let converted = self.unary(Function::Convert, Domain::Any, dtype);
+        converted.require_domain(Function::Convert.name(), Domain::Any);
+        converted
     }
 
     /// Reads the same bits as `dtype`. A narrower type adds a last axis, low bits first; a wider
@@ -164,7 +166,8 @@ impl<'b> Tensor<'b> {
         if from > to {
             shape.push(from / to);
         }
-        let fits = from.min(to) > 1 && (from >= to || shape.pop() == Some(to / from));
+        let is_real = self.dtype().complex_part().or(dtype.complex_part()).is_none();
+        let fits = is_real && from.min(to) > 1 && (from >= to || shape.pop() == Some(to / from));
         self.builder().require(fits, "bitcast_convert", || {
             format!("cannot read {} as {dtype} (C1)", self.ty())
         });
@@ -172,6 +175,7 @@ impl<'b> Tensor<'b> {
     }
 
     fn compare(self, direction: Direction, other: impl Operand<'b>) -> Self {
+        self.require_domain("compare", Domain::Any);
         let (left, right) = self.paired("compare", other);
         let ty = TensorType::new(left.shape(), DType::Bool);
         self.builder().emit(Op::Map(Function::Compare(direction)), &[left, right], ty)

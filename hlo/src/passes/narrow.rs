@@ -29,7 +29,7 @@ pub(super) fn run<'b>(
     arguments: &[Tensor<'b>],
 ) -> Vec<Tensor<'b>> {
     let interface = builder.0.types(block.arguments.clone().chain(block.results.iter().copied()));
-    if interface.iter().any(|ty| ty.dtype().bits() == 64) {
+    if interface.iter().any(|ty| scalar_type(ty).bits() == 64) {
         return copy(builder, block, arguments);
     }
     let arguments: Vec<_> = arguments.iter().copied().map(Narrow).collect();
@@ -45,7 +45,7 @@ impl<'b> Pass<'b> {
     fn block(&self, block: &Block, arguments: &[Value<'b>]) -> Vec<Value<'b>> {
         self.replay.run(block, arguments, |node, operands| {
             let types = self.builder.0.types(node.results.clone());
-            let has_f64 = types.iter().any(|ty| ty.dtype() == DType::F64);
+            let has_f64 = types.iter().any(|ty| scalar_type(ty) == DType::F64);
             let results = if has_f64 && node.regions.is_empty() {
                 None
             } else {
@@ -73,8 +73,11 @@ impl<'b> Pass<'b> {
                 return Some(self.side_by_side(node, operands, types));
             }
             _ if all_narrow => return Some(self.side_by_side(node, operands, types)),
-            (Op::Gather { .. } | Op::Scatter { .. }, &[table @ Narrow(_), Wide(index), ..]) => {
-                let operands = [&[table, Narrow(saturated(index))], &operands[2..]].concat();
+            (Op::Gather { .. } | Op::Scatter { .. }, &[Narrow(table), Wide(index), ..])
+                if table.shape().iter().all(|&size| i32::try_from(size).is_ok()) =>
+            {
+                let index = saturated(index, builder.0.ty(node.operands[1]).dtype().is_signed());
+                let operands = [&[Narrow(table), Narrow(index)], &operands[2..]].concat();
                 return Some(self.side_by_side(node, &operands, types));
             }
             (Op::Gather { .. }, &[Wide(table), Narrow(index)]) => {
@@ -183,7 +186,7 @@ fn map<'b>(
             let [low, high] = product(a[0], b[0]);
             [low, high + a[0] * b[1] + a[1] * b[0]]
         }
-        (Shl | Shr, &[Wide(x), Wide([distance, _])]) => {
+        (Shl | Shr, &[Wide(x), Wide([distance, high])]) if high.known() == Some(0.0) => {
             shifted(function, x, distance.known()? as u32)?
         }
         _ => return None,
@@ -252,9 +255,17 @@ fn bitcast(x: Value, to: DType) -> Option<Value> {
 }
 
 /// An index as `I32`. One that does not fit stays out of range, on the same side.
-fn saturated([low, high]: Words) -> Tensor {
+fn saturated([low, high]: Words, is_signed: bool) -> Tensor {
+    if !is_signed {
+        return high.eq(0).select(low.min(i32::MAX), i32::MAX).bitcast(I32);
+    }
     let (low, high) = (low.bitcast(I32), high.bitcast(I32));
     high.eq(low >> 31).select(low, (high >> 31) ^ i32::MAX)
+}
+
+/// A complex number is two of these.
+fn scalar_type(ty: &TensorType) -> DType {
+    ty.dtype().complex_part().unwrap_or(ty.dtype())
 }
 
 fn is_wide(ty: &TensorType) -> bool {

@@ -45,13 +45,13 @@ impl Backend for XlaCpu {
         matrix.abs().sum(&[1]).ge(0)
     }
 
-    /// For bf16, XLA fuses the three ops into one pass that needs no copy, and LLVM then skips the
+    /// For a type that it widens, XLA fuses the three ops into one pass that needs no copy, and LLVM then skips the
     /// long runs that it leaves unchanged. No branch may come between them.
     fn write<'b>(&self, cache: Tensor<'b>, x: Tensor<'b>, starts: &[Tensor<'b>]) -> Tensor<'b> {
         movable(cache).dynamic_update_slice(movable(x), starts).bitcast(cache.dtype())
     }
 
-    /// Reading what a bf16 cache holds makes XLA copy it, so that takes a branch, which costs a
+    /// Reading what a cache of such a type holds makes XLA copy it, so that takes a branch, which costs a
     /// little more.
     fn write_if<'b>(
         &self,
@@ -60,20 +60,20 @@ impl Backend for XlaCpu {
         x: Tensor<'b>,
         starts: &[Tensor<'b>],
     ) -> Tensor<'b> {
-        match cache.dtype() {
-            DType::BF16 => fits.branch(|| [self.write(cache, x, starts)], || [cache])[0],
-            _ => write_back_unless(self, fits, cache, x, starts),
+        match is_widened(cache) {
+            true => fits.branch(|| [self.write(cache, x, starts)], || [cache])[0],
+            false => write_back_unless(self, fits, cache, x, starts),
         }
     }
 
-    /// XLA copies the cache for a scatter between bitcasts, so slices of bf16 take turns.
+    /// XLA copies the cache for a scatter between bitcasts, so slices of such a type take turns.
     fn write_each<'b>(
         &self,
         cache: Tensor<'b>,
         slices: Tensor<'b>,
         starts: Tensor<'b>,
     ) -> Tensor<'b> {
-        if cache.dtype() != DType::BF16 {
+        if !is_widened(cache) {
             return cache.update_slices(starts, slices);
         }
         let slices = movable(slices);
@@ -88,8 +88,16 @@ fn has_short_runs(lanes: &Lanes) -> bool {
     lanes.run_length() < 16
 }
 
-/// `x` in a type that is moved as it is. To move any part of a bf16 tensor, XLA widens all of it
-/// to f32.
+/// To move any part of a bf16 or float8 tensor, XLA widens all of it.
+fn is_widened(x: Tensor) -> bool {
+    x.dtype() == DType::BF16 || x.dtype().is_float8()
+}
+
+/// `x` in a type that is moved as it is.
 fn movable(x: Tensor) -> Tensor {
-    if x.dtype() == DType::BF16 { x.bitcast(DType::U16) } else { x }
+    match x.dtype().bits() {
+        _ if !is_widened(x) => x,
+        8 => x.bitcast(DType::U8),
+        _ => x.bitcast(DType::U16),
+    }
 }

@@ -24,7 +24,8 @@ impl Port {
     /// The element types in words.
     pub fn dtypes_in_words(&self) -> String {
         match self.dtypes {
-            DType::ALL => "any type".into(),
+            DType::MOVABLE => "any type".into(),
+            DType::ALL => "any type but float8 and complex".into(),
             DType::NUMBERS => "any integer or float type".into(),
             DType::INTEGERS => "any integer type".into(),
             dtypes => alternatives(dtypes),

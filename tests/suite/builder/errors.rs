@@ -101,3 +101,22 @@ fn a_value_cannot_leave_its_region() {
     });
     assert!(error.unwrap_err().to_string().ends_with("belongs to another region or function"));
 }
+
+#[test]
+fn float8_and_complex_have_no_arithmetic() {
+    let bodies: [Body; 7] = [
+        |_, x| vec![x[0] + x[0]],
+        |_, x| vec![-x[0]],
+        |_, x| vec![x[0] & x[0]],
+        |_, x| vec![x[0].max(0)],
+        |_, x| vec![x[0].lt(0)],
+        |_, x| vec![x[0].cast(F32)],
+        |_, x| vec![x[1].cast(x[0].dtype())],
+    ];
+    for arguments in ["2xf8E4M3FN 2xf32", "2xcomplex<f32> 2xf32"] {
+        for body in bodies {
+            let error = build(arguments, body).unwrap_err();
+            assert!(error.to_string().contains("is not defined on"), "{error}");
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! The typed builder: what it refuses, the IR that it leaves, and what its ops compute.
 
 mod errors;
+mod narrow;
 mod ops;
 mod structure;
 mod types;
