@@ -1,37 +1,41 @@
 //! A cache that holds its tokens side by side along one axis, the first `size` of them in use.
+//! That is one number, or one for each row of the first axis.
 
-use super::MAX_COUNT;
+use super::{INDICES, MAX_COUNT};
 use crate::{Attribute, AttributeKind, Call, Result, Results, Rule, Signature, backend, results};
 use randhlo_hlo::{
     DType::{self, Bool, I32},
     Tensor,
 };
 
+/// All that come after `Bool` and the integers.
+const GRADIENTS: &[DType] = DType::MOVABLE.split_at(1 + DType::INTEGERS.len()).1;
+
 pub(super) fn rules() -> Vec<Rule> {
     let axis = || Attribute::new("axis", AttributeKind::Integer, "the token axis").with_default(1);
     let append = Signature::new("CacheAppend", "Writes tokens after those in a cache, if they fit")
-        .operand("cache", DType::ALL, "the cache")
-        .operand("x", DType::ALL, "the new tokens: the cache's type but for the token axis")
-        .operand("size", &[I32], "the number of tokens in use, a scalar")
+        .operand("cache", DType::MOVABLE, "the cache")
+        .operand("x", DType::MOVABLE, "the new tokens: the cache's type but for the token axis")
+        .operand("size", INDICES, "the number of tokens in use: a scalar, or one per row")
         .attribute(axis())
         .result_in_place("cache", "the cache with x at `size`; unchanged unless ok")
         .result("size", "the new size; unchanged unless ok")
-        .result("ok", "whether the tokens fit");
+        .result("ok", "whether the tokens fit, for each size");
     let backward = Signature::new("CacheAppendBackward", "The gradient of CacheAppend")
-        .operand("dcache", DType::FLOATS, "the gradient of the cache after the append")
-        .operand("size", &[I32], "the size before the append, a scalar")
+        .operand("dcache", GRADIENTS, "the gradient of the cache after the append")
+        .operand("size", INDICES, "the size before the append: a scalar, or one per row")
         .attribute(Attribute::new("length", AttributeKind::Integer, "the number of tokens in x"))
         .attribute(axis())
         .result_in_place("dcache", "the gradient of the cache before: zero in the written slice")
         .result("dx", "the gradient of x; zero if it did not fit");
     let read = Signature::new("CacheRead", "A cache's tokens in use, with zeros for the rest")
-        .operand("cache", DType::ALL, "the cache")
-        .operand("size", &[I32], "the number of tokens in use, a scalar")
+        .operand("cache", DType::MOVABLE, "the cache")
+        .operand("size", INDICES, "the number of tokens in use: a scalar, or one per row")
         .attribute(axis())
         .result("values", "the cache, zero from `size` on")
-        .result("valid", "an i1 per token: whether it is below `size`");
+        .result("valid", "an i1 per size and token: whether the token is below it");
     let prune = Signature::new("CachePrune", "Drops rows from a cache's batch")
-        .operand("cache", DType::ALL, "the cache, with the batch as its first axis")
+        .operand("cache", DType::MOVABLE, "the cache, with the batch as its first axis")
         .operand("keep", &[Bool], "whether each row stays")
         .result_in_place("cache", "the kept rows in order, then zeros")
         .result("count", "the number of kept rows");
@@ -52,10 +56,19 @@ fn cache_append<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let expectation = format_args!("have the shape of {} but for axis {axis}", cache.ty());
     op.require(x.shape() == with_tokens(cache, axis, length), "x", expectation)?;
 
-    let Some((starts, fits)) = slot(cache, axis, size, length) else {
-        return Ok(results![cache, size, op.builder().scalar(0, Bool)]);
+    let (builder, backend) = (op.builder(), backend::of(op.builder()));
+    let Some(fits) = has_room(cache, axis, size, length) else {
+        return Ok(results![cache, size, builder.full(0, size.shape(), Bool)]);
     };
-    let cache = backend::of(op.builder()).write_if(fits, cache, x, &starts);
+    let cache = if size.rank() == 0 {
+        backend.write_if(fits, cache, x, &starts(cache, axis, size))
+    } else if x.size() == 0 {
+        cache
+    } else {
+        let mut starts = starts(cache, axis, size.cast(I32));
+        starts[0] = fits.select(builder.iota(size.shape(), 0, I32), -1);
+        backend.write_each(cache, x.unsqueeze(1), builder.stack(&starts[..=axis], 1))
+    };
     Ok(results![cache, fits.select(size + length, size), fits])
 }
 
@@ -64,22 +77,62 @@ fn cache_append_backward<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (dcache, axis, size) = cache_in_use(op, "dcache")?;
     let length = op.size("length")?;
     let shape = with_tokens(dcache, axis, length);
-    let zeros = || op.builder().full(0, &shape, dcache.dtype());
-    let Some((starts, fits)) = slot(dcache, axis, size, length) else {
-        return Ok(results![dcache, zeros()]);
+    let zeros = op.builder().full(0, &shape, dcache.dtype());
+    let Some(fits) = has_room(dcache, axis, size, length) else {
+        return Ok(results![dcache, zeros]);
     };
+    let [dcache, dx] = match *size.shape() {
+        [] => take_out(fits, dcache, &starts(dcache, axis, size), &shape),
+        _ if zeros.size() == 0 => [dcache, zeros],
+        _ => take_out_of_each_row(fits, dcache, axis, size, zeros),
+    };
+    Ok(results![dcache, dx])
+}
+
+/// `cache` with zeros in the block at `starts`, and what was there. Nothing moves unless `fits`.
+fn take_out<'b>(
+    fits: Tensor<'b>,
+    cache: Tensor<'b>,
+    starts: &[Tensor<'b>],
+    shape: &[usize],
+) -> [Tensor<'b>; 2] {
+    let zeros = || cache.builder().full(0, shape, cache.dtype());
     // Read before the branch and pass the slice through it. XLA copies a cache unless it can see
     // that every read comes before the write.
-    let slice = dcache.dynamic_slice(&starts, &shape);
-    let cleared = || backend::of(op.builder()).write(dcache, zeros(), &starts);
-    let [dcache, dx] = fits.branch(|| [cleared(), slice], || [dcache, zeros()]);
-    Ok(results![dcache, dx])
+    let slice = cache.dynamic_slice(starts, shape);
+    let cleared = || backend::of(cache.builder()).write(cache, zeros(), starts);
+    fits.branch(|| [cleared(), slice], || [cache, zeros()])
+}
+
+/// The rows take turns, since nothing would put one gather before one scatter.
+fn take_out_of_each_row<'b>(
+    fits: Tensor<'b>,
+    cache: Tensor<'b>,
+    axis: usize,
+    sizes: Tensor<'b>,
+    zeros: Tensor<'b>,
+) -> [Tensor<'b>; 2] {
+    let (builder, block) = (cache.builder(), with_tokens(zeros, 0, 1));
+    let step = |[row, cache, taken]: [Tensor<'b>; 3]| {
+        let mut at = starts(cache, axis, sizes.cast(I32).take(row));
+        at[0] = row;
+        let [cache, slice] = take_out(fits.take(row), cache, &at, &block);
+        [row + 1, cache, backend::of(builder).write(taken, slice, &starts(taken, 0, row))]
+    };
+    let first = [builder.scalar(0, I32), cache, zeros];
+    let [_, cache, taken] = builder.while_loop(first, |[row, ..]| row.lt(sizes.size()), step);
+    [cache, taken]
 }
 
 fn cache_read<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (cache, axis, size) = cache_in_use(op, "cache")?;
-    let valid = op.builder().iota(&[cache.shape()[axis]], 0, I32).lt(size);
-    Ok(results![valid.broadcast_in_dim(cache.shape(), &[axis]).select(cache, 0), valid])
+    let shape = [size.shape(), &[cache.shape()[axis]]].concat();
+    let (size, axes) = match size.rank() {
+        0 => (size, vec![axis]),
+        _ => (size.broadcast_in_dim(&shape, &[0]), vec![0, axis]),
+    };
+    let valid = op.builder().iota(&shape, shape.len() - 1, size.dtype()).lt(size);
+    Ok(results![valid.broadcast_in_dim(cache.shape(), &axes).select(cache, 0), valid])
 }
 
 fn cache_prune<'b>(op: &Call<'b>) -> Result<Results<'b>> {
@@ -94,11 +147,18 @@ fn cache_prune<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     Ok(results![pruned, keep.cast(I32).sum(&[0])])
 }
 
-/// The cache `name`, its token axis, and its size.
+/// The cache `name`, its token axis, and its size or sizes.
 fn cache_in_use<'b>(op: &Call<'b>, name: &str) -> Result<(Tensor<'b>, usize, Tensor<'b>)> {
-    let (cache, (size, [])) = (op.operand(name)?, op.shaped("size", [])?);
+    let (cache, size) = (op.operand(name)?, op.operand("size")?);
     let axis = op.axis("axis", cache)?;
     op.limit(name, cache.shape()[axis], "tokens", MAX_COUNT)?;
+    if size.rank() > 0 {
+        op.require(axis > 0, "size", "be a scalar when the tokens lie along the first axis")?;
+        let expectation =
+            format_args!("be a scalar, or have an element for each row of {}", cache.ty());
+        op.require(size.shape() == &cache.shape()[..1], "size", expectation)?;
+        op.limit(name, size.size(), "rows", MAX_COUNT)?;
+    }
     Ok((cache, axis, size))
 }
 
@@ -108,17 +168,16 @@ fn with_tokens(cache: Tensor, axis: usize, tokens: usize) -> Vec<usize> {
     shape
 }
 
-/// Where the tokens `size..size + length` start along each axis, and whether the cache has them all.
-/// `None` if not even an empty cache has room.
-fn slot<'b>(
-    cache: Tensor<'b>,
-    axis: usize,
-    size: Tensor<'b>,
-    length: usize,
-) -> Option<(Vec<Tensor<'b>>, Tensor<'b>)> {
+/// Whether the cache has all the tokens `size..size + length`. `None` if not even an empty one has.
+fn has_room<'b>(cache: Tensor, axis: usize, size: Tensor<'b>, length: usize) -> Option<Tensor<'b>> {
     // `size + length <= capacity` could overflow.
     let last_start = cache.shape()[axis].checked_sub(length)?;
-    let mut starts = vec![size.full_like(0); cache.rank()];
-    starts[axis] = size;
-    Some((starts, size.ge(0) & size.le(last_start)))
+    Some(size.ge(0) & size.le(last_start))
+}
+
+/// `start` for `axis`, and 0 for each other axis of `cache`.
+fn starts<'b>(cache: Tensor, axis: usize, start: Tensor<'b>) -> Vec<Tensor<'b>> {
+    let mut starts = vec![start.full_like(0); cache.rank()];
+    starts[axis] = start;
+    starts
 }

@@ -8,8 +8,12 @@ mod dense;
 mod paged;
 
 use crate::Rule;
+use randhlo_hlo::DType;
 
-/// Sizes, lengths and counts are `i32`.
+/// The types of sizes, lengths and block ids.
+const INDICES: &[DType] = &[DType::I32, DType::I64];
+
+/// Positions and counts are `i32`.
 const MAX_COUNT: usize = i32::MAX as usize;
 
 pub(crate) fn rules() -> Vec<Rule> {

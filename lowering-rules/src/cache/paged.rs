@@ -1,7 +1,7 @@
 //! A cache of fixed-size blocks, which a table assigns to each sequence (Kwon et al., "Efficient
 //! memory management for large language model serving with PagedAttention", SOSP 2023).
 
-use super::MAX_COUNT;
+use super::{INDICES, MAX_COUNT};
 use crate::{Call, Result, Results, Rule, Signature, backend, results};
 use randhlo_hlo::{
     DType::{self, I32, I64},
@@ -11,19 +11,19 @@ use randhlo_hlo::{
 pub(super) fn rules() -> Vec<Rule> {
     const TABLES: &str = "[B,M]: each sequence's blocks, in order";
     let write = Signature::new("PagedCacheWrite", "Stores each sequence's newest token")
-        .operand("k", DType::ALL, "[B,H,Dk]: the token's keys")
-        .operand("v", DType::ALL, "[B,H,Dv]: the token's values")
-        .operand("k_cache", DType::ALL, "[blocks,H,block_size,Dk]")
-        .operand("v_cache", DType::ALL, "[blocks,H,block_size,Dv]")
-        .operand("lengths", &[I32], "[B]: each sequence's length, with the token")
-        .operand("block_tables", &[I32, I64], TABLES)
+        .operand("k", DType::MOVABLE, "[B,H,Dk]: the token's keys")
+        .operand("v", DType::MOVABLE, "[B,H,Dv]: the token's values")
+        .operand("k_cache", DType::MOVABLE, "[blocks,H,block_size,Dk]")
+        .operand("v_cache", DType::MOVABLE, "[blocks,H,block_size,Dv]")
+        .operand("lengths", INDICES, "[B]: each sequence's length, with the token")
+        .operand("block_tables", INDICES, TABLES)
         .result_in_place("k_cache", "with k at position length - 1")
         .result_in_place("v_cache", "with v at position length - 1")
         .result("written", "[B]: false where that position has no block");
     let read = Signature::new("PagedCacheRead", "Each sequence's tokens, gathered from its blocks")
-        .operand("cache", DType::ALL, "[blocks,H,block_size,D]")
-        .operand("lengths", &[I32], "[B]: each sequence's length")
-        .operand("block_tables", &[I32, I64], TABLES)
+        .operand("cache", DType::MOVABLE, "[blocks,H,block_size,D]")
+        .operand("lengths", INDICES, "[B]: each sequence's length")
+        .operand("block_tables", INDICES, TABLES)
         .result("values", "[B,H,M*block_size,D]: zero past each length or without a block");
     vec![Rule::new(write, paged_cache_write), Rule::new(read, paged_cache_read)]
 }
@@ -38,11 +38,14 @@ fn paged_cache_write<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     op.require_dtype_of("v", "v_cache")?;
     let Pages { lengths, tables, batch, columns, blocks, block_size } = Pages::of(op, "k_cache")?;
     let builder = op.builder();
-    if blocks == 0 {
+    if blocks == 0 || batch == 0 {
         return Ok(results![k_cache, v_cache, builder.full(0, &[batch], DType::Bool)]);
     }
 
     let position = lengths.max(0) - 1;
+    // One that `i32` cannot hold is past the table, and must not wrap around into it.
+    let position =
+        if position.dtype() == I64 { position.min(MAX_COUNT).cast(I32) } else { position };
     let column = position / block_size.min(MAX_COUNT);
     let entry = builder.stack(&[builder.iota(&[batch], 0, I32), column], 1);
     let block = if columns == 0 { column } else { tables.gather(&[0, 1], entry) };
@@ -63,7 +66,8 @@ fn paged_cache_read<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let Pages { lengths, tables, batch, columns, blocks, block_size } = Pages::of(op, "cache")?;
 
     let slots = [batch, columns, block_size];
-    let position = op.builder().iota(&[columns * block_size], 0, I32).reshape(&slots[1..]);
+    let position =
+        op.builder().iota(&[columns * block_size], 0, lengths.dtype()).reshape(&slots[1..]);
     let is_used = position.broadcast_to(&slots).lt(lengths.broadcast_in_dim(&slots, &[0]))
         & is_below(tables, blocks).broadcast_in_dim(&slots, &[0, 1]);
     let pages = cache.take(tables).transpose(&[0, 2, 1, 3, 4]);

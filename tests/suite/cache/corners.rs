@@ -128,3 +128,10 @@ fn a_slice_written_twice_sends_its_gradient_to_the_last_write() {
     let gradient = [&first[0], &first[1], &second[1]].into_iter().flat_map(Array::numbers);
     assert_eq!(gradient.collect::<Vec<_>>(), expected);
 }
+
+#[test]
+fn a_paged_write_of_no_sequence_changes_nothing() {
+    crate::plain::expect(
+        "PagedCacheWrite 0x1x1xf32= 0x1x1xf32= 1x1x1x1xf32=1 1x1x1x1xf32=2 0xi32= 0x1xi32= -> 1x1x1x1xf32=1 1x1x1x1xf32=2 0xi1=",
+    );
+}

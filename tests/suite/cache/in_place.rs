@@ -9,11 +9,15 @@ use randhlo::{
 /// No copy of the cache fits in the scratch memory, and the result takes the operand's place.
 #[test]
 fn a_write_needs_no_second_cache() {
-    for dtype in ["f16", "bf16", "f32", "f64", "ui16"] {
+    for dtype in ["f16", "bf16", "f32", "f64", "ui16", "f8E4M3FN", "f8E5M2", "complex<f32>"] {
         for (caches, line) in [
             (1, "CacheAppend 4x1024x8x16xT 4x1x8x16xT i32"),
             (1, "CacheAppend 4x8x1024x16xT 4x8x3x16xT i32 axis=2"),
             (1, "CacheAppendBackward 4x1024x8x16xT i32 length=2"),
+            (1, "CacheAppend 4x1024x8x16xT 4x1x8x16xT i64"),
+            (1, "CacheAppend 4x1024x8x16xT 4x1x8x16xT 4xi32"),
+            (1, "CacheAppend 4x8x1024x16xT 4x8x3x16xT 4xi64 axis=2"),
+            (1, "CacheAppendBackward 4x1024x8x16xT 4xi32 length=2"),
             (2, "PagedCacheWrite 4x8x16xT 4x8x16xT 256x8x16x16xT 256x8x16x16xT 4xi32 4x64xi32"),
         ] {
             if line.contains("Backward") && dtype == "ui16" {

@@ -6,6 +6,7 @@ mod in_place;
 mod kv_cache;
 mod properties;
 mod reference;
+mod types;
 
 use crate::{
     front_doors,
@@ -42,8 +43,10 @@ fn bad_input_is_named() {
         "CacheAppend 2x8x4xf32 2x1x4xf16 i32
          CacheAppend 2x8x4xf32 2x1x5xf32 i32
          CacheAppend 2x8x4xf32 2xf32 i32
-         CacheAppend 2x8x4xf32 2x1x4xf32 i64
-         CacheAppend 2x8x4xf32 2x1x4xf32 2xi32
+         CacheAppend 2x8x4xf32 2x1x4xf32 ui32
+         CacheAppend 2x8x4xf32 2x1x4xf32 3xi32
+         CacheAppend 2x8x4xf32 2x1x4xf32 2x1xi32
+         CacheRead 2x8xf32 2xi32 axis=0
          CacheAppend 8xf32 1xf32 i32
          CacheAppend 2147483648xf32 1xf32 i32 axis=0
          CacheAppendBackward 2x8xf32 i32

@@ -12,11 +12,11 @@ pub fn run(op: &Op, inputs: &[Array]) -> Vec<Array> {
     let rank = inputs[0].ty().rank() as i64;
     let axis = attribute("axis").unwrap_or(1).rem_euclid(rank) as usize;
     let results = match (op.name(), &inputs.iter().map(Plain::from).collect::<Vec<_>>()[..]) {
-        ("CacheAppend", [cache, x, size]) => append(cache, x, size[[]], axis),
+        ("CacheAppend", [cache, x, size]) => append(cache, x, size, axis),
         ("CacheAppendBackward", [dcache, size]) => {
-            append_backward(dcache, size[[]], attribute("length").unwrap() as usize, axis)
+            append_backward(dcache, size, attribute("length").unwrap() as usize, axis)
         }
-        ("CacheRead", [cache, size]) => read(cache, size[[]], axis),
+        ("CacheRead", [cache, size]) => read(cache, size, axis),
         ("CachePrune", [cache, keep]) => prune(cache, keep),
         ("PagedCacheWrite", [k, v, k_cache, v_cache, lengths, tables]) => {
             let (k_cache, written) = paged_write(k, k_cache, lengths, tables);
@@ -36,22 +36,30 @@ fn moved(index: &[usize], axis: usize, to: usize) -> Vec<usize> {
     [&index[..axis], &[to], &index[axis + 1..]].concat()
 }
 
-fn append(cache: &Plain, x: &Plain, mut size: f64, axis: usize) -> Vec<Plain> {
-    let (mut cache, ok) = (cache.clone(), fits(cache, size, x.shape[axis], axis));
-    if ok {
-        for index in indices(&x.shape) {
-            cache[moved(&index, axis, size as usize + index[axis])] = x[&index];
-        }
-        size += x.shape[axis] as f64;
-    }
-    vec![cache, Plain::full(size, &[], I32), Plain::full(ok, &[], Bool)]
+/// The index of the size that counts for an element of the cache.
+fn row<'i>(size: &Plain, index: &'i [usize]) -> &'i [usize] {
+    &index[..size.shape.len()]
 }
 
-fn append_backward(dcache: &Plain, size: f64, length: usize, axis: usize) -> Vec<Plain> {
+fn append(cache: &Plain, x: &Plain, size: &Plain, axis: usize) -> Vec<Plain> {
+    let (mut cache, mut after) = (cache.clone(), size.clone());
+    let mut ok = Plain::full(0, &size.shape, Bool);
+    for row in indices(&size.shape).filter(|row| fits(&cache, size[row], x.shape[axis], axis)) {
+        ok[&row] = 1.0;
+        after[&row] += x.shape[axis] as f64;
+    }
+    for index in indices(&x.shape).filter(|index| ok[row(size, index)] == 1.0) {
+        cache[moved(&index, axis, size[row(size, &index)] as usize + index[axis])] = x[&index];
+    }
+    vec![cache, after, ok]
+}
+
+fn append_backward(dcache: &Plain, size: &Plain, length: usize, axis: usize) -> Vec<Plain> {
     let mut dcache = dcache.clone();
     let mut dx = Plain::full(0, &moved(&dcache.shape, axis, length), dcache.dtype);
-    if fits(&dcache, size, length, axis) {
-        for index in indices(&dx.shape) {
+    for index in indices(&dx.shape) {
+        let size = size[row(size, &index)];
+        if fits(&dcache, size, length, axis) {
             let written = moved(&index, axis, size as usize + index[axis]);
             dx[&index] = std::mem::take(&mut dcache[written]);
         }
@@ -59,12 +67,14 @@ fn append_backward(dcache: &Plain, size: f64, length: usize, axis: usize) -> Vec
     vec![dcache, dx]
 }
 
-fn read(cache: &Plain, size: f64, axis: usize) -> Vec<Plain> {
-    let (mut values, mut valid) = (cache.clone(), Plain::full(0, &[cache.shape[axis]], Bool));
-    for token in (0..cache.shape[axis]).filter(|&token| (token as f64) < size) {
-        valid[[token]] = 1.0;
+fn read(cache: &Plain, size: &Plain, axis: usize) -> Vec<Plain> {
+    let mut values = cache.clone();
+    let mut valid = Plain::full(0, &[&size.shape[..], &[cache.shape[axis]]].concat(), Bool);
+    for index in indices(&valid.shape) {
+        valid[&index] = f64::from((index[size.shape.len()] as f64) < size[row(size, &index)]);
     }
-    for index in indices(&cache.shape).filter(|index| valid[[index[axis]]] == 0.0) {
+    for index in indices(&cache.shape).filter(|index| index[axis] as f64 >= size[row(size, index)])
+    {
         values[index] = 0.0;
     }
     vec![values, valid]
