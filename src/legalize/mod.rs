@@ -6,6 +6,7 @@
 
 mod attributes;
 mod constants;
+mod draws;
 mod entry;
 mod fault;
 mod inline;
@@ -182,6 +183,9 @@ fn rewrite(registry: &Registry, module: Node, options: &LegalizeOptions) -> Resu
     let keyless = replace::replace(module, &placeholders, registry, options)?;
     keys::thread(module, keyless)?;
     if !placeholders.is_empty() {
+        if options.target.has_xla_attributes() {
+            draws::check_for_xla(module, registry)?;
+        }
         stamp::write(module, options.target);
     }
     if options.inline_in_unregistered {

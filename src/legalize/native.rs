@@ -2,7 +2,7 @@
 
 use super::ir::{self, Node, Val};
 use crate::{
-    DType, Error, Op, Registry, Result, TensorType,
+    DType, Error, ErrorKind, Op, Registry, Result, TensorType,
     hlo::{Builder, Tensor, quoted},
     lowered::Named,
 };
@@ -13,7 +13,7 @@ pub fn sampler<'c>(rng: Node<'c>) -> Result<(Op, Vec<Val<'c>>)> {
     let (&[a, b, _shape], &[result]) = (&ir::operands(rng)[..], &ir::results(rng)[..]) else {
         return Err(Error::input("it takes (a, b, shape) and gives one result"));
     };
-    let ty = TensorType::try_from(result.r#type())?;
+    let ty = drawn_type(result)?;
     let name = match choice(rng, "rng_distribution", &["UNIFORM", "NORMAL"])? {
         "NORMAL" => "Normal",
         _ if ty.dtype().is_float() => "Uniform",
@@ -56,7 +56,7 @@ pub fn generator<'c>(node: Node<'c>) -> Result<(Op, Vec<Val<'c>>)> {
         _ => "philox",
     };
     let op = Op::new("RngBitGenerator").attr("algorithm", algorithm);
-    Ok((like(op, &TensorType::try_from(bits.r#type())?), vec![state]))
+    Ok((like(op, &drawn_type(bits)?), vec![state]))
 }
 
 /// `stablehlo.rng_bit_generator` gives its state first, and bits of any type.
@@ -70,6 +70,16 @@ pub fn generate<'b>(
     let unsigned = DType::UNSIGNED.iter().find(|it| it.bits() == wanted.bits()).unwrap_or(&wanted);
     let results = registry.apply(&op.clone().attr("dtype", *unsigned), builder, operands)?;
     Ok(vec![results[1], (results[0].0, results[0].1.bitcast(wanted))])
+}
+
+fn drawn_type(result: Val) -> Result<TensorType> {
+    let ty = TensorType::try_from(result.r#type())?;
+    if !DType::ALL.contains(&ty.dtype()) {
+        let message =
+            format!("drawing {} is not supported; draw another type and convert it", ty.dtype());
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
+    Ok(ty)
 }
 
 fn like(op: Op, ty: &TensorType) -> Op {

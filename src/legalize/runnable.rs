@@ -1,10 +1,9 @@
 //! Finds valid MLIR on which XLA crashes instead of reporting an error.
 
 use super::{
-    LegalizeOptions, constants,
+    LegalizeOptions, constants, draws,
     fault::Fault,
     ir::{self, Node},
-    replace::FUNCTION_PREFIX,
     symbols,
 };
 use crate::{Error, ErrorKind, Registry, hlo::quoted};
@@ -52,7 +51,7 @@ impl<'c> Walk<'c> {
                 }
                 self.seen.insert(name.to_owned(), None);
                 let mut reach = self.body(function, depth)?;
-                reach.draws |= is_draw(name, self.registry);
+                reach.draws |= draws::is_draw(name, self.registry);
                 self.seen.insert(name.to_owned(), Some(reach));
                 reach
             }
@@ -73,16 +72,12 @@ impl<'c> Walk<'c> {
                 let message = format!("the module lacks the data of its resource {}", quoted(name));
                 return Err(Fault::at(op, Error::input(message)));
             }
-            let Some(name) = symbols::callee(op).or_else(|| symbols::decomposition(op)) else {
+            let Some(name) = draws::target(op) else {
                 continue;
             };
             let below = self.enter(op, &name, depth + 1)?;
-            if below.draws
-                && let Some(around) = ir::ancestors(op).find(|&op| works_on_scalars(op))
-            {
-                let around = quoted(ir::name(around));
-                let message = format!("XLA cannot draw inside {around}; draw before it");
-                return Err(Fault::unsupported(op, message));
+            if below.draws {
+                draws::check_place(op)?;
             }
             reach.depth = reach.depth.max(below.depth + 1);
             reach.draws |= below.draws;
@@ -94,17 +89,4 @@ impl<'c> Walk<'c> {
 fn too_deep(call: Node) -> Fault {
     let message = format!("calls nest deeper than the limit of {}", LegalizeOptions::MAX_DEPTH);
     Fault::at(call, Error::new(ErrorKind::Limit, message))
-}
-
-/// Whether `function` is ours, and from a rule that takes a key.
-fn is_draw(function: &str, registry: &Registry) -> bool {
-    let op = function.strip_prefix(FUNCTION_PREFIX).and_then(|rest| rest.split('_').next());
-    op.is_some_and(|op| {
-        registry.contains(op) && registry.signature(op).is_ok_and(|it| it.has_key())
-    })
-}
-
-/// Of the ops with a region: a `reduce`, a `sort`, a `scatter` and their like.
-fn works_on_scalars(op: Node) -> bool {
-    ir::hlo_name(op).is_some() && !ir::is_control_flow(op)
 }

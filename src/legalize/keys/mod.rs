@@ -5,7 +5,9 @@
 
 mod carriers;
 mod condition;
+mod expressions;
 mod interface;
+mod recomputed;
 mod widen;
 
 use super::{
@@ -22,8 +24,10 @@ pub fn thread<'c>(module: Node<'c>, keyless: Vec<Node<'c>>) -> Result<(), Fault>
     if keyless.is_empty() {
         return Ok(());
     }
+    let carriers = carriers::find(module, keyless.clone())?;
+    recomputed::check(module, &keyless)?;
     let mut threader = Threader {
-        carriers: carriers::find(module, keyless)?,
+        carriers,
         key_type: ir::parse_type(module, &format!("tensor<{}>", Key::default_type())),
         heads: Heads::new(module),
     };

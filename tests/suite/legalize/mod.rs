@@ -9,7 +9,10 @@ mod interface;
 mod keys;
 mod limits;
 mod mutations;
+mod native;
 mod pass;
+mod recomputed;
+mod regions;
 mod samples;
 mod structure;
 

@@ -59,6 +59,29 @@ fn it_takes_options_and_keeps_locations() {
 }
 
 #[test]
+fn it_takes_a_target_and_expands_the_generator() {
+    let file = scratch_file(
+        "generator.mlir",
+        r#"func.func @main(%state: tensor<2xui64>) -> tensor<4xui32> {
+             %0:2 = "stablehlo.rng_bit_generator"(%state) {rng_algorithm = #stablehlo<rng_algorithm THREE_FRY>}
+               : (tensor<2xui64>) -> (tensor<2xui64>, tensor<4xui32>)
+             return %0#1 : tensor<4xui32>
+           }"#,
+    );
+    let pass = |options: &str| mlir_opt(&format!("randhlo-legalize{{{options}}}"), &file);
+    assert!(stdout(&mut pass("target=xla-gpu")).contains("stablehlo.rng_bit_generator"));
+    for (options, target) in
+        [("target=xla-gpu expand-rng", "xla-gpu"), ("target=portable", "portable")]
+    {
+        let printed = stdout(&mut pass(options));
+        assert!(!printed.contains("stablehlo.rng_bit_generator"), "{printed}");
+        assert!(printed.contains(&format!(r#"lowering.target = "{target}""#)), "{printed}");
+    }
+    let stderr = String::from_utf8(pass("target=tpu").output().unwrap().stderr).unwrap();
+    assert!(stderr.contains("xla-cpu, xla-gpu or portable"), "{stderr}");
+}
+
+#[test]
 fn an_error_points_into_the_file() {
     let sample = in_repository("tests/data/modules/dropout-custom-call.generic.mlir");
     let text = fs::read_to_string(sample).unwrap().replace("2.500000e-01", "1.5");
