@@ -9,6 +9,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from randhlo._op import DTYPES
+
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", Path(__file__).parents[2] / "target"))
 X = np.arange(24).reshape(2, 3, 4)
 
@@ -58,6 +60,28 @@ def test_a_scalar_an_empty_array_and_bf16(tmp_path, x):
     np.testing.assert_array_equal(saved["y"], x.astype(np.float32))
 
 
+@pytest.mark.parametrize("dtype", ["<c8", ">c8", ">c16", ml_dtypes.float8_e5m2])
+def test_complex_and_the_float8_type_that_a_file_can_name(tmp_path, dtype):
+    is_complex = np.dtype(dtype).kind == "c"
+    x = (X - 1j if is_complex else X).astype(dtype)
+    saved = results(tmp_path, npy(x), "CacheRead", "i32=3")["values"]
+    np.testing.assert_array_equal(
+        saved, x.astype(x.dtype.name if is_complex else "f4"), strict=True
+    )
+
+
+@pytest.mark.parametrize("dtype", [it for name, it in DTYPES.items() if name.startswith("f8")])
+def test_float8_literals_round_as_ml_dtypes_does(tmp_path, dtype):
+    values = np.arange(256, dtype=np.uint8).view(dtype).astype(np.float32)
+    values = np.unique(values[np.isfinite(values)])
+    x = np.concatenate([values, *(values[:-1] + np.diff(values) * t for t in (0.25, 0.5, 0.75))])
+    literal = f"{dtype}[1,{x.size}]=" + ",".join(map(repr, x.tolist()))
+    command = [TARGET / "debug/randhlo", "run", "CacheRead", literal, "i32=9999", "-o", "out.npz"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    saved = np.load(tmp_path / "out.npz")["values"][0]
+    np.testing.assert_array_equal(saved, x.astype(dtype).astype(np.float32))
+
+
 WHOLE = npy(X.astype(np.float32))
 
 
@@ -70,7 +94,8 @@ WHOLE = npy(X.astype(np.float32))
         (b"PK\x03\x04" + WHOLE, ".npz archive"),
         (WHOLE.replace(b"descr", b"descx"), "header is malformed"),
         (WHOLE.replace(b"(2, 3, 4), }" + b" " * 20, b"(4294967296,4294967296,2), }    "), "2^56"),
-        (npy(X.astype(np.complex64)), "<c8"),
+        (npy(X.astype(np.clongdouble)), "<c32'` is not supported"),
+        (npy(X.astype(ml_dtypes.float8_e4m3fn)), "does not say which it holds"),
         (npy(np.array([None])), "not supported"),
         (npy(np.zeros(2, [("a", "f4")])), "not a plain array"),
     ],

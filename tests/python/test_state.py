@@ -23,6 +23,19 @@ CASES = [
     ("CacheAppend", [f32([[1, 0]]), f32([[2]]), i32(1)], {}, [[[1, 2]], 2, True]),
     ("CacheAppendBackward", [f32([[1, 2]]), i32(1)], {"length": 1}, [[[1, 0]], [[2]]]),
     ("CacheRead", [f32([1, np.nan]), i32(1)], {"axis": 0}, [[1, 0], [True, False]]),
+    (
+        "CacheAppend",
+        [f32([[1, 0], [2, 3], [0, 0]]), f32([[7], [8], [9]]), i32([1, 2, 0])],
+        {},
+        [[[1, 7], [2, 3], [9, 0]], [2, 2, 1], [True, False, True]],
+    ),
+    (
+        "CacheAppendBackward",
+        [f32([[1, 2], [3, 4], [5, 6]]), i32([1, -1, 0])],
+        {"length": 1},
+        [[[1, 0], [3, 4], [0, 6]], [[2], [0], [5]]],
+    ),
+    ("CacheRead", [f32([[1, 2], [3, 4]]), i32([1, 0])], {}, [[[1, 0], [0, 0]], [[1, 0], [0, 0]]]),
     ("CachePrune", [f32([1, 2]), flags([0, 1])], {}, [[2, 0], 1]),
     (
         "PagedCacheWrite",
@@ -77,6 +90,37 @@ def test_each_op_runs_on_iree(case):
     results = on_iree(randhlo.lower(op, *operands, target="portable", **attrs), operands)
     for result, wanted in zip(jax.tree.leaves(results), expected, strict=True):
         assert_array_equal(result, wanted)
+
+
+CACHE_CASES = [case for case in CASES if "Cache" in case[0]]
+
+
+@pytest.mark.parametrize(
+    "case", [c for c in CACHE_CASES if c[0] != "CachePrune"], ids=lambda c: c[0]
+)
+def test_i64_sizes_run_on_iree(case):
+    op, operands, attrs, expected = case
+    wide = [x.astype(np.int64) if x.dtype == np.int32 else x for x in operands]
+    test_each_op_runs_on_iree((op, wide, attrs, expected))
+
+
+@pytest.mark.parametrize("dtype", [jnp.float8_e4m3fn, jnp.complex64])
+def test_caches_take_float8_and_complex(dtype):
+    for op, operands, attrs, expected in CACHE_CASES:
+        retyped = [x.astype(dtype) if x.dtype == np.float32 else x for x in operands]
+        results = jax.tree.leaves(call(op, *retyped, **attrs))
+        assert results[0].dtype == dtype
+        for result, wanted in zip(results, expected, strict=True):
+            assert_array_equal(np.asarray(result).astype(complex), wanted)
+
+
+def test_the_gradient_follows_each_rows_size():
+    def loss(cache, x):
+        cache, sizes, _ = call("CacheAppend", cache, x, i32([1, 0]))
+        return (call("CacheRead", cache, sizes)[0] * f32([[1, 2], [3, 4]])).sum()
+
+    dcache, dx = jax.grad(loss, (0, 1))(jnp.ones((2, 2)), jnp.ones((2, 1)))
+    assert (dcache.tolist(), dx.tolist()) == ([[1, 0], [0, 0]], [[2], [3]])
 
 
 @pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])

@@ -15,7 +15,8 @@ const SCOPE: &str = "rematted_computation";
 
 const MESSAGE: &str = "this draw has no key and is recomputed, as under jax.checkpoint, so the \
     gradient would come from other bits than the value; give it a 2x2xi32 key as its last operand \
-    and result, and pass that key into the checkpointed function";
+    and result, and pass that key into the checkpointed function (a `stablehlo.rng` takes none, so \
+    use the placeholder Uniform, RandInt or Normal)";
 
 pub fn check<'c>(module: Node<'c>, keyless: &[Node<'c>]) -> Result<(), Fault> {
     let calls = draws::with_callers(module, keyless);
