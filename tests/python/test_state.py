@@ -105,12 +105,13 @@ def test_i64_sizes_run_on_iree(case):
 
 
 @pytest.mark.parametrize("dtype", [jnp.float8_e4m3fn, jnp.complex64])
-def test_caches_take_float8_and_complex(dtype):
+def test_caches_take_float8_and_complex_in_jax_and_on_iree(dtype):
     for op, operands, attrs, expected in CACHE_CASES:
         retyped = [x.astype(dtype) if x.dtype == np.float32 else x for x in operands]
         results = jax.tree.leaves(call(op, *retyped, **attrs))
         assert results[0].dtype == dtype
-        for result, wanted in zip(results, expected, strict=True):
+        results += on_iree(randhlo.lower(op, *retyped, target="portable", **attrs), retyped)
+        for result, wanted in zip(results, 2 * expected, strict=True):
             assert_array_equal(np.asarray(result).astype(complex), wanted)
 
 

@@ -59,7 +59,7 @@ fn attributes_locations_and_resources_stay() {
            {-# dialect_resources: { builtin: { weights: "0x0400000007000000" } } #-}"#,
     ));
     for part in [
-        r#"module @model attributes {my.tag = "\C3\A9\22"}"#,
+        r#"module @model attributes {lowering.target = "xla-cpu", my.tag = "\C3\A9\22"}"#,
         r#"{mhlo.sharding = "{replicated}"} loc("input")"#,
         r#""other.op"(%1#0) <{setting = #other<"x">}>"#,
         r#"weights: "0x0400000007000000""#,
