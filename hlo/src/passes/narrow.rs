@@ -234,8 +234,11 @@ fn convert(x: Value, from: DType, to: DType) -> Option<Value> {
         }
         Narrow(x) if !from.is_float() => Wide([x.cast(U32), x.cast(U32).full_like(0)]),
         Narrow(x) if to == U64 => {
-            let high = (x.cast(F32) * WORD.recip()).floor();
-            Wide([(x.cast(F32) - high * WORD).cast(U32), high.cast(U32)])
+            // Truncating first also keeps a product that `x` may be from fusing, unrounded, into the
+            // subtraction.
+            let whole = x.cast(F32).abs().floor();
+            let high = (whole * WORD.recip()).floor();
+            Wide([(whole - high * WORD).cast(U32), high.cast(U32)])
         }
         _ => return None,
     })
