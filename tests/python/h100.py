@@ -1,7 +1,7 @@
 """XLA's GPU compiler, for an H100 that need not be there. Nothing runs.
 
 As a script, it prints the kernels and the scratch of each contest as JSON. It needs a process to
-itself, because it loads JAX's CUDA plugin.
+itself, because it loads JAX's CUDA plugin, from the folder where `./dev test` has put it.
 """
 
 import functools
@@ -11,6 +11,7 @@ import re
 import sys
 
 os.environ |= {"JAX_PLATFORMS": "cpu", "JAX_SKIP_CUDA_CONSTRAINTS_CHECK": "1"}
+sys.path.append(os.environ["RANDHLO_TEST_CUDA"])
 
 import jax
 import jax.numpy as jnp

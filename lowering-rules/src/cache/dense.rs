@@ -2,7 +2,10 @@
 //! That is one number, or one for each row of the first axis.
 
 use super::{INDICES, MAX_COUNT};
-use crate::{Attribute, AttributeKind, Call, Result, Results, Rule, Signature, backend, results};
+use crate::{
+    Attribute, AttributeKind, Call, Derivative::Linear, Result, Results, Rule, Signature, Step,
+    backend, results,
+};
 use randhlo_hlo::{
     DType::{self, Bool, I32},
     Tensor,
@@ -39,10 +42,16 @@ pub(super) fn rules() -> Vec<Rule> {
         .operand("keep", &[Bool], "whether each row stays")
         .result_in_place("cache", "the kept rows in order, then zeros")
         .result("count", "the number of kept rows");
+    let gradient = Step::new("CacheAppendBackward", "dcache").with("length", |op| {
+        let x = op.operand("x")?;
+        Ok(x.shape()[op.axis("axis", x)?].into())
+    });
     vec![
-        Rule::new(append, cache_append),
+        Rule::new(append, cache_append)
+            .derivative("cache", Linear(gradient))
+            .derivative("x", Linear(gradient.giving(1))),
         Rule::new(backward, cache_append_backward),
-        Rule::new(read, cache_read),
+        Rule::new(read, cache_read).derivative("cache", Linear(Step::new("CacheRead", "cache"))),
         Rule::new(prune, cache_prune),
     ]
 }

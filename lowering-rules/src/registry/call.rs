@@ -62,6 +62,11 @@ impl<'b> Call<'b> {
         for attribute in signature.attributes() {
             let name = attribute.name;
             if attribute.is_parameter && call.find(name).is_some() {
+                call.require(
+                    DType::ALL.contains(&call.operand(name)?.dtype()),
+                    name,
+                    "hold real numbers",
+                )?;
                 if op.get(name).is_some() && !op.marks_as_operand(name) {
                     return Err(Error::input(format!(
                         "`{name}` is given both as an attribute and as an operand"

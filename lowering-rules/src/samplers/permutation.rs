@@ -25,19 +25,19 @@ pub(super) fn rules() -> Vec<Rule> {
         .result("indices", "[n]")
         .draws();
     let forward = Signature::new("Shuffle", "Puts the slices along an axis in random order")
-        .operand("x", DType::ALL, "the input")
+        .operand("x", DType::MOVABLE, "the input")
         .attribute(axis.clone())
         .result("y", "slice i is slice indices[i] of x")
         .result("indices", "i32; what Permutation gives for this key")
         .draws();
     let backward = Signature::new("ShuffleBackward", "The gradient of Shuffle, which undoes it")
-        .operand("dy", DType::ALL, "the gradient of y")
+        .operand("dy", DType::MOVABLE, "the gradient of y")
         .operand("indices", DType::INTEGERS, "the permutation that Shuffle gave")
         .attribute(axis.clone())
         .result("dx", "slice indices[i] is slice i of dy");
     let again =
         Signature::new("Reorder", "Applies the permutation that Shuffle gave to another tensor")
-            .operand("x", DType::ALL, "the input")
+            .operand("x", DType::MOVABLE, "the input")
             .operand("indices", DType::INTEGERS, "the permutation")
             .attribute(axis)
             .result("y", "slice i is slice indices[i] of x, or zeros if that is out of range");
