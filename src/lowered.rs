@@ -4,7 +4,7 @@ use crate::{
     Op, Registry, Result, TensorType,
     hlo::{self, Builder, ModuleBuilder, Tensor, Visibility},
     legalize::stamp,
-    rules::{Key, Signature},
+    rules::Signature,
 };
 use melior::{
     Context,
@@ -87,7 +87,9 @@ pub fn operands(
     types: &[TensorType],
 ) -> Result<Vec<(&'static str, TensorType)>> {
     let signature = registry.signature(op.name())?;
-    let types = [types, signature.lacks_key(op, types).then(Key::default_type).as_slice()].concat();
+    let key = signature.lacks_key(op, types).then(|| signature.default_key(op, types));
+    let key = key.transpose().map_err(|error| error.within(op.name()))?;
+    let types = [types, key.as_slice()].concat();
     let names = signature.operands_of(op, types.len()).map_err(|error| error.within(op.name()))?;
     Ok(names.into_iter().zip(types).collect())
 }

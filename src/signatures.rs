@@ -46,6 +46,7 @@ fn of_signature(registry: &Registry, signature: &Signature) -> serde_json::Value
         "attributes": attributes.collect::<Vec<_>>(),
         "results": results.collect::<Vec<_>>(),
         "has_key": signature.has_key(),
+        "any_size": signature.takes_any_size(),
         "derivatives": derivatives.iter().map(of_derivative).collect::<Vec<_>>(),
     })
 }

@@ -89,7 +89,8 @@ impl<'b> Builder<'b> {
         let operand_ids = ids(operands);
         self.0.require_visible(&operand_ids, op.name());
         if let ([only], Ok(())) = (&results[..], self.check())
-            && let Some(folded) = self.fold(&op, operands, only)
+            && let Some(folded) =
+                self.fold(&op, operands, only).or_else(|| self.rewrite(&op, operands, only))
         {
             return vec![folded];
         }

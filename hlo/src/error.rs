@@ -5,7 +5,7 @@ pub enum Error {
     /// Text, or an MLIR type, that is no tensor type.
     #[error("{0}")]
     InvalidType(String),
-    /// A valid type that this crate does not handle, such as one with a dynamic shape.
+    /// A valid type that this crate does not handle, such as one with no rank.
     #[error("{0}")]
     UnsupportedType(String),
     /// A type past one of the limits of [`TensorType`](crate::TensorType).

@@ -26,6 +26,7 @@
 
 mod builder;
 mod dtype;
+mod dynamic;
 mod error;
 mod mlir;
 mod ops;
@@ -37,6 +38,7 @@ mod trace;
 
 pub use builder::{Builder, Operand, Tensor};
 pub use dtype::DType;
+pub use dynamic::Size;
 pub use error::{Error, Result, quoted};
 pub use mlir::{ModuleBuilder, Visibility, context, print};
 pub use ops::{Inlining, RngAlgorithm};

@@ -63,6 +63,11 @@ impl Target {
         self != Self::Portable
     }
 
+    /// Whether dynamic sizes are replaced by static ones before it sees the module.
+    pub(crate) fn is_refined(self) -> bool {
+        self != Self::Portable
+    }
+
     /// Whether a call that may not be inlined is one kernel. On a GPU, XLA makes a kernel of each op
     /// in it; there it decides well by itself what to store.
     pub(crate) fn fuses_inside_calls(self) -> bool {

@@ -2,10 +2,10 @@ use crate::{DType, Error, Result, quoted};
 use smallvec::SmallVec;
 use std::{fmt, num::IntErrorKind, str::FromStr};
 
-/// A static shape and an element type.
+/// A shape and an element type.
 ///
 /// It parses from `4x8xf32`, `tensor<4x8xf32>`, `f32[4,8]` or `float32[4, 8]`, and displays as the
-/// first of these.
+/// first of these. A size of `?` is [dynamic](Self::DYNAMIC).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TensorType {
     shape: SmallVec<[usize; 4]>,
@@ -19,14 +19,51 @@ impl TensorType {
     /// wider and padded intermediate tensors, which XLA holds in an `i64`.
     pub const MAX_ELEMENTS: usize = 1 << 56;
 
+    /// A size that is known only at run time.
+    pub const DYNAMIC: usize = usize::MAX;
+    pub(crate) const FIRST_SYMBOL: usize = 1 << 63;
+
+    /// Whether `size` is [`Self::DYNAMIC`], or a symbol that the builder has made of that.
+    pub fn is_dynamic(size: usize) -> bool {
+        size >= Self::FIRST_SYMBOL
+    }
+
+    /// Whether every size is known.
+    pub fn is_static(&self) -> bool {
+        !self.shape.iter().copied().any(Self::is_dynamic)
+    }
+
+    /// Whether the two could be one type at run time.
+    pub fn may_equal(&self, other: &Self) -> bool {
+        let agree = |(&a, &b): (&usize, &usize)| a == b || Self::is_dynamic(a.max(b));
+        (self.dtype, self.rank()) == (other.dtype, other.rank())
+            && self.shape.iter().zip(&other.shape).all(agree)
+    }
+
+    pub(crate) fn without_symbols(&self) -> Self {
+        let plain = |&size| if Self::is_dynamic(size) { Self::DYNAMIC } else { size };
+        Self { shape: self.shape.iter().map(plain).collect(), dtype: self.dtype }
+    }
+
     /// A type from a trusted shape. Pass a user's through [`Self::checked`] too.
     pub fn new(shape: &[usize], dtype: DType) -> Self {
         Self { shape: shape.into(), dtype }
     }
 
-    /// Refuses a type past [`Self::MAX_RANK`] or [`Self::MAX_ELEMENTS`]. An axis of size 0 counts
-    /// as 1 here, so that the product of any of the axes is safe to compute.
+    /// [`Self::bounded`], for a type that must be static.
     pub fn checked(self) -> Result<Self> {
+        match self.is_static() {
+            true => self.bounded(),
+            false => Err(Error::TooLarge(format!(
+                "{} must have static sizes, below 2^56",
+                quoted(&self)
+            ))),
+        }
+    }
+
+    /// Refuses a type past [`Self::MAX_RANK`] or [`Self::MAX_ELEMENTS`]. An axis of size 0 counts
+    /// as 1 here, so that the product of any of the static axes is safe to compute.
+    pub fn bounded(self) -> Result<Self> {
         if self.rank() > Self::MAX_RANK {
             return Err(Error::TooLarge(format!(
                 "{} has rank {}; the limit is {}",
@@ -35,7 +72,11 @@ impl TensorType {
                 Self::MAX_RANK
             )));
         }
-        let extent = self.shape.iter().fold(1usize, |all, &size| all.saturating_mul(size.max(1)));
+        let extent = self
+            .shape
+            .iter()
+            .filter(|&&size| !Self::is_dynamic(size))
+            .fold(1usize, |all, &size| all.saturating_mul(size.max(1)));
         if extent > Self::MAX_ELEMENTS {
             return Err(too_many_elements(&self));
         }
@@ -57,7 +98,7 @@ impl TensorType {
         self.shape.len()
     }
 
-    /// The number of elements.
+    /// The number of elements. With a dynamic size it is 0 or past every limit.
     pub fn size(&self) -> usize {
         self.shape.iter().fold(1, |all, &size| all.saturating_mul(size))
     }
@@ -70,7 +111,9 @@ impl TensorType {
 
 impl fmt::Display for TensorType {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.shape.iter().try_for_each(|size| write!(f, "{size}x"))?;
+        self.shape.iter().try_for_each(|&size| {
+            if Self::is_dynamic(size) { write!(f, "?x") } else { write!(f, "{size}x") }
+        })?;
         write!(f, "{}", self.dtype)
     }
 }
@@ -88,7 +131,7 @@ impl FromStr for TensorType {
             }
             _ => malformed(text, error),
         })?;
-        Self::new(&shape, dtype).checked()
+        Self::new(&shape, dtype).bounded()
     }
 }
 
@@ -113,9 +156,11 @@ fn split_type(text: &str) -> (Vec<&str>, &str) {
 
 fn parse_size(size: &str, text: &str) -> Result<usize> {
     match size.parse::<usize>() {
+        Ok(size) if TensorType::is_dynamic(size) => Err(too_many_elements(text)),
         Ok(size) => Ok(size),
-        Err(_) if matches!(size, "?" | "*") => Err(Error::UnsupportedType(format!(
-            "{} has a dynamic shape; only static shapes are supported",
+        Err(_) if size == "?" => Ok(TensorType::DYNAMIC),
+        Err(_) if size == "*" => Err(Error::UnsupportedType(format!(
+            "{} has no rank; only its sizes may be dynamic",
             quoted(text)
         ))),
         Err(error) if *error.kind() == IntErrorKind::PosOverflow => Err(too_many_elements(text)),

@@ -10,7 +10,6 @@ mod dropout;
 mod error;
 mod registry;
 mod samplers;
-mod shapes;
 mod sparse;
 
 pub use bits::{Generator, Key};

@@ -17,7 +17,7 @@ impl std::str::FromStr for Array {
         let within = |error: Error| error.within(quoted(text));
         let (ty, values) =
             text.split_once('=').ok_or_else(|| within(Error::input("expected TYPE=VALUES")))?;
-        parse(ty.parse()?, values).map_err(within)
+        parse(ty.parse::<TensorType>()?.checked()?, values).map_err(within)
     }
 }
 

@@ -20,7 +20,10 @@ impl Input {
                 let reader = NpyReader::open(Path::new(text)).with_context(|| cannot_read(text))?;
                 Ok(Self::File { path: text.to_owned(), reader })
             }
-            Some((ty, _)) => Ok(Self::Literal { text: text.to_owned(), ty: ty.parse()? }),
+            Some((ty, _)) => Ok(Self::Literal {
+                text: text.to_owned(),
+                ty: ty.parse::<TensorType>()?.checked()?,
+            }),
             None => bail!("{} is neither a file nor a literal like 4x8xf32=1", quoted(text)),
         }
     }
@@ -31,6 +34,17 @@ impl Input {
             Self::Literal { ty, .. } => ty,
             Self::Ready(array) => array.ty(),
         }
+    }
+
+    /// The values, if they could be sizes.
+    pub fn sizes(&mut self) -> Result<Option<Array>> {
+        let ty = self.ty();
+        if !ty.dtype().is_integer() || ty.rank() > 1 || ty.size() > TensorType::MAX_RANK {
+            return Ok(None);
+        }
+        let array = std::mem::replace(self, Self::Ready(Array::key(0))).read()?;
+        *self = Self::Ready(array.clone());
+        Ok(Some(array))
     }
 
     pub fn read(self) -> Result<Array> {

@@ -1,6 +1,6 @@
 //! What `randhlo run` compiles: one op, or the `@main` of a file.
 
-use crate::{arguments::Run, module::ModuleFile};
+use crate::{arguments::Run, input::Input, module::ModuleFile};
 use anyhow::{Context, Result, ensure};
 use randhlo::{
     LegalizeOptions, Legalized, Op, Registry, Target, TensorType, hlo::quoted, rules::Key,
@@ -45,14 +45,19 @@ impl Subject {
     pub fn lower(
         &self,
         registry: &Registry,
-        inputs: &[TensorType],
+        inputs: &mut [Input],
         target: Target,
     ) -> Result<Program> {
+        let types: Vec<_> = inputs.iter().map(|input| input.ty().clone()).collect();
         match self {
-            Self::Op(op) => Program::of_op(registry, &op.clone().target(target), inputs),
+            Self::Op(op) => Program::of_op(registry, &op.clone().target(target), &types),
             Self::File(file, options) => {
-                let legalized = file.legalize(registry, options.clone().target(target))?;
-                Program::of_file(file.name.clone(), legalized, inputs)
+                let mut legalized = file.legalize(registry, options.clone().target(target))?;
+                if !legalized.is_static() {
+                    legalized = refined(&legalized, inputs, &types, options)
+                        .with_context(|| format!("cannot run {}", file.name))?;
+                }
+                Program::of_file(file.name.clone(), legalized, &types)
             }
         }
     }
@@ -61,6 +66,11 @@ impl Subject {
 impl Program {
     fn of_op(registry: &Registry, op: &Op, inputs: &[TensorType]) -> Result<Self> {
         let lowered = randhlo::lower(registry, op, inputs)?;
+        ensure!(
+            lowered.results().iter().all(|(_, ty)| ty.is_static()),
+            "{}: to run it, write its sizes in `shape`",
+            op.name()
+        );
         let has_key = registry.signature(op.name())?.has_key();
         let results = lowered.results().iter().map(|(name, ty)| (name.to_string(), ty.clone()));
         Ok(Self {
@@ -95,6 +105,25 @@ impl Program {
     }
 }
 
+/// The module for inputs of these sizes.
+fn refined(
+    legalized: &Legalized,
+    inputs: &mut [Input],
+    types: &[TensorType],
+    options: &LegalizeOptions,
+) -> Result<Legalized> {
+    let operands = legalized.operands()?;
+    let takes_key = operands.last().is_some_and(Key::is_type);
+    check_inputs(types, operands, takes_key)?;
+    let mut known = vec![];
+    for (place, input) in
+        inputs.iter_mut().enumerate().take(operands.len() - usize::from(takes_key))
+    {
+        known.extend(input.sizes()?.map(|sizes| (place, sizes)));
+    }
+    Ok(legalized.refined(&[types, &operands[types.len()..]].concat(), &known, options)?)
+}
+
 fn check_inputs(inputs: &[TensorType], operands: &[TensorType], takes_key: bool) -> Result<()> {
     let listed: Vec<_> = operands.iter().map(TensorType::to_string).collect();
     ensure!(
@@ -106,7 +135,11 @@ fn check_inputs(inputs: &[TensorType], operands: &[TensorType], takes_key: bool)
         if inputs.len() == 1 { "" } else { "s" },
     );
     for (index, (input, operand)) in inputs.iter().zip(operands).enumerate() {
-        ensure!(input == operand, "argument {index} of @main is {operand}, got {}", quoted(input));
+        ensure!(
+            input.may_equal(operand),
+            "argument {index} of @main is {operand}, got {}",
+            quoted(input)
+        );
     }
     Ok(())
 }

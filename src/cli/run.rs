@@ -10,6 +10,7 @@ use crate::{
 use anyhow::{Context, Result, ensure};
 use randhlo::{
     Array, Registry, TensorType,
+    rules::Key,
     runtime::{self, Buffer, Client, Device},
 };
 
@@ -19,11 +20,11 @@ const COMPILER_STACK_BYTES: usize = 256 << 20;
 pub fn run(registry: &Registry, arguments: &Run) -> Result<()> {
     let mut inputs: Vec<_> =
         arguments.inputs.iter().map(|text| Input::open(text)).collect::<Result<_>>()?;
-    let types: Vec<_> = inputs.iter().map(|input| input.ty().clone()).collect();
     let (subject, chosen) = (Subject::open(registry, arguments)?, arguments.options.mode.target);
     // Bad input is the same for every target, and is reported before a plugin is needed.
-    let mut program = subject.lower(registry, &types, chosen.unwrap_or_default())?;
-    if let Some(key) = program.operands.get(inputs.len()) {
+    let mut program = subject.lower(registry, &mut inputs, chosen.unwrap_or_default())?;
+    let given = inputs.len();
+    if let Some(key) = program.operands.get(given) {
         inputs.push(Input::Ready(seed_key(arguments.seed.unwrap_or(0), key)?));
     } else if arguments.seed.is_some() {
         ensure!(!program.takes_key, "the key is given both as an input and by --seed");
@@ -41,7 +42,7 @@ pub fn run(registry: &Registry, arguments: &Run) -> Result<()> {
     let client = plugin::client(arguments)?;
     let target = chosen.unwrap_or(client.target());
     if target != chosen.unwrap_or_default() {
-        program = subject.lower(registry, &types, target)?;
+        program = subject.lower(registry, &mut inputs[..given], target)?;
     }
     drop(subject);
     module::warn_of_target(
@@ -65,10 +66,13 @@ pub fn run(registry: &Registry, arguments: &Run) -> Result<()> {
     }
 }
 
-/// The state (key `seed`, counter 0) in any of a key's types.
+/// The state (key `seed`, counter 0) in any of a key's types. In a batch, the seeds count up.
 fn seed_key(seed: u64, ty: &TensorType) -> Result<Array> {
-    let mut bytes = Array::key(seed).bytes().to_vec();
-    bytes.resize(ty.bytes(), 0);
+    runtime::check_memory("the keys", ty.bytes() as u64)?;
+    let (mut bytes, each) = (vec![0; ty.bytes()], Key::default_type().bytes());
+    for (index, key) in bytes.chunks_exact_mut(each).enumerate() {
+        key.copy_from_slice(Array::key(seed.wrapping_add(index as u64)).bytes());
+    }
     Ok(Array::from_bytes(ty.clone(), bytes)?)
 }
 

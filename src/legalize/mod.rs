@@ -26,7 +26,7 @@ mod symbols;
 pub use options::LegalizeOptions;
 pub use pass::{legalize_module, legalize_pass};
 
-use crate::{Registry, Result, Target, TensorType};
+use crate::{Array, Registry, Result, Target, TensorType};
 use entry::Entry;
 use fault::Fault;
 use ir::Node;
@@ -62,6 +62,27 @@ impl Legalized {
     pub fn to_hlo(&self, options: &LegalizeOptions) -> Result<Vec<u8>> {
         self.check_runnable()?;
         source::hlo(&self.text, options).map_err(|fault| fault.into_error(None))
+    }
+
+    /// Whether every size in the module is static, as XLA needs.
+    pub fn is_static(&self) -> bool {
+        !["<?x", "x?x"].iter().any(|dynamic| self.text.contains(dynamic))
+    }
+
+    /// The module with every size static, for a `@main` that is given `operands`. Those that `known`
+    /// lists by their places are taken for constants, since a shape may depend on them. This runs
+    /// jaxlib in a subprocess.
+    pub fn refined(
+        &self,
+        operands: &[TensorType],
+        known: &[(usize, Array)],
+        options: &LegalizeOptions,
+    ) -> Result<Self> {
+        self.check_runnable()?;
+        let text = source::refined(&self.text, operands, known, options);
+        let text = text.map_err(|fault| fault.into_error(None))?;
+        let refined = legalize(&Registry::new(), text, &LegalizeOptions::default().prefix(""))?;
+        Ok(Self { added_key: self.added_key, ..refined })
     }
 
     /// Whether `@main` gained a `2x2xi32` key as its last argument and its last result.

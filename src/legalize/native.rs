@@ -2,15 +2,15 @@
 
 use super::ir::{self, Node, Val};
 use crate::{
-    DType, Error, ErrorKind, Op, Registry, Result, TensorType,
+    DType, Error, ErrorKind, Op, Registry, Result, TensorType, Value,
     hlo::{Builder, Tensor, quoted},
     lowered::Named,
 };
 use melior::ir::{ValueLike, operation::OperationLike};
 
-/// The sampler that draws as `stablehlo.rng` does, and its two parameters.
-pub fn sampler<'c>(rng: Node<'c>) -> Result<(Op, Vec<Val<'c>>)> {
-    let (&[a, b, _shape], &[result]) = (&ir::operands(rng)[..], &ir::results(rng)[..]) else {
+/// The sampler that draws as `stablehlo.rng` does.
+pub fn sampler(rng: Node) -> Result<Op> {
+    let (&[_, _, _], &[result]) = (&ir::operands(rng)[..], &ir::results(rng)[..]) else {
         return Err(Error::input("it takes (a, b, shape) and gives one result"));
     };
     let ty = drawn_type(result)?;
@@ -19,7 +19,7 @@ pub fn sampler<'c>(rng: Node<'c>) -> Result<(Op, Vec<Val<'c>>)> {
         _ if ty.dtype().is_float() => "Uniform",
         _ => "RandInt",
     };
-    Ok((like(Op::new(name), &ty), vec![a, b]))
+    Ok(like(Op::new(name), &ty))
 }
 
 /// Unlike RandInt, `stablehlo.rng` takes flags, and gives `a` where that equals `b`.
@@ -29,26 +29,27 @@ pub fn sample<'b>(
     builder: Builder<'b>,
     operands: &[Tensor<'b>],
 ) -> Result<Named<'b>> {
-    let (&[a, b, key], "RandInt") = (operands, op.name()) else {
+    let (&[_, _, ..], "RandInt") = (operands, op.name()) else {
         return registry.apply(op, builder, operands);
     };
     let is_flag = dtype(op) == Some(DType::Bool);
-    let [a, b] = [a, b].map(|bound| if is_flag { bound.cast(DType::I8) } else { bound });
     let op = if is_flag { &op.clone().attr("dtype", DType::I8) } else { op };
-    let mut results = registry.apply(op, builder, &[a, b, key])?;
-    let sample = &mut results[0].1;
-    if a.ty() == b.ty() && a.rank() == 0 {
-        *sample = a.eq(b).select(a.cast(sample.dtype()), *sample);
-    }
-    if is_flag {
-        *sample = sample.eq(1);
-    }
-    Ok(results)
+    let results = builder.with_sizes(op.chosen_target(), operands, |operands| {
+        let [a, b] =
+            [0, 1].map(|it| if is_flag { operands[it].cast(DType::I8) } else { operands[it] });
+        let results = registry.apply(op, builder, &[&[a, b], &operands[2..]].concat())?;
+        let (mut sample, key) = (results[0].1, results[1].1);
+        if a.ty() == b.ty() && a.rank() == 0 {
+            sample = a.eq(b).select(a.cast(sample.dtype()), sample);
+        }
+        Result::<_>::Ok(vec![if is_flag { sample.eq(1) } else { sample }, key])
+    })?;
+    Ok(["sample", "key"].into_iter().zip(results).collect())
 }
 
-/// The op that gives the bits of `stablehlo.rng_bit_generator`, and its key.
-pub fn generator<'c>(node: Node<'c>) -> Result<(Op, Vec<Val<'c>>)> {
-    let (&[state], &[_, bits]) = (&ir::operands(node)[..], &ir::results(node)[..]) else {
+/// The op that gives the bits of `stablehlo.rng_bit_generator`.
+pub fn generator(node: Node) -> Result<Op> {
+    let (1 | 2, &[_, bits]) = (node.operand_count(), &ir::results(node)[..]) else {
         return Err(Error::input("it takes a state, and gives the next state and the bits"));
     };
     let algorithm = match choice(node, "rng_algorithm", &["DEFAULT", "THREE_FRY", "PHILOX"])? {
@@ -56,7 +57,7 @@ pub fn generator<'c>(node: Node<'c>) -> Result<(Op, Vec<Val<'c>>)> {
         _ => "philox",
     };
     let op = Op::new("RngBitGenerator").attr("algorithm", algorithm);
-    Ok((like(op, &drawn_type(bits)?), vec![state]))
+    Ok(like(op, &drawn_type(bits)?))
 }
 
 /// `stablehlo.rng_bit_generator` gives its state first, and bits of any type.
@@ -82,8 +83,14 @@ fn drawn_type(result: Val) -> Result<TensorType> {
     Ok(ty)
 }
 
+/// The attribute `shape` for a result of this type.
+pub fn shape_of(ty: &TensorType) -> Value {
+    let size = |&size: &usize| if TensorType::is_dynamic(size) { "?".into() } else { size.into() };
+    Value::List(ty.shape().iter().map(size).collect())
+}
+
 fn like(op: Op, ty: &TensorType) -> Op {
-    op.attr("shape", ty.shape()).attr("dtype", ty.dtype())
+    op.attr("shape", shape_of(ty)).attr("dtype", ty.dtype())
 }
 
 fn dtype(op: &Op) -> Option<DType> {

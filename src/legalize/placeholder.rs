@@ -5,12 +5,17 @@ use super::{
     ir::{self, Attributes, Heads, Node, Val},
     native, source, symbols,
 };
-use crate::{Error, Op, Registry, Result, hlo::quoted, lowered::Apply};
+use crate::{Error, Op, Registry, Result, Value, hlo::quoted, lowered::Apply};
 use melior::ir::{Attribute, operation::OperationLike};
 use std::borrow::Cow;
 
 /// Where the forms keep a rule's attributes.
 const DICTIONARIES: [&str; 3] = ["mhlo.backend_config", "backend_config", "composite_attributes"];
+
+/// Lists the operands of a custom call that hold its results' shapes.
+const SHAPE_OPERANDS: &str = "indices_of_shape_operands";
+/// How JAX writes `stablehlo.rng_bit_generator` for a dynamic shape.
+const DYNAMIC_GENERATOR: &str = "stablehlo.dynamic_rng_bit_generator";
 
 /// The dialects of a module's own ops, which no prefix makes a placeholder of.
 const DIALECTS: [&str; 6] = ["builtin.", "func.", "stablehlo.", "chlo.", "mhlo.", "sdy."];
@@ -54,6 +59,7 @@ impl Form {
                 "called_computations",
                 "custom_call_schedule",
                 "has_side_effect",
+                SHAPE_OPERANDS,
                 "operand_layouts",
                 "output_operand_aliases",
                 "result_layouts",
@@ -63,7 +69,14 @@ impl Form {
             Self::Composite => &["decomposition", "name", "version"],
             Self::Named => &[],
             Self::Rng => &["rng_distribution"],
-            Self::BitGenerator => &["rng_algorithm"],
+            Self::BitGenerator => &[
+                "api_version",
+                "backend_config",
+                "call_target_name",
+                "called_computations",
+                "has_side_effect",
+                "rng_algorithm",
+            ],
         }
     }
 }
@@ -79,6 +92,8 @@ pub struct Placeholder<'c> {
 pub struct Request<'c> {
     pub op: Op,
     pub operands: Vec<Val<'c>>,
+    /// A vector of sizes for each result, or none.
+    pub shapes: Vec<Val<'c>>,
     /// What other tools have attached, such as a sharding.
     pub foreign: Attributes<'c>,
 }
@@ -91,6 +106,9 @@ pub fn recognize<'c>(
     let prefix = &options.prefix;
     let native = |form| Some(Placeholder { node, form, name: ir::name(node).to_owned() });
     let (form, full_name) = match ir::hlo_name(node) {
+        Some("custom_call") if target(node, "call_target_name")? == DYNAMIC_GENERATOR => {
+            return native(Form::BitGenerator).filter(|_| options.expands_rng());
+        }
         Some("custom_call") => (Form::CustomCall, target(node, "call_target_name")?),
         Some("composite") => (Form::Composite, target(node, "name")?),
         Some("rng") => return native(Form::Rng),
@@ -123,14 +141,39 @@ impl<'c> Placeholder<'c> {
             }
             let (given, foreign) = self.attributes(heads)?;
             self.refuse_misplaced(&foreign, |name| known.iter().any(|it| it.name == name))?;
-            let (op, operands) = match self.form {
+            let (operands, shapes) = self.operands()?;
+            let op = match self.form {
                 Form::Rng => native::sampler(self.node)?,
                 Form::BitGenerator => native::generator(self.node)?,
-                _ => (with_attributes(Op::new(&self.name), given)?, ir::operands(self.node)),
+                _ => with_attributes(Op::new(&self.name), given)?,
             };
-            Ok(Request { op, operands, foreign })
+            Ok(Request { op, operands, shapes, foreign })
         };
         read().map_err(|error| error.within(&self.name))
+    }
+
+    /// The rule's operands, and those that only hold a result's shape.
+    fn operands(&self) -> Result<(Vec<Val<'c>>, Vec<Val<'c>>)> {
+        let all = ir::operands(self.node);
+        let places = match (self.form, self.node.attribute(SHAPE_OPERANDS)) {
+            (Form::Rng, _) => vec![2],
+            (Form::BitGenerator, _) if all.len() == 2 => vec![1],
+            (Form::CustomCall, Ok(places)) => {
+                let places = attributes::value(places)?;
+                let place = |it: &Value| {
+                    usize::try_from(it.as_integer()?).ok().filter(|&it| it < all.len())
+                };
+                let listed = places.as_list().and_then(|places| places.iter().map(place).collect());
+                let invalid = format!(
+                    "`{SHAPE_OPERANDS}` must list places of operands, got {}",
+                    quoted(&places)
+                );
+                listed.ok_or_else(|| Error::input(invalid))?
+            }
+            _ => vec![],
+        };
+        let own = (0..all.len()).filter(|place| !places.contains(place)).map(|place| all[place]);
+        Ok((own.collect(), places.iter().filter_map(|&place| all.get(place).copied()).collect()))
     }
 
     /// An attribute of the rule in the wrong place would silently get its default.

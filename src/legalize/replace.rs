@@ -4,6 +4,7 @@ use super::{
     LegalizeOptions,
     fault::Fault,
     ir::{self, Heads, New, Node, Val},
+    native,
     placeholder::{Form, Placeholder, Request},
     symbols,
 };
@@ -58,7 +59,11 @@ struct Functions<'m> {
 impl Functions<'_> {
     fn get(&mut self, form: Form, op: Op, operands: Vec<TensorType>) -> Result<&Function> {
         let native = matches!(form, Form::Rng | Form::BitGenerator).then_some(form);
-        let vacant = match self.made.entry((format!("{op:?} {native:?}"), operands)) {
+        // Refinement gives a function one set of sizes, so one with dynamic sizes serves one caller.
+        let is_dynamic =
+            !operands.iter().all(TensorType::is_static) || op.to_string().contains('?');
+        let serial = is_dynamic.then_some(self.made.len());
+        let vacant = match self.made.entry((format!("{op:?} {native:?} {serial:?}"), operands)) {
             Entry::Occupied(made) => return Ok(made.into_mut()),
             Entry::Vacant(vacant) => vacant,
         };
@@ -84,14 +89,14 @@ fn replace_one<'c>(
     heads: &Heads<'c>,
 ) -> Result<Option<Node<'c>>> {
     let node = placeholder.node;
-    let Request { op, operands, foreign: mut attributes } =
+    let Request { mut op, operands, shapes, foreign: mut attributes } =
         placeholder.request(functions.registry, heads)?;
     let signature = functions.registry.signature(op.name())?;
     let within = |error: Error| error.within(signature.name());
     check_surroundings(node).map_err(within)?;
 
     // A framework orders a stateful op by passing it tokens. The key does that job from now on.
-    let (tokens, operands): (Vec<_>, Vec<_>) = operands.into_iter().partition(is_token);
+    let (tokens, mut operands): (Vec<_>, Vec<_>) = operands.into_iter().partition(is_token);
     let (token_results, results): (Vec<_>, Vec<_>) =
         ir::results(node).into_iter().partition(is_token);
     if tokens.len() != token_results.len() {
@@ -100,8 +105,23 @@ fn replace_one<'c>(
     let tuple = tuple_elements(&results);
     let declared = tuple.clone().unwrap_or_else(|| ir::types(&results));
 
-    let mut operand_types = tensor_types(&ir::types(&operands)).map_err(within)?;
     let declared_types = tensor_types(&declared).map_err(within)?;
+    let types_of = |operands: &[Val]| tensor_types(&ir::types(operands)).map_err(within);
+    // The shapes of the tokens come first, as the tokens do.
+    let sizes = shapes.get(shapes.len().saturating_sub(declared.len()));
+    if let Some(&sizes) = sizes
+        && let Some(open) = declared_types.iter().find(|ty| !ty.is_static())
+        && signature.attributes().iter().any(|attribute| attribute.name == "shape")
+        && op.get("batch_dims").is_none_or(|count| count.as_integer() == Some(0))
+    {
+        let has_key = operands
+            .last()
+            .is_some_and(|&last| types_of(&[last]).is_ok_and(|it| Key::is_type(&it[0])));
+        let has_key = has_key && placeholder.form != Form::Rng;
+        op = op.attr("shape", native::shape_of(open));
+        operands.insert(operands.len() - usize::from(has_key), sizes);
+    }
+    let mut operand_types = types_of(&operands)?;
     let lacks_key = signature.lacks_key(&op, &operand_types);
     operand_types.extend(lacks_key.then(Key::default_type));
     let function = functions.get(placeholder.form, op, operand_types)?;
@@ -111,9 +131,17 @@ fn replace_one<'c>(
     let callee = ir::parse_attribute(node, &format!("@\"{}\"", function.symbol));
     attributes.retain(|(name, _)| name != "callee");
     attributes.push(("callee".into(), callee.expect("a rule's name is an identifier")));
-    let call = New { attributes: &attributes, ..New::op("func.call", &operands, &declared) };
+    let given: Vec<_> =
+        expected.iter().map(|(_, ty)| ir::parse_type(node, &format!("tensor<{ty}>"))).collect();
+    let call = New { attributes: &attributes, ..New::op("func.call", &operands, &given) };
     let call = call.before(node);
-    let mut values = ir::results(call);
+    // One of the two may have a size that the other leaves dynamic.
+    let as_declared = |(value, &ty): (Val<'c>, &Type<'c>)| match value.r#type() == ty {
+        true => value,
+        false => ir::results(New::op("stablehlo.convert", &[value], &[ty]).before(node))[0],
+    };
+    let mut values: Vec<_> =
+        ir::results(call).into_iter().zip(&declared).map(as_declared).collect();
     if tuple.is_some() {
         values =
             ir::results(New::op("stablehlo.tuple", &values, &ir::types(&results)).before(node));
@@ -179,7 +207,7 @@ fn check_results(
             "{condition}it gives ({listed}), but the placeholder declares {count} result{plural}"
         )));
     }
-    match expected.iter().zip(declared).find(|((_, ty), declared)| ty != *declared) {
+    match expected.iter().zip(declared).find(|((_, ty), declared)| !ty.may_equal(declared)) {
         None => Ok(()),
         Some(((name, ty), declared)) => Err(Error::input(format!(
             "the result `{name}` is {ty}, but the placeholder declares {}",

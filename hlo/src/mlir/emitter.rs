@@ -110,7 +110,10 @@ impl<'c: 'a, 'a, 'f> Emitter<'c, 'a, 'f> {
     /// The symbol of a private function with this body, which is made if it is new.
     fn callee(&mut self, name: &str, source: &trace::Block) -> String {
         let structure = functions::structure(name, source, self.recorder);
-        self.functions.find(&structure).unwrap_or_else(|| {
+        // Refinement gives a function one set of sizes, so one with dynamic sizes serves one caller.
+        let is_static =
+            self.recorder.types(source.arguments.clone()).iter().all(TensorType::is_static);
+        self.functions.find(&structure).filter(|_| is_static).unwrap_or_else(|| {
             let body = self.function(source);
             self.functions.add_private(self.context, structure, body)
         })

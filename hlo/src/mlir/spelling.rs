@@ -4,7 +4,7 @@ use crate::{
     RngAlgorithm, TensorType,
     builder::comma_separated,
     ops::replaced,
-    trace::{Direction, Function, Op},
+    trace::{Direction, Function, Op, Sized},
 };
 
 pub(super) type Attributes = Vec<(&'static str, String)>;
@@ -19,21 +19,31 @@ pub(super) fn attributes(op: &Op, operands: &[TensorType], results: &[TensorType
             let (open, close) = if ty.rank() == 0 { ("", "") } else { ("[", "]") };
             vec![("value", format!("dense<{open}{}{close}> : tensor<{ty}>", items.join(", ")))]
         }
-        Op::Iota { axis } => vec![("iota_dimension", axis.to_string())],
+        Op::Iota { axis } | Op::Sized(Sized::Iota { axis }) => {
+            vec![("iota_dimension", axis.to_string())]
+        }
         &Op::Map(Function::Compare(direction)) => comparison(direction, &operands[0]),
         Op::Broadcast { axes } => vec![("broadcast_dimensions", sizes(axes))],
+        Op::Sized(Sized::Broadcast { axes }) => broadcast(axes, &operands[0], &results[0]),
         Op::Transpose { permutation } => vec![("permutation", sizes(permutation))],
         Op::Slice { axis, range } => vec![
             ("start_indices", sizes(&replaced(&zeros, *axis, range.start))),
             ("limit_indices", sizes(&replaced(operands[0].shape(), *axis, range.end))),
             ("strides", sizes(&vec![1; rank])),
         ],
-        &Op::Pad { axis, before, after } => vec![
+        &Op::Pad { axis, before } => vec![
             ("edge_padding_low", sizes(&replaced(&zeros, axis, before))),
-            ("edge_padding_high", sizes(&replaced(&zeros, axis, after))),
+            (
+                "edge_padding_high",
+                sizes(&replaced(
+                    &zeros,
+                    axis,
+                    results[0].shape()[axis] - operands[0].shape()[axis] - before,
+                )),
+            ),
             ("interior_padding", sizes(&zeros)),
         ],
-        Op::Concatenate { axis } => vec![("dimension", axis.to_string())],
+        Op::Concatenate { axis } | Op::SizeAlong { axis } => vec![("dimension", axis.to_string())],
         Op::DynamicSlice => vec![("slice_sizes", sizes(results[0].shape()))],
         Op::Gather { axes } => gather(axes, &operands[0], &operands[1]),
         Op::Scatter { axes } => scatter(axes, &operands[1], &operands[2]),
@@ -60,7 +70,10 @@ pub(super) fn attributes(op: &Op, operands: &[TensorType], results: &[TensorType
             vec![("rng_algorithm", format!("#stablehlo<rng_algorithm {name}>"))]
         }
         Op::Call { may_inline: false, .. } => {
-            vec![("mhlo.frontend_attributes", r#"{inlineable = "false"}"#.into())]
+            // The second is for MLIR's own inliner, which runs before dynamic sizes are refined.
+            let is_dynamic = !operands.iter().all(TensorType::is_static);
+            let for_xla = ("mhlo.frontend_attributes", r#"{inlineable = "false"}"#.into());
+            [for_xla].into_iter().chain(is_dynamic.then(|| ("no_inline", "unit".into()))).collect()
         }
         _ => vec![],
     }
@@ -71,6 +84,12 @@ fn sizes(sizes: &[usize]) -> String {
         [] => "array<i64>".into(),
         _ => format!("array<i64: {}>", comma_separated(sizes)),
     }
+}
+
+fn broadcast(axes: &[usize], operand: &TensorType, result: &TensorType) -> Attributes {
+    let is_known = |&axis: &usize| operand.shape()[axis] == 1 && result.shape()[axes[axis]] != 1;
+    let repeated = Vec::from_iter((0..axes.len()).filter(is_known));
+    vec![("broadcast_dimensions", sizes(axes)), ("known_expanding_dimensions", sizes(&repeated))]
 }
 
 fn comparison(direction: Direction, operand: &TensorType) -> Attributes {

@@ -25,7 +25,9 @@ impl TensorType {
             }
             dtype => IntegerType::new(context, dtype.bits()).into(),
         };
-        let sizes: Vec<_> = self.shape().iter().map(|&size| size as u64).collect();
+        // That is also MLIR's number for a dynamic size.
+        let sizes: Vec<_> =
+            self.shape().iter().map(|&size| size.min(Self::FIRST_SYMBOL) as u64).collect();
         RankedTensorType::new(&sizes, element, None).into()
     }
 }

@@ -145,6 +145,17 @@ impl<'b> Tensor<'b> {
         builder.emit(Op::Map(Function::Select), &[self, on_true, on_false], on_true.ty().clone())
     }
 
+    /// `self` where `is_valid`. Elsewhere NaN, -1, all ones or false.
+    pub fn invalid_unless(self, is_valid: Self) -> Self {
+        match self.dtype().range() {
+            _ if is_valid.known() == Some(1.0) => self,
+            _ if self.dtype() == DType::Bool => is_valid & self,
+            _ if self.dtype().is_signed() => is_valid.select(self, -1),
+            Some(range) => is_valid.select(self, *range.end()),
+            None => is_valid.select(self, f64::NAN),
+        }
+    }
+
     /// Converts each value. StableHLO leaves the result open for a value that `dtype` cannot hold.
     pub fn cast(self, dtype: DType) -> Self {
         if dtype == self.dtype() {

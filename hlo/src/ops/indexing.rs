@@ -2,7 +2,7 @@
 
 use super::{are_distinct_axes, sizes_without};
 use crate::{
-    Tensor,
+    DType, Tensor, TensorType,
     builder::{comma_separated, types},
     trace::{Captures, Op},
 };
@@ -87,7 +87,7 @@ impl<'b> Tensor<'b> {
         let fits = match (starts.shape(), updates.shape()) {
             (&[count, axes], [blocks, block @ ..]) => {
                 (count, block.len(), updates.dtype()) == (*blocks, rank, self.dtype())
-                    && block.iter().zip(self.shape()).all(|(size, whole)| size <= whole)
+                    && may_hold(self.shape(), block)
                     && axes <= rank
                     && starts.dtype().is_integer()
             }
@@ -102,6 +102,32 @@ impl<'b> Tensor<'b> {
         let newer = builder.region(&scalars, Captures::Forbidden, |pair| vec![pair[1]]);
         let operands = [self, starts, updates];
         builder.emit_many(Op::UpdateSlices, &operands, vec![newer], vec![self.ty().clone()])[0]
+    }
+
+    /// `starts` as `I32`, moved so that a block of `sizes` lies inside.
+    pub(crate) fn clamped(self, starts: &[Self], sizes: &[usize]) -> Vec<Self> {
+        let size = |size| self.builder().size(size, DType::I32);
+        let clamp = |(axis, start): (usize, &Self)| match self.shape()[axis] == sizes[axis] {
+            true => size(0),
+            false => {
+                start.saturated_to_i32().max(0).min(size(self.shape()[axis]) - size(sizes[axis]))
+            }
+        };
+        starts.iter().enumerate().map(clamp).collect()
+    }
+
+    /// An index as `I32`. One that is too large stays so, and a negative one stays negative.
+    pub(crate) fn saturated_to_i32(self) -> Self {
+        match self.dtype() {
+            DType::I64 => self.max(-1).min(i32::MAX),
+            DType::U32 | DType::U64 => self.min(i32::MAX),
+            _ => self,
+        }
+        .cast(DType::I32)
+    }
+
+    pub(crate) fn at_least_32_bits(self) -> Self {
+        if self.dtype().bits() < 32 { self.cast(DType::I32) } else { self }
     }
 
     /// The shape of what `indices` select.
@@ -129,9 +155,12 @@ impl<'b> Tensor<'b> {
                 format!("{} needs an integer scalar of one type per axis, got ({given})", self.ty())
             },
         );
-        let fits = sizes.len() == self.rank()
-            && sizes.iter().zip(self.shape()).all(|(size, whole)| size <= whole);
+        let fits = sizes.len() == self.rank() && may_hold(self.shape(), sizes);
         self.builder()
             .require(fits, op, || format!("a block of {sizes:?} does not fit in {}", self.ty()));
     }
+}
+
+fn may_hold(whole: &[usize], block: &[usize]) -> bool {
+    block.iter().zip(whole).all(|(&size, &whole)| size <= whole || TensorType::is_dynamic(size))
 }

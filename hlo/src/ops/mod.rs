@@ -17,7 +17,7 @@ fn are_distinct_axes(axes: &[usize], rank: usize) -> bool {
 }
 
 /// The sizes of the axes that are not in `axes`.
-fn sizes_without(shape: &[usize], axes: &[usize]) -> Vec<usize> {
+pub(crate) fn sizes_without(shape: &[usize], axes: &[usize]) -> Vec<usize> {
     (0..shape.len()).filter(|axis| !axes.contains(axis)).map(|axis| shape[axis]).collect()
 }
 

@@ -93,6 +93,12 @@ impl<'b> Tensor<'b> {
         let builder = self.builder();
         builder.require_one_shape("reduce_window", &[self], &[axis]);
         let Some(&length @ 2..) = self.shape().get(axis) else { return self };
+        let is_static = !TensorType::is_dynamic(length);
+        if !builder.require(is_static, "reduce_window", || {
+            format!("axis {axis} of {} is dynamic", self.ty())
+        }) {
+            return self;
+        }
         if !builder.target().has_fast_windows() {
             let distances = std::iter::successors(Some(1), |distance| Some(2 * distance));
             let add_earlier = |sums: Self, distance| {
@@ -126,6 +132,7 @@ impl<'b> Tensor<'b> {
     ) -> Self {
         let (left, right): (Vec<_>, Vec<_>) = batch.iter().chain(contracting).copied().unzip();
         let fits = self.dtype() == other.dtype()
+            && DType::ALL.contains(&self.dtype())
             && are_distinct_axes(&left, self.rank())
             && are_distinct_axes(&right, other.rank())
             && left.iter().zip(&right).all(|(&a, &b)| self.shape()[a] == other.shape()[b]);

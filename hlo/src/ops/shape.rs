@@ -5,6 +5,7 @@ use super::{are_distinct_axes, replaced, sizes_without};
 use crate::{
     Builder, DType, Operand, Tensor, TensorType,
     builder::{comma_separated, types},
+    dynamic::Assumption,
     trace::Op,
 };
 use std::ops::Range;
@@ -13,7 +14,7 @@ impl<'b> Builder<'b> {
     /// Each element's index along `axis`.
     pub fn iota(self, shape: &[usize], axis: usize, dtype: DType) -> Tensor<'b> {
         let ty = TensorType::new(shape, dtype);
-        let is_valid = axis < shape.len() && dtype != DType::Bool;
+        let is_valid = axis < shape.len() && DType::NUMBERS.contains(&dtype);
         self.require(is_valid, "iota", || format!("cannot count along axis {axis} of {ty} (C1)"));
         self.emit(Op::Iota { axis }, &[], ty)
     }
@@ -26,8 +27,10 @@ impl<'b> Builder<'b> {
         };
         let outline =
             |part: &Tensor| (part.dtype(), part.rank(), sizes_without(part.shape(), &[axis]));
-        let agree =
-            axis < first.rank() && parts.iter().all(|part| outline(part) == outline(&first));
+        let agree = axis < first.rank()
+            && parts.iter().all(|part| {
+                outline(part) == outline(&first) && !TensorType::is_dynamic(part.shape()[axis])
+            });
         let detail = || {
             format!("cannot join {} along axis {axis} (C1, C2, C4)", comma_separated(&types(parts)))
         };
@@ -53,7 +56,7 @@ impl<'b> Tensor<'b> {
             return self;
         }
         let ty = self.with_shape(shape);
-        let fits = ty.size() == self.size();
+        let fits = self.builder().product(shape) == self.builder().product(self.shape());
         self.builder()
             .require(fits, "reshape", || format!("{} and {ty} differ in size (C2)", self.ty()));
         self.builder().emit(Op::Reshape, &[self], ty)
@@ -61,7 +64,7 @@ impl<'b> Tensor<'b> {
 
     /// The elements as a vector.
     pub fn flatten(self) -> Self {
-        self.reshape(&[self.size()])
+        self.reshape(&[self.builder().product(self.shape())])
     }
 
     /// Inserts an axis of size 1.
@@ -77,12 +80,17 @@ impl<'b> Tensor<'b> {
     pub fn broadcast_in_dim(self, shape: &[usize], axes: &[usize]) -> Self {
         let fits = axes.len() == self.rank()
             && are_distinct_axes(axes, shape.len())
-            && axes.iter().zip(self.shape()).all(|(&axis, &size)| size == 1 || size == shape[axis]);
+            && axes.iter().zip(self.shape()).all(|(&axis, &size)| may_stretch(size, shape[axis]));
         self.builder().require(fits, "broadcast_in_dim", || {
             format!("{} does not fill {shape:?} along axes {axes:?} (C2 to C5)", self.ty())
         });
         if shape == self.shape() && axes.is_sorted() {
             return self;
+        }
+        for (&axis, &size) in axes.iter().zip(self.shape()).filter(|_| fits) {
+            if size != 1 && size != shape[axis] {
+                self.builder().assume(Assumption::Stretches(size, shape[axis]));
+            }
         }
         self.builder().emit(Op::Broadcast { axes: axes.into() }, &[self], self.with_shape(shape))
     }
@@ -91,6 +99,22 @@ impl<'b> Tensor<'b> {
     pub fn broadcast_to(self, shape: &[usize]) -> Self {
         let axes: Vec<_> = (shape.len().saturating_sub(self.rank())..shape.len()).collect();
         self.broadcast_in_dim(shape, &axes)
+    }
+
+    /// Whether [`Self::broadcast_to`] can fill `shape`, as far as the static sizes tell.
+    pub fn broadcasts_to(self, shape: &[usize]) -> bool {
+        let sizes = self.shape().iter().rev().zip(shape.iter().rev());
+        self.rank() <= shape.len() && sizes.into_iter().all(|(&from, &to)| may_stretch(from, to))
+    }
+
+    /// The same tensor, which is to have `shape` at run time. `None` if it cannot.
+    pub fn fitted(self, shape: &[usize]) -> Option<Self> {
+        self.ty().may_equal(&self.with_shape(shape)).then(|| {
+            for (&own, &size) in self.shape().iter().zip(shape).filter(|(own, size)| own != size) {
+                self.builder().assume(Assumption::Equal(own, size));
+            }
+            self.broadcast_to(shape)
+        })
     }
 
     /// Reorders the axes; axis `i` of the result is axis `permutation[i]`.
@@ -106,10 +130,13 @@ impl<'b> Tensor<'b> {
         self.builder().emit(op, &[self], self.with_shape(&shape))
     }
 
-    /// The elements whose index along `axis` is in `range`.
+    /// The elements whose index along `axis` is in `range`. One with a dynamic end starts at 0.
     pub fn slice(self, axis: usize, range: Range<usize>) -> Self {
-        let fits =
-            axis < self.rank() && range.start <= range.end && range.end <= self.shape()[axis];
+        let fits = axis < self.rank()
+            && match TensorType::is_dynamic(range.end) {
+                true => range.start == 0,
+                false => range.start <= range.end && range.end <= self.shape()[axis],
+            };
         let detail = || format!("{range:?} is outside axis {axis} of {} (C3)", self.ty());
         if !self.builder().require(fits, "slice", detail) || range.len() == self.shape()[axis] {
             return self;
@@ -125,21 +152,45 @@ impl<'b> Tensor<'b> {
 
     /// Adds `before` and `after` copies of the scalar `value` along `axis`.
     pub fn pad(self, axis: usize, before: usize, after: usize, value: impl Operand<'b>) -> Self {
-        let builder = self.builder();
-        if !builder.require(axis < self.rank(), "pad", || self.no_axis(axis)) || before + after == 0
-        {
+        let own = self
+            .shape()
+            .get(axis)
+            .copied()
+            .filter(|&size| before + after == 0 || !TensorType::is_dynamic(size));
+        self.builder()
+            .require(own.is_some(), "pad", || format!("{} has no static axis {axis}", self.ty()));
+        own.map_or(self, |own| self.padded(axis, before, before + own + after, value))
+    }
+
+    /// Fills `axis` up to `size`, which may be dynamic, with the scalar `value`.
+    pub fn pad_to(self, axis: usize, size: usize, value: impl Operand<'b>) -> Self {
+        let fits =
+            self.shape().get(axis).is_some_and(|&own| own <= size || TensorType::is_dynamic(own));
+        let detail = || format!("cannot pad axis {axis} of {} to {size}", self.ty());
+        if self.builder().require(fits, "pad", detail) {
+            self.padded(axis, 0, size, value)
+        } else {
+            self
+        }
+    }
+
+    fn padded(self, axis: usize, before: usize, size: usize, value: impl Operand<'b>) -> Self {
+        if size == self.shape()[axis] {
             return self;
         }
-        let value = value.into_tensor(builder, self.dtype());
+        let (builder, value) = (self.builder(), value.into_tensor(self.builder(), self.dtype()));
         let fits = *value.ty() == self.with_shape(&[]);
         builder
             .require(fits, "pad", || format!("cannot pad {} with {} (C1)", self.ty(), value.ty()));
-        let size = before + self.shape()[axis] + after;
         let ty = self.with_shape(&replaced(self.shape(), axis, size));
-        builder.emit(Op::Pad { axis, before, after }, &[self, value], ty)
+        builder.emit(Op::Pad { axis, before }, &[self, value], ty)
     }
 
     fn no_axis(self, axis: usize) -> String {
         format!("{} has no axis {axis}", self.ty())
     }
+}
+
+fn may_stretch(from: usize, to: usize) -> bool {
+    from == 1 || from == to || TensorType::is_dynamic(from.max(to))
 }

@@ -1,6 +1,7 @@
 //! What every op can do, written once. A pass replays a recorded block through the builder, with
 //! something else standing for each value.
 
+mod batch;
 mod narrow;
 mod slope;
 
@@ -47,6 +48,30 @@ impl<'b> Builder<'b> {
         results.and_then(|results| Ok(self.check().map(|()| results)?))
     }
 
+    /// What a loop of `body` over the leading axes `batch` of all `operands` would give, as vector code.
+    /// `body` may use only its arguments, which lack those axes.
+    pub fn batched<E: From<Error>>(
+        self,
+        batch: &[usize],
+        operands: &[Tensor<'b>],
+        body: impl FnOnce(&[Tensor<'b>]) -> Result<Vec<Tensor<'b>>, E>,
+    ) -> Result<Vec<Tensor<'b>>, E> {
+        if batch.is_empty() {
+            return body(operands);
+        }
+        let element = |x: &Tensor| {
+            let shape = x.shape().strip_prefix(batch);
+            self.require(shape.is_some(), "slice", || format!("{} lacks the batch's axes", x.ty()));
+            x.with_shape(shape.unwrap_or_default())
+        };
+        let block = self.try_region(
+            &Vec::from_iter(operands.iter().map(element)),
+            Captures::Forbidden,
+            body,
+        )?;
+        Ok(batch::run(self, batch, &block, operands))
+    }
+
     /// The derivative of each element of `body` in its element of the float operand at the place `by`.
     /// Where that operand has an effect, `body` must work element by element. It may use only its
     /// arguments, which stand for `operands`.
@@ -72,10 +97,10 @@ impl<'b> Builder<'b> {
 }
 
 /// What stands for each value of the block that is being replayed.
-struct Replay<V>(RefCell<FxHashMap<ValueId, V>>);
+pub(crate) struct Replay<V>(RefCell<FxHashMap<ValueId, V>>);
 
 impl<V: Copy> Replay<V> {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self(RefCell::default())
     }
 
@@ -84,7 +109,12 @@ impl<V: Copy> Replay<V> {
     }
 
     /// Gives each node to `step` with its operands, and returns the block's results.
-    fn run(&self, block: &Block, arguments: &[V], step: impl Fn(&Node, &[V]) -> Vec<V>) -> Vec<V> {
+    pub fn run(
+        &self,
+        block: &Block,
+        arguments: &[V],
+        step: impl Fn(&Node, &[V]) -> Vec<V>,
+    ) -> Vec<V> {
         let read =
             |ids: &[ValueId]| -> Vec<V> { ids.iter().map(|id| self.0.borrow()[id]).collect() };
         self.0.borrow_mut().extend(block.arguments.clone().zip(arguments.iter().copied()));

@@ -33,11 +33,11 @@ impl<'b> Builder<'b> {
             (&Op::Map(function), &[Some(a), Some(b)]) => binary(function, a, b, from)?,
             (Op::Bitcast, &[Some(x)]) => bitcast(x, from, ty.dtype())?,
             (Op::Broadcast { .. }, _) if operands[0].rank() == 0 => return None,
-            (&Op::Pad { before, after, .. }, &[Some(x), Some(filling)])
+            (&Op::Pad { before, .. }, &[Some(x), Some(filling)])
                 if is_short_vector(ty) && x != filling =>
             {
                 let mut numbers = vec![filling; ty.size()];
-                numbers[before..ty.size() - after].fill(x);
+                numbers[before..][..operands[0].size()].fill(x);
                 return Some(self.constant(numbers, ty.clone()));
             }
             (_, &[Some(x), ref rest @ ..]) if op.only_moves() => {

@@ -5,7 +5,7 @@ mod fold;
 mod op;
 mod recorder;
 
-pub(crate) use op::{Direction, Function, Op};
+pub(crate) use op::{Direction, Function, Op, Sized};
 pub(crate) use recorder::Recorder;
 
 use rustc_hash::FxHashSet;

@@ -27,7 +27,6 @@ pub(crate) enum Op {
     Pad {
         axis: usize,
         before: usize,
-        after: usize,
     },
     Concatenate {
         axis: usize,
@@ -56,6 +55,12 @@ pub(crate) enum Op {
     },
     RngBitGenerator(RngAlgorithm),
     Barrier,
+    /// The value of a symbol, as `I32`.
+    Size(usize),
+    SizeAlong {
+        axis: usize,
+    },
+    Sized(Sized),
     While,
     Case,
     /// Its region is the callee.
@@ -63,6 +68,16 @@ pub(crate) enum Op {
         name: String,
         may_inline: bool,
     },
+}
+
+/// An op that takes sizes as operands.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Sized {
+    Iota { axis: usize },
+    Broadcast { axes: Vec<usize> },
+    Reshape,
+    Slice,
+    Pad,
 }
 
 impl Op {
@@ -89,6 +104,12 @@ impl Op {
             Self::Dot { .. } => "dot_general",
             Self::RngBitGenerator(_) => "rng_bit_generator",
             Self::Barrier => "optimization_barrier",
+            Self::Size(_) | Self::SizeAlong { .. } => "get_dimension_size",
+            Self::Sized(Sized::Iota { .. }) => "dynamic_iota",
+            Self::Sized(Sized::Broadcast { .. }) => "dynamic_broadcast_in_dim",
+            Self::Sized(Sized::Reshape) => "dynamic_reshape",
+            Self::Sized(Sized::Slice) => "real_dynamic_slice",
+            Self::Sized(Sized::Pad) => "dynamic_pad",
             Self::While => "while",
             Self::Case => "case",
             Self::Call { .. } => "call",

@@ -1,7 +1,7 @@
 //! Collects ops into blocks, merging repeats and checking scopes on the way.
 
 use super::{Block, Captures, Node, Op, ValueId};
-use crate::{Builder, Error, Target, Tensor, TensorType, scalar::Number};
+use crate::{Builder, Error, Target, Tensor, TensorType, dynamic::Symbols, scalar::Number};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::{
@@ -13,6 +13,7 @@ use typed_arena::Arena;
 #[derive(Default)]
 pub(crate) struct Recorder {
     pub target: Cell<Target>,
+    pub symbols: RefCell<Option<Symbols>>,
     /// The types that tensors refer to.
     kept: Arena<TensorType>,
     values: RefCell<Vec<Value>>,
@@ -45,7 +46,7 @@ impl Recorder {
         arguments: &[TensorType],
         body: impl for<'b> FnOnce(Builder<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>, E>,
     ) -> Result<Block, E> {
-        arguments.iter().try_for_each(|ty| ty.clone().checked().map(drop))?;
+        arguments.iter().try_for_each(|ty| ty.clone().bounded().map(drop))?;
         let builder = Builder(self);
         builder.try_region(arguments, Captures::Forbidden, |arguments| body(builder, arguments))
     }

@@ -11,7 +11,7 @@ mod xla_gpu;
 pub(crate) use rounding::{quotient, settled};
 
 use crate::bits::lanes::Lanes;
-use randhlo_hlo::{Builder, DType, Inlining, Target, Tensor};
+use randhlo_hlo::{Builder, DType, Inlining, Target, Tensor, TensorType};
 
 /// A computation that may use only its arguments.
 pub(crate) type Body<'a, 'b, T> = &'a dyn Fn(&[Tensor<'b>]) -> T;
@@ -60,12 +60,14 @@ pub(crate) trait Backend {
 
     /// Whether each element should compute its own block, and take its word of that. The cipher can
     /// then join the op that uses the bits. Otherwise each block is computed once, and dealt out.
-    fn draws_each_element(&self, _lanes: &Lanes, storage: Storage) -> bool {
+    fn draws_each_element(&self, lanes: &Lanes, storage: Storage) -> bool {
+        // With dynamic sizes, dealing the lanes out would take a gather.
         storage == Storage::Unwanted
+            || TensorType::is_dynamic(lanes.builder().product(&lanes.cells()))
     }
 
     /// `planes` along a new lane axis.
-    fn stack_lanes<'b>(&self, lanes: &Lanes, planes: &[Tensor<'b>]) -> Tensor<'b> {
+    fn stack_lanes<'b>(&self, lanes: &Lanes<'b>, planes: &[Tensor<'b>]) -> Tensor<'b> {
         lanes.concatenated(planes)
     }
 
@@ -149,6 +151,7 @@ fn in_turns<'b>(
     if rows == 0 {
         cache
     } else {
-        builder.while_loop([zero, cache], |[row, _]| row.lt(rows), step)[1]
+        builder.while_loop([zero, cache], |[row, _]| row.lt(builder.size(rows, row.dtype())), step)
+            [1]
     }
 }

@@ -26,7 +26,7 @@ impl Backend for XlaCpu {
 
     /// A concatenation of short runs would not vectorise. With a selection, LLVM unrolls the loop
     /// over the lanes and computes what they share, such as a cipher, once.
-    fn stack_lanes<'b>(&self, lanes: &Lanes, planes: &[Tensor<'b>]) -> Tensor<'b> {
+    fn stack_lanes<'b>(&self, lanes: &Lanes<'b>, planes: &[Tensor<'b>]) -> Tensor<'b> {
         if has_short_runs(lanes) { lanes.selected(planes) } else { lanes.concatenated(planes) }
     }
 

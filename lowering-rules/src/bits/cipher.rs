@@ -1,7 +1,7 @@
 //! The ThreeFry cipher as an op of its own, for hosts that keep their own keys and counters.
 
 use super::threefry;
-use crate::{Call, Result, Results, Rule, Signature, backend, results, shapes::broadcast};
+use crate::{Call, Result, Results, Rule, Signature, backend, results};
 use randhlo_hlo::{DType, Tensor, TensorType};
 
 const OPERANDS: [&str; 4] = ["k0", "k1", "c0", "c1"];
@@ -16,7 +16,8 @@ pub(crate) fn rules() -> Vec<Rule> {
         .operand("c0", &[DType::U32], "the counter's first word")
         .operand("c1", &[DType::U32], "the counter's second word; all four broadcast")
         .result("a", "each block's first word")
-        .result("b", "each block's second word");
+        .result("b", "each block's second word")
+        .any_size();
     vec![Rule::new(signature, threefry_2x32)]
 }
 
@@ -27,10 +28,12 @@ fn threefry_2x32<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let mut shape = vec![];
     for (name, input) in OPERANDS.iter().zip(&inputs) {
         let so_far = TensorType::new(&shape, DType::U32);
-        shape = broadcast(&shape, input.shape())
+        shape = op
+            .builder()
+            .broadcast_shapes(&shape, input.shape())
             .ok_or_else(|| op.invalid(name, format_args!("broadcast against {so_far}")))?;
     }
-    let blocks = TensorType::new(&shape, DType::U32).checked()?.size();
+    let blocks = TensorType::new(&shape, DType::U32).bounded()?.size();
     let keys = inputs[0].size().max(inputs[1].size());
 
     let [a, b] = match blocks <= keys.saturating_mul(FEW_BLOCKS) {

@@ -1,25 +1,42 @@
 //! The counter of each block in a draw.
 
 use super::words;
-use randhlo_hlo::{Builder, DType, Tensor};
+use randhlo_hlo::{Builder, DType, Tensor, TensorType};
 
-/// The type that numbers the elements of `shape`: `U32` where that is enough, which is faster.
-pub(crate) fn index_type(shape: &[usize]) -> DType {
-    if shape.iter().product::<usize>() <= 1 << 32 { DType::U32 } else { DType::U64 }
+/// The type that numbers the elements of `shape`: `U32` where that is enough, which is faster. For a
+/// dynamic shape it has to be.
+pub(crate) fn index_type(builder: Builder, shape: &[usize]) -> DType {
+    let count = builder.product(shape);
+    if TensorType::is_dynamic(count) {
+        builder.assume_countable(shape);
+    } else if count > 1 << 32 {
+        return DType::U64;
+    }
+    DType::U32
+}
+
+/// The number of elements of `shape`, as `U64`.
+pub(crate) fn count<'b>(builder: Builder<'b>, shape: &[usize]) -> Tensor<'b> {
+    shape
+        .iter()
+        .fold(builder.scalar(1, DType::U64), |all, &size| all * builder.size(size, DType::U64))
 }
 
 /// Each element's row-major index.
 pub(crate) fn flat_index<'b>(builder: Builder<'b>, shape: &[usize]) -> Tensor<'b> {
-    match shape.iter().product() {
-        0usize | 1 => builder.full(0, shape, DType::U32),
-        _ => row_major(shape, |axis| builder.iota(shape, axis, index_type(shape))),
+    match builder.product(shape) {
+        0 | 1 => builder.full(0, shape, DType::U32),
+        _ => row_major(shape, |axis| builder.iota(shape, axis, index_type(builder, shape))),
     }
 }
 
 /// The index in `shape` of the element at `place(axis)` along each axis, of which there is one at
 /// least. It is built axis by axis, with no reshape, so that XLA can shard it along any axis.
 pub(super) fn row_major<'b>(shape: &[usize], place: impl Fn(usize) -> Tensor<'b>) -> Tensor<'b> {
-    let term = |axis: usize| place(axis) * shape[axis + 1..].iter().product::<usize>();
+    let term = |axis: usize| {
+        let (place, later) = (place(axis), &shape[axis + 1..]);
+        place * place.builder().size(place.builder().product(later), place.dtype())
+    };
     let terms = (0..shape.len()).filter(|&axis| shape[axis] != 1).map(term);
     terms.reduce(|sum, term| sum + term).unwrap_or_else(|| place(0).full_like(0))
 }

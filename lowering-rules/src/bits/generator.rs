@@ -1,11 +1,13 @@
 //! A generator, as a value.
 
-use super::lanes::Lanes;
-use randhlo_hlo::{RngAlgorithm, Tensor};
+use super::layouts::Layouts;
+use randhlo_hlo::{Builder, RngAlgorithm, Tensor};
 
 /// From a key of two `U32` words and a counter of `N`, a block of `N`. The key's words are scalars,
 /// or have the counter's shape.
 type Encrypt<const N: usize> = for<'b> fn([Tensor<'b>; 2], [Tensor<'b>; N]) -> [Tensor<'b>; N];
+
+type Layout = for<'b> fn(Builder<'b>, &[usize]) -> Layouts<'b>;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Cipher {
@@ -23,7 +25,7 @@ pub struct Generator {
     pub(crate) name: &'static str,
     pub(crate) cipher: Cipher,
     /// Where a draw of `U32` puts each block's words, if not in order.
-    pub(crate) layout: Option<fn(&[usize]) -> Lanes>,
+    pub(crate) layout: Option<Layout>,
     /// The same stream from `stablehlo.rng_bit_generator`.
     pub(crate) native: Option<RngAlgorithm>,
 }

@@ -93,14 +93,8 @@ impl<'b> Key<'b> {
         Self { state, has_changed: true, ..*self }
     }
 
-    /// The key after `blocks` blocks.
-    pub(crate) fn advance(self, blocks: usize) -> Self {
-        let blocks = self.builder().scalar(blocks, DType::U64);
-        self.advance_by(blocks)
-    }
-
-    /// The same for a `U64` scalar.
-    pub(crate) fn advance_by(self, blocks: Tensor<'b>) -> Self {
+    /// The key after a number of blocks, a `U64` scalar.
+    pub(crate) fn advance(self, blocks: Tensor<'b>) -> Self {
         if blocks.known() == Some(0.0) {
             return self;
         }

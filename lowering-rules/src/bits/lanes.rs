@@ -6,8 +6,9 @@ use randhlo_hlo::{Builder, DType, Tensor};
 
 /// Cuts one axis into groups of `count` neighbours, the lanes of one cell. The last group may be
 /// short. A *plane* holds one lane of every cell.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Lanes {
+#[derive(Clone)]
+pub(crate) struct Lanes<'b> {
+    builder: Builder<'b>,
     /// The tensor's own shape.
     shape: Vec<usize>,
     /// The shape that is cut: the tensor's, or a flatter one with as many elements.
@@ -16,35 +17,39 @@ pub(crate) struct Lanes {
     count: usize,
 }
 
-impl Lanes {
+impl PartialEq for Lanes<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.view, self.axis, self.count) == (&other.view, other.axis, other.count)
+    }
+}
+
+impl<'b> Lanes<'b> {
     /// Neighbours along `axis` or, with none, in row-major order.
-    pub fn along(shape: &[usize], axis: Option<usize>, count: usize) -> Self {
-        let view = if axis.is_some() { shape.to_vec() } else { vec![shape.iter().product()] };
-        Self { shape: shape.to_vec(), view, axis: axis.unwrap_or(0), count }
+    pub fn along(builder: Builder<'b>, shape: &[usize], axis: Option<usize>, count: usize) -> Self {
+        let view = if axis.is_some() { shape.to_vec() } else { vec![builder.product(shape)] };
+        Self { builder, shape: shape.to_vec(), view, axis: axis.unwrap_or(0), count }
     }
 
     /// Neighbours in row-major order. The axes are kept if they can be, so that they can be sharded.
-    pub fn consecutive(shape: &[usize], count: usize) -> Self {
-        let keeps_axes = count == 1 || shape.last().is_some_and(|size| size % count == 0);
-        Self::along(shape, shape.len().checked_sub(1).filter(|_| keeps_axes), count)
+    pub fn consecutive(builder: Builder<'b>, shape: &[usize], count: usize) -> Self {
+        let last =
+            shape.len().checked_sub(1).map(|axis| Self::along(builder, shape, Some(axis), count));
+        last.filter(|lanes| !lanes.is_padded())
+            .unwrap_or_else(|| Self::along(builder, shape, None, count))
     }
 
-    /// randhlo's layout for packed masks and for `random_bits`, which docs/dropout.md fixes for good.
-    ///
-    /// An outer axis keeps the inner loop vectorised, and the last such axis leaves the batch free
-    /// to be sharded.
-    pub fn outer(shape: &[usize], count: usize) -> Self {
-        // Part of the format.
-        const LONG_RUN: usize = 64;
-        let pads_little = |&axis: &usize| 5 * shape[axis].next_multiple_of(8) <= 6 * shape[axis];
-        let mut axes = (0..shape.len()).filter(pads_little);
-        let has_long_run = |&axis: &usize| shape[axis + 1..].iter().product::<usize>() >= LONG_RUN;
-        Self::along(shape, axes.clone().rfind(has_long_run).or(axes.next()), count)
+    /// Another number of lanes along the same axis.
+    pub fn with_count(&self, count: usize) -> Self {
+        Self { count, ..self.clone() }
     }
 
     /// Cuts a plane, along the same axis.
     pub fn of_cells(&self, count: usize) -> Self {
-        Self { shape: self.cells(), view: self.cells(), axis: self.axis, count }
+        Self { shape: self.cells(), view: self.cells(), count, ..*self }
+    }
+
+    pub fn builder(&self) -> Builder<'b> {
+        self.builder
     }
 
     /// The number of lanes.
@@ -52,36 +57,37 @@ impl Lanes {
         self.count
     }
 
-    /// Whether the last group is short.
+    /// Whether the last group may be short.
     pub fn is_padded(&self) -> bool {
-        !self.view[self.axis].is_multiple_of(self.count)
+        self.padded_size() != self.view[self.axis]
+    }
+
+    fn padded_size(&self) -> usize {
+        self.builder.product(&[self.cells()[self.axis], self.count])
     }
 
     /// How many neighbours in row-major order share a lane.
     pub fn run_length(&self) -> usize {
-        self.view[self.axis + 1..].iter().product()
+        self.builder.product(&self.view[self.axis + 1..])
     }
 
     /// The shape of a plane.
     pub fn cells(&self) -> Vec<usize> {
         let mut cells = self.view.clone();
-        cells[self.axis] = cells[self.axis].div_ceil(self.count);
+        cells[self.axis] = self.builder.div_ceil(cells[self.axis], self.count);
         cells
     }
 
-    pub fn cell_count(&self) -> usize {
-        self.cells().iter().product()
+    /// As `U64`.
+    pub fn cell_count(&self) -> Tensor<'b> {
+        counter::count(self.builder, &self.cells())
     }
 
     /// The tensor whose lanes are `planes` of the cells' row-major indices. Each element computes
     /// the planes for itself.
-    pub fn each_element<'b>(
-        &self,
-        builder: Builder<'b>,
-        planes: impl FnOnce(Tensor<'b>) -> Vec<Tensor<'b>>,
-    ) -> Tensor<'b> {
-        let cells = self.cells();
-        let place = |axis| builder.iota(&self.view, axis, counter::index_type(&self.view));
+    pub fn each_element(&self, planes: impl FnOnce(Tensor<'b>) -> Vec<Tensor<'b>>) -> Tensor<'b> {
+        let (cells, dtype) = (self.cells(), counter::index_type(self.builder, &self.view));
+        let place = |axis| self.builder.iota(&self.view, axis, dtype);
         let cell = counter::row_major(&cells, |axis| match axis == self.axis {
             true => place(axis) >> self.count.ilog2(),
             false => place(axis),
@@ -90,12 +96,12 @@ impl Lanes {
     }
 
     /// The tensor whose lanes are `planes`.
-    pub fn interleave<'b>(&self, planes: &[Tensor<'b>]) -> Tensor<'b> {
+    pub fn interleave(&self, planes: &[Tensor<'b>]) -> Tensor<'b> {
         self.merge(self.stack(planes))
     }
 
     /// `planes` along a new lane axis, ready to [merge](Self::merge).
-    pub fn stack<'b>(&self, planes: &[Tensor<'b>]) -> Tensor<'b> {
+    pub fn stack(&self, planes: &[Tensor<'b>]) -> Tensor<'b> {
         match planes {
             [only] => *only,
             _ => backend::of(planes[0].builder()).stack_lanes(self, planes),
@@ -103,39 +109,42 @@ impl Lanes {
     }
 
     /// [`Self::stack`] by a concatenation.
-    pub fn concatenated<'b>(&self, planes: &[Tensor<'b>]) -> Tensor<'b> {
+    pub fn concatenated(&self, planes: &[Tensor<'b>]) -> Tensor<'b> {
         planes[0].builder().stack(planes, self.axis + 1)
     }
 
     /// [`Self::stack`] by a selection in each element.
-    pub fn selected<'b>(&self, planes: &[Tensor<'b>]) -> Tensor<'b> {
+    pub fn selected(&self, planes: &[Tensor<'b>]) -> Tensor<'b> {
         let lane = planes[0].builder().iota(&self.split_shape(), self.axis + 1, DType::U32);
         chosen(lane, &Vec::from_iter(planes.iter().map(|&plane| self.in_each_lane(plane))))
     }
 
     /// The inverse of [`Self::interleave`]. A short group is filled with zeros.
-    pub fn planes<'b>(&self, tensor: Tensor<'b>) -> Vec<Tensor<'b>> {
-        let size = self.view[self.axis];
-        let padding = size.next_multiple_of(self.count) - size;
-        let padded = tensor.reshape(&self.view).pad(self.axis, 0, padding, 0);
-        let split = padded.reshape(&self.split_shape());
+    pub fn planes(&self, tensor: Tensor<'b>) -> Vec<Tensor<'b>> {
+        let split = self.split(tensor, 0.0);
         (0..self.count).map(|lane| split.at(self.axis + 1, lane)).collect()
     }
 
+    /// The inverse of [`Self::merge`].
+    pub fn split(&self, tensor: Tensor<'b>, filling: f64) -> Tensor<'b> {
+        let padded = tensor.reshape(&self.view).pad_to(self.axis, self.padded_size(), filling);
+        padded.reshape(&self.split_shape())
+    }
+
     /// Bit `i` of each of the `U8` `cells`, as `Bool`, at index `i` of a new lane axis.
-    pub fn spread_bits<'b>(&self, cells: Tensor<'b>) -> Tensor<'b> {
+    pub fn spread_bits(&self, cells: Tensor<'b>) -> Tensor<'b> {
         let lane = cells.builder().iota(&self.split_shape(), self.axis + 1, DType::U8);
         (self.in_each_lane(cells) & 1 << lane).ne(0)
     }
 
     /// Joins the lane axis to the one before it, and drops the padding.
-    pub fn merge<'b>(&self, split: Tensor<'b>) -> Tensor<'b> {
+    pub fn merge(&self, split: Tensor<'b>) -> Tensor<'b> {
         let mut padded = self.cells();
-        padded[self.axis] *= self.count;
+        padded[self.axis] = self.padded_size();
         split.reshape(&padded).slice(self.axis, 0..self.view[self.axis]).reshape(&self.shape)
     }
 
-    fn in_each_lane<'b>(&self, plane: Tensor<'b>) -> Tensor<'b> {
+    fn in_each_lane(&self, plane: Tensor<'b>) -> Tensor<'b> {
         let axes: Vec<_> = (0..=plane.rank()).filter(|&axis| axis != self.axis + 1).collect();
         plane.broadcast_in_dim(&self.split_shape(), &axes)
     }

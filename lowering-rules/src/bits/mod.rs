@@ -5,6 +5,7 @@ pub(crate) mod counter;
 mod generator;
 mod key;
 pub(crate) mod lanes;
+pub(crate) mod layouts;
 mod philox;
 mod stream;
 mod threefry;
@@ -27,6 +28,7 @@ pub(crate) fn rules() -> Vec<Rule> {
             .attribute(Attribute::new("shape", AttributeKind::Shape, "the shape of the result"))
             .attribute(dtype.with_default(DType::U32))
             .result("bits", "the random bits")
+            .any_size()
             .draws();
     [vec![Rule::new(generator, rng_bit_generator)], cipher::rules()].concat()
 }

@@ -1,7 +1,7 @@
 //! Threefry-2x32 with 20 rounds (Salmon et al., SC 2011).
 
-use super::{Generator, lanes::Lanes};
-use randhlo_hlo::{RngAlgorithm, Tensor};
+use super::{Generator, layouts::Layouts};
+use randhlo_hlo::{Builder, DType, RngAlgorithm, Tensor};
 
 pub(super) const GENERATOR: Generator = Generator {
     layout: Some(layout),
@@ -13,11 +13,20 @@ const ROTATIONS: [[u32; 4]; 2] = [[13, 15, 26, 6], [17, 29, 16, 24]];
 const KEY_PARITY: u32 = 0x1bd1_1bda;
 
 /// XLA's: a block's two words are neighbours along the first even axis, else the first largest.
-fn layout(shape: &[usize]) -> Lanes {
-    let first = |matches: &dyn Fn(usize) -> bool| shape.iter().position(|&size| matches(size));
-    let largest = shape.iter().copied().max();
-    let axis = first(&|size| size % 2 == 0).or_else(|| first(&|size| Some(size) == largest));
-    Lanes::along(shape, axis, 2)
+fn layout<'b>(builder: Builder<'b>, shape: &[usize]) -> Layouts<'b> {
+    let sizes: Vec<_> = shape.iter().map(|&size| builder.size(size, DType::U64)).collect();
+    let even = sizes.iter().map(|&size| (size & 1).eq(0)).enumerate();
+    let always = builder.scalar(1, DType::Bool);
+    // An axis before it would have been taken if it were as large.
+    let is_largest = |axis: usize| {
+        sizes[axis + 1..].iter().fold(always, |all, &later| all & sizes[axis].ge(later))
+    };
+    Layouts::first_of(
+        builder,
+        shape,
+        2,
+        even.chain((0..shape.len()).map(|axis| (axis, is_largest(axis)))),
+    )
 }
 
 pub(super) fn block<'b>(key: [Tensor<'b>; 2], counter: [Tensor<'b>; 2]) -> [Tensor<'b>; 2] {

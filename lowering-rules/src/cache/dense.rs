@@ -8,7 +8,7 @@ use crate::{
 };
 use randhlo_hlo::{
     DType::{self, Bool, I32},
-    Tensor,
+    Tensor, TensorType,
 };
 
 /// All that come after `Bool` and the integers.
@@ -23,28 +23,33 @@ pub(super) fn rules() -> Vec<Rule> {
         .attribute(axis())
         .result_in_place("cache", "the cache with x at `size`; unchanged unless ok")
         .result("size", "the new size; unchanged unless ok")
-        .result("ok", "whether the tokens fit, for each size");
+        .result("ok", "whether the tokens fit, for each size")
+        .any_size();
     let backward = Signature::new("CacheAppendBackward", "The gradient of CacheAppend")
         .operand("dcache", GRADIENTS, "the gradient of the cache after the append")
         .operand("size", INDICES, "the size before the append: a scalar, or one per row")
         .attribute(Attribute::new("length", AttributeKind::Integer, "the number of tokens in x"))
         .attribute(axis())
         .result_in_place("dcache", "the gradient of the cache before: zero in the written slice")
-        .result("dx", "the gradient of x; zero if it did not fit");
+        .result("dx", "the gradient of x; zero if it did not fit")
+        .any_size();
     let read = Signature::new("CacheRead", "A cache's tokens in use, with zeros for the rest")
         .operand("cache", DType::MOVABLE, "the cache")
         .operand("size", INDICES, "the number of tokens in use: a scalar, or one per row")
         .attribute(axis())
         .result("values", "the cache, zero from `size` on")
-        .result("valid", "an i1 per size and token: whether the token is below it");
+        .result("valid", "an i1 per size and token: whether the token is below it")
+        .any_size();
     let prune = Signature::new("CachePrune", "Drops rows from a cache's batch")
         .operand("cache", DType::MOVABLE, "the cache, with the batch as its first axis")
         .operand("keep", &[Bool], "whether each row stays")
         .result_in_place("cache", "the kept rows in order, then zeros")
-        .result("count", "the number of kept rows");
+        .result("count", "the number of kept rows")
+        .any_size();
     let gradient = Step::new("CacheAppendBackward", "dcache").with("length", |op| {
         let x = op.operand("x")?;
-        Ok(x.shape()[op.axis("axis", x)?].into())
+        let axis = op.axis("axis", x)?;
+        op.require_static("x", [axis]).map(|()| x.shape()[axis].into())
     });
     vec![
         Rule::new(append, cache_append)
@@ -63,12 +68,14 @@ fn cache_append<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     op.require_dtype_of("x", "cache")?;
     let length = x.shape().get(axis).copied().unwrap_or(0);
     let expectation = format_args!("have the shape of {} but for axis {axis}", cache.ty());
-    op.require(x.shape() == with_tokens(cache, axis, length), "x", expectation)?;
+    let x = op.fitted("x", &with_tokens(cache, axis, length), expectation)?;
 
     let (builder, backend) = (op.builder(), backend::of(op.builder()));
     let Some(fits) = has_room(cache, axis, size, length) else {
         return Ok(results![cache, size, builder.full(0, size.shape(), Bool)]);
     };
+    // An x that turns out to be too long is not written, but must still be a valid block.
+    let x = x.slice(axis, 0..builder.min(length, cache.shape()[axis]));
     let cache = if size.rank() == 0 {
         backend.write_if(fits, cache, x, &starts(cache, axis, size))
     } else if x.size() == 0 {
@@ -78,7 +85,7 @@ fn cache_append<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         starts[0] = fits.select(builder.iota(size.shape(), 0, I32), -1);
         backend.write_each(cache, x.unsqueeze(1), builder.stack(&starts[..=axis], 1))
     };
-    Ok(results![cache, fits.select(size + length, size), fits])
+    Ok(results![cache, fits.select(size + builder.size(length, size.dtype()), size), fits])
 }
 
 /// The slice's gradient goes to x. What the append overwrote had no effect, so it gets none.
@@ -90,12 +97,14 @@ fn cache_append_backward<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let Some(fits) = has_room(dcache, axis, size, length) else {
         return Ok(results![dcache, zeros]);
     };
+    // A dynamic capacity may turn out to be less than the length.
+    let zeros = zeros.slice(axis, 0..op.builder().min(length, dcache.shape()[axis]));
     let [dcache, dx] = match *size.shape() {
-        [] => take_out(fits, dcache, &starts(dcache, axis, size), &shape),
+        [] => take_out(fits, dcache, &starts(dcache, axis, size), zeros.shape()),
         _ if zeros.size() == 0 => [dcache, zeros],
         _ => take_out_of_each_row(fits, dcache, axis, size, zeros),
     };
-    Ok(results![dcache, dx])
+    Ok(results![dcache, dx.pad_to(axis, length, 0)])
 }
 
 /// `cache` with zeros in the block at `starts`, and what was there. Nothing moves unless `fits`.
@@ -129,7 +138,8 @@ fn take_out_of_each_row<'b>(
         [row + 1, cache, backend::of(builder).write(taken, slice, &starts(taken, 0, row))]
     };
     let first = [builder.scalar(0, I32), cache, zeros];
-    let [_, cache, taken] = builder.while_loop(first, |[row, ..]| row.lt(sizes.size()), step);
+    let [_, cache, taken] =
+        builder.while_loop(first, |[row, ..]| row.lt(builder.size(sizes.shape()[0], I32)), step);
     [cache, taken]
 }
 
@@ -145,9 +155,11 @@ fn cache_read<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 }
 
 fn cache_prune<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (cache, (keep, [rows])) = (op.operand("cache")?, op.shaped("keep", ["B"])?);
+    let (cache, (_, [flags])) = (op.operand("cache")?, op.shaped("keep", ["B"])?);
+    let rows = cache.shape().first().copied().unwrap_or(flags);
     let expectation = format_args!("have an element for each row of {}", cache.ty());
-    op.require(cache.shape().first() == Some(&rows), "keep", expectation)?;
+    op.require(cache.rank() > 0, "keep", expectation)?;
+    let keep = op.fitted("keep", &[rows], expectation)?;
     op.limit("cache", rows, "rows", MAX_COUNT)?;
 
     let row = op.builder().iota(&[rows], 0, I32);
@@ -158,15 +170,15 @@ fn cache_prune<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 
 /// The cache `name`, its token axis, and its size or sizes.
 fn cache_in_use<'b>(op: &Call<'b>, name: &str) -> Result<(Tensor<'b>, usize, Tensor<'b>)> {
-    let (cache, size) = (op.operand(name)?, op.operand("size")?);
+    let (cache, mut size) = (op.operand(name)?, op.operand("size")?);
     let axis = op.axis("axis", cache)?;
     op.limit(name, cache.shape()[axis], "tokens", MAX_COUNT)?;
     if size.rank() > 0 {
         op.require(axis > 0, "size", "be a scalar when the tokens lie along the first axis")?;
         let expectation =
             format_args!("be a scalar, or have an element for each row of {}", cache.ty());
-        op.require(size.shape() == &cache.shape()[..1], "size", expectation)?;
-        op.limit(name, size.size(), "rows", MAX_COUNT)?;
+        size = op.fitted("size", &cache.shape()[..1], expectation)?;
+        op.limit(name, size.shape()[0], "rows", MAX_COUNT)?;
     }
     Ok((cache, axis, size))
 }
@@ -179,9 +191,11 @@ fn with_tokens(cache: Tensor, axis: usize, tokens: usize) -> Vec<usize> {
 
 /// Whether the cache has all the tokens `size..size + length`. `None` if not even an empty one has.
 fn has_room<'b>(cache: Tensor, axis: usize, size: Tensor<'b>, length: usize) -> Option<Tensor<'b>> {
+    let capacity = cache.shape()[axis];
+    let is_too_long = length > capacity.min(MAX_COUNT) && !TensorType::is_dynamic(length);
+    let tokens = |count| size.builder().size(count, size.dtype());
     // `size + length <= capacity` could overflow.
-    let last_start = cache.shape()[axis].checked_sub(length)?;
-    Some(size.ge(0) & size.le(last_start))
+    (!is_too_long).then(|| size.ge(0) & size.le(tokens(capacity) - tokens(length)))
 }
 
 /// `start` for `axis`, and 0 for each other axis of `cache`.

@@ -19,17 +19,22 @@ pub(super) fn rules() -> Vec<Rule> {
         .operand("block_tables", INDICES, TABLES)
         .result_in_place("k_cache", "with k at position length - 1")
         .result_in_place("v_cache", "with v at position length - 1")
-        .result("written", "[B]: false where that position has no block");
+        .result("written", "[B]: false where that position has no block")
+        .any_size();
     let read = Signature::new("PagedCacheRead", "Each sequence's tokens, gathered from its blocks")
         .operand("cache", DType::MOVABLE, "[blocks,H,block_size,D]")
         .operand("lengths", INDICES, "[B]: each sequence's length")
         .operand("block_tables", INDICES, TABLES)
-        .result("values", "[B,H,M*block_size,D]: zero past each length or without a block");
+        .result("values", "[B,H,M*block_size,D]: zero past each length or without a block")
+        .any_size();
     vec![Rule::new(write, paged_cache_write), Rule::new(read, paged_cache_read)]
 }
 
 /// `cache[block_tables[b, position / block_size], :, position % block_size] = x[b]` for K and V.
 fn paged_cache_write<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    for (name, first) in [("k", 1), ("v", 1), ("k_cache", 0), ("v_cache", 0)] {
+        op.require_static(name, first..4)?;
+    }
     let (k, _) = op.shaped("k", ["B", "H", "Dk"])?;
     let (v, _) = op.shaped("v", ["B", "H", "Dv"])?;
     let (k_cache, _) = op.shaped("k_cache", ["blocks", "H", "block_size", "Dk"])?;
@@ -49,7 +54,7 @@ fn paged_cache_write<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let column = position / block_size.min(MAX_COUNT);
     let entry = builder.stack(&[builder.iota(&[batch], 0, I32), column], 1);
     let block = if columns == 0 { column } else { tables.gather(&[0, 1], entry) };
-    let written = is_below(position, columns * block_size) & is_below(block, blocks);
+    let written = position.ge(0) & column.lt(builder.size(columns, I32)) & is_below(block, blocks);
 
     // Each token is a slice of the cache: one block, every head, one offset.
     let offset = (position % block_size.min(MAX_COUNT)).cast(block.dtype());
@@ -62,17 +67,18 @@ fn paged_cache_write<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 
 /// Each sequence's blocks, end to end along the token axis.
 fn paged_cache_read<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    op.require_static("cache", 0..4)?;
     let (cache, [_, heads, _, width]) = op.shaped("cache", ["blocks", "H", "block_size", "D"])?;
     let Pages { lengths, tables, batch, columns, blocks, block_size } = Pages::of(op, "cache")?;
 
-    let slots = [batch, columns, block_size];
-    let position =
-        op.builder().iota(&[columns * block_size], 0, lengths.dtype()).reshape(&slots[1..]);
+    let (slots, tokens) =
+        ([batch, columns, block_size], op.builder().product(&[columns, block_size]));
+    let position = op.builder().iota(&[tokens], 0, lengths.dtype()).reshape(&slots[1..]);
     let is_used = position.broadcast_to(&slots).lt(lengths.broadcast_in_dim(&slots, &[0]))
         & is_below(tables, blocks).broadcast_in_dim(&slots, &[0, 1]);
     let pages = cache.take(tables).transpose(&[0, 2, 1, 3, 4]);
     let values = is_used.broadcast_in_dim(pages.shape(), &[0, 2, 3]).select(pages, 0);
-    Ok(results![values.reshape(&[batch, heads, columns * block_size, width])])
+    Ok(results![values.reshape(&[batch, heads, tokens, width])])
 }
 
 /// `0 <= index < count`.
@@ -99,7 +105,12 @@ impl<'b> Pages<'b> {
         let (blocks, block_size) = (shape[0], shape[2]);
         op.require(block_size > 0, cache, "have a block_size of at least 1")?;
         op.limit("lengths", batch, "sequences", MAX_COUNT)?;
-        op.limit("block_tables", columns.saturating_mul(block_size), "tokens a row", MAX_COUNT)?;
+        op.limit(
+            "block_tables",
+            op.builder().product(&[columns, block_size]),
+            "tokens a row",
+            MAX_COUNT,
+        )?;
         Ok(Self { lengths, tables, batch, columns, blocks, block_size })
     }
 }

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     Key,
     backend::{self, Storage},
-    bits::{counter::flat_index, lanes::Lanes, words},
+    bits::{counter::flat_index, lanes::Lanes, layouts::Layouts, words},
 };
 use randhlo_hlo::{DType, Tensor};
 
@@ -18,31 +18,59 @@ pub(super) enum Decisions<'b> {
     Packed(Packed<'b>),
 }
 
-/// One decision per element of the mask. The key advances alike for every rate.
-pub(super) fn draw<'b>(key: Key<'b>, mask: &Mask, rate: &Rate<'b>) -> (Decisions<'b>, Key<'b>) {
-    let shape = mask.shape();
-    let layout = Layout::new(&key, shape, rate.random_bits());
-    let blocks = layout.blocks.cell_count();
-    if let Some(fate) = rate.certain_fate().or((blocks == 0).then_some(true)) {
-        let keep = key.builder().full(u8::from(fate), shape, DType::Bool);
-        return (Decisions::Plain(keep), key.advance(blocks));
+/// Which elements to keep, and the mask result.
+pub(super) fn draw<'b>(
+    key: &Key<'b>,
+    mask: &Mask<'b>,
+    rate: &Rate<'b>,
+) -> (Tensor<'b>, Option<Tensor<'b>>) {
+    if let Some(fate) = rate.certain_fate().or(mask.shape().contains(&0).then_some(true)) {
+        let keep = key.builder().full(u8::from(fate), mask.shape(), DType::Bool);
+        return mask.store(Decisions::Plain(keep), rate);
     }
+    let [keep, stored] = layouts(key, mask, rate).each(|elements| {
+        let (keep, stored) =
+            mask.store(decide(key, mask, Layout::new(key, elements, rate), rate), rate);
+        [keep, stored.unwrap_or(keep)]
+    });
+    (keep, mask.is_stored().then_some(stored))
+}
+
+/// The key after [`draw`]. It advances alike for every rate.
+pub(super) fn skip<'b>(key: Key<'b>, mask: &Mask<'b>, rate: &Rate<'b>) -> Key<'b> {
+    let blocks = layouts(&key, mask, rate)
+        .measure(|elements| Layout::new(&key, elements, rate).blocks.cell_count());
+    key.advance(blocks)
+}
+
+/// Which elements share a random word, or a block of them.
+fn layouts<'b>(key: &Key<'b>, mask: &Mask<'b>, rate: &Rate<'b>) -> Layouts<'b> {
+    match rate.random_bits() {
+        32 => key.layouts(mask.shape(), DType::U32),
+        bits => mask.outer(64 / bits as usize),
+    }
+}
+
+fn decide<'b>(key: &Key<'b>, mask: &Mask, layout: Layout<'b>, rate: &Rate<'b>) -> Decisions<'b> {
     let storage = if mask.is_stored() { Storage::Flags } else { Storage::Unwanted };
     let each_draws = rate.random_bits() == 32
         && backend::of(key.builder()).draws_each_element(&layout.elements, storage);
     if key.native().is_some() || rate.p().rank() > 0 || each_draws {
-        let (bits, key) = bits_of_each_element(key, shape, &layout, storage);
-        return (Decisions::Plain(rate.keeps(bits)), key);
+        return Decisions::Plain(rate.keeps(bits_of_each_element(
+            key,
+            mask.shape(),
+            &layout,
+            storage,
+        )));
     }
-    let packed = match (key.generator().pairs(), rate.random_bits()) {
-        (1, 16) => two_blocks_per_byte(&key, shape, &layout, rate),
-        _ => a_byte_per_cell(&key, layout, rate),
-    };
-    (Decisions::Packed(packed), key.advance(blocks))
+    Decisions::Packed(match (key.generator().pairs(), rate.random_bits()) {
+        (1, 16) => two_blocks_per_byte(key, &layout, rate),
+        _ => a_byte_per_cell(key, layout, rate),
+    })
 }
 
 /// Comparing before the lanes are interleaved stores a byte per cell, not a word per element.
-fn a_byte_per_cell<'b>(key: &Key<'b>, layout: Layout, rate: &Rate<'b>) -> Packed<'b> {
+fn a_byte_per_cell<'b>(key: &Key<'b>, layout: Layout<'b>, rate: &Rate<'b>) -> Packed<'b> {
     let cells = key.once("keep", &rate.captures(), |key, captures| {
         let index = flat_index(key.builder(), &layout.blocks.cells());
         let keep = layout.decide(&key, &[index], &rate.within(key.builder(), captures));
@@ -53,76 +81,60 @@ fn a_byte_per_cell<'b>(key: &Key<'b>, layout: Layout, rate: &Rate<'b>) -> Packed
 }
 
 /// Two cells of four fill a byte of a packed mask, which saves a pass to pack them.
-fn two_blocks_per_byte<'b>(
-    key: &Key<'b>,
-    shape: &[usize],
-    layout: &Layout,
-    rate: &Rate<'b>,
-) -> Packed<'b> {
+fn two_blocks_per_byte<'b>(key: &Key<'b>, layout: &Layout<'b>, rate: &Rate<'b>) -> Packed<'b> {
     let cells = key.once("keep", &rate.captures(), |key, captures| {
         let index = flat_index(key.builder(), &layout.blocks.cells());
         let pair = layout.elements.of_cells(2).planes(index);
         cells_of(&layout.decide(&key, &pair, &rate.within(key.builder(), captures)))
     });
-    Packed { cells, lanes: Lanes::outer(shape, 8) }
-}
-
-/// The key that [`draw`] would return.
-pub(super) fn skip<'b>(key: Key<'b>, shape: &[usize], rate: &Rate) -> Key<'b> {
-    let blocks = Layout::new(&key, shape, rate.random_bits()).blocks.cell_count();
-    key.advance(blocks)
+    Packed { cells, lanes: layout.elements.with_count(8) }
 }
 
 /// A `U32` per element, from the key's ordinary stream.
 fn bits_of_each_element<'b>(
-    key: Key<'b>,
+    key: &Key<'b>,
     shape: &[usize],
-    layout: &Layout,
+    layout: &Layout<'b>,
     storage: Storage,
-) -> (Tensor<'b>, Key<'b>) {
-    if layout.random_bits == 32 {
-        return key.draw(shape, DType::U32, storage);
+) -> Tensor<'b> {
+    let bits = |shape: &[usize], dtype| key.with_state(key.state()).bits(shape, dtype).0;
+    match layout.random_bits {
+        32 if key.native().is_some() => bits(shape, DType::U32),
+        32 => key.deal(&layout.elements, DType::U32, storage),
+        _ => {
+            let cells = layout.elements.cells();
+            layout
+                .elements
+                .interleave(&Vec::from_iter(layout.fields(&words::split(bits(&cells, DType::U64)))))
+        }
     }
-    let (cells, key) = key.bits(&layout.elements.cells(), DType::U64);
-    let planes: Vec<_> = layout.fields(&words::split(cells)).collect();
-    (layout.elements.interleave(&planes), key)
 }
 
 /// A cipher block serves one or more cells, and a cell serves up to eight elements.
-struct Layout {
-    blocks: Lanes,
-    elements: Lanes,
+struct Layout<'b> {
+    blocks: Lanes<'b>,
+    elements: Lanes<'b>,
     random_bits: u32,
 }
 
-impl Layout {
-    fn new(key: &Key, shape: &[usize], random_bits: u32) -> Self {
-        if random_bits == 32 {
-            let elements = key.lanes(shape, DType::U32);
-            return Self {
-                blocks: Lanes::consecutive(&elements.cells(), 1),
-                elements,
-                random_bits,
-            };
-        }
-        let elements = Lanes::outer(shape, 64 / random_bits as usize);
-        Self { blocks: key.lanes(&elements.cells(), DType::U64), elements, random_bits }
+impl<'b> Layout<'b> {
+    fn new(key: &Key<'b>, elements: &Lanes<'b>, rate: &Rate) -> Self {
+        let blocks = match rate.random_bits() {
+            32 => Lanes::consecutive(key.builder(), &elements.cells(), 1),
+            _ => key.in_order(&elements.cells(), DType::U64),
+        };
+        Self { blocks, elements: elements.clone(), random_bits: rate.random_bits() }
     }
 
     /// A plane of decisions for each field of the blocks at each of `indices`.
-    fn decide<'b>(
-        &self,
-        key: &Key<'b>,
-        indices: &[Tensor<'b>],
-        rate: &Rate<'b>,
-    ) -> Vec<Tensor<'b>> {
+    fn decide(&self, key: &Key<'b>, indices: &[Tensor<'b>], rate: &Rate<'b>) -> Vec<Tensor<'b>> {
         let words: Vec<_> = indices.iter().flat_map(|&index| key.block_words(index)).collect();
         self.fields(&words).map(|bits| rate.keeps(bits)).collect()
     }
 
     /// Each field of the `U32` `words`, low first, moved to the top of a word. What is left below it
     /// is less than a step of the rate's grid, so it changes no comparison.
-    fn fields<'b>(&self, words: &[Tensor<'b>]) -> impl Iterator<Item = Tensor<'b>> {
+    fn fields(&self, words: &[Tensor<'b>]) -> impl Iterator<Item = Tensor<'b>> {
         let distances = (0..32).step_by(self.random_bits as usize).rev();
         words.iter().flat_map(move |&word| {
             distances

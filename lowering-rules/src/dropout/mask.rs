@@ -1,7 +1,10 @@
 //! The forms in which decisions wait for the backward pass.
 
 use super::{Rate, decisions::Decisions, packed::Packed};
-use crate::{Call, Error, Result, bits::lanes::Lanes};
+use crate::{
+    Call, Error, ErrorKind, Result,
+    bits::{lanes::Lanes, layouts::Layouts},
+};
 use randhlo_hlo::{Builder, DType, Tensor, TensorType};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -12,17 +15,19 @@ enum Form {
     None,
 }
 
-/// The attributes `mask` and `broadcast_dims`, for one input.
-pub(super) struct Mask {
+/// The attributes `mask`, `broadcast_dims` and `pack_axis`, for one input.
+pub(super) struct Mask<'b> {
+    builder: Builder<'b>,
+    pack_axis: Option<usize>,
     form: Form,
     shape: Vec<usize>,
 }
 
-impl Mask {
+impl<'b> Mask<'b> {
     /// The values of the attribute `mask`, the default first.
-    pub const FORMS: &[&str] = &["bytes", "bool", "packed", "none"];
+    pub const FORMS: &'static [&'static str] = &["bytes", "bool", "packed", "none"];
 
-    pub fn read(op: &Call, x: Tensor) -> Result<Self> {
+    pub fn read(op: &Call<'b>, x: Tensor) -> Result<Self> {
         let mut shape = x.shape().to_vec();
         for axis in op.axes("broadcast_dims", x)? {
             shape[axis] = 1;
@@ -33,7 +38,24 @@ impl Mask {
             "packed" => Form::Packed,
             _ => Form::None,
         };
-        Ok(Self { form, shape })
+        let pack_axis = op.has("pack_axis").then(|| op.axis("pack_axis", x)).transpose()?;
+        let mask = Self { builder: op.builder(), pack_axis, form, shape };
+        if form == Form::Packed && mask.outer(8).settled().is_none() {
+            let message = format!(
+                "the static sizes of {} do not settle which axis `mask=packed` packs; give it as `pack_axis`",
+                x.ty()
+            );
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        Ok(mask)
+    }
+
+    /// Groups of `count` neighbours along the axis that is packed.
+    pub fn outer(&self, count: usize) -> Layouts<'b> {
+        match self.pack_axis {
+            Some(axis) => Lanes::along(self.builder, &self.shape, Some(axis), count).into(),
+            None => Layouts::outer(self.builder, &self.shape, count),
+        }
     }
 
     /// The shape of the decisions: the input's, with 1 along `broadcast_dims`.
@@ -46,13 +68,13 @@ impl Mask {
     }
 
     /// The mask that keeps everything.
-    pub fn all_kept<'b>(&self, builder: Builder<'b>) -> Option<Tensor<'b>> {
-        self.encode(builder.full(1, &self.shape, DType::Bool))
+    pub fn all_kept(&self) -> Option<Tensor<'b>> {
+        self.encode(self.builder.full(1, &self.shape, DType::Bool))
     }
 
     /// Which elements to keep, and the mask result. The first is read back from the second, so that
     /// nothing else has to stay in memory for an op that XLA computes again in the backward pass.
-    pub fn store<'b>(
+    pub fn store(
         &self,
         decisions: Decisions<'b>,
         rate: &Rate<'b>,
@@ -62,13 +84,9 @@ impl Mask {
                 let packed = Packed::new(keep, self.packing());
                 (packed.flags(), Some(packed.cells))
             }
+            (Decisions::Plain(keep), Form::Bytes) => self.through_bytes(keep.cast(DType::U8)),
             (Decisions::Plain(keep), _) => (keep, self.encode(keep)),
-            (Decisions::Packed(drawn), Form::Bytes) => {
-                // A flat mask cannot be split by columns. Read through it, and XLA's partitioner
-                // sees that and draws it on each device, where else it would gather the pieces.
-                let bytes = drawn.unpack(DType::U8).flatten();
-                (bytes.ne(0).reshape(&self.shape), Some(bytes))
-            }
+            (Decisions::Packed(drawn), Form::Bytes) => self.through_bytes(drawn.unpack(DType::U8)),
             (Decisions::Packed(drawn), Form::Bool) => {
                 let keep = drawn.unpack(DType::Bool);
                 (keep, Some(keep))
@@ -82,8 +100,14 @@ impl Mask {
         (keep, mask.map(|mask| self.spoil(mask, rate.invalid())))
     }
 
+    /// A flat mask cannot be split by columns. Read through it, and XLA's partitioner sees that and
+    /// draws it on each device, where else it would gather the pieces.
+    fn through_bytes(&self, bytes: Tensor<'b>) -> (Tensor<'b>, Option<Tensor<'b>>) {
+        (bytes.flatten().ne(0).reshape(&self.shape), Some(bytes.flatten()))
+    }
+
     /// Which elements to keep, from the operand `mask`.
-    pub fn load<'b>(&self, op: &Call<'b>) -> Result<Tensor<'b>> {
+    pub fn load(&self, op: &Call<'b>) -> Result<Tensor<'b>> {
         let Some(expected) = self.ty() else {
             return Err(Error::input(
                 "`mask=none` leaves no mask to read; the gradient of Dropout is then Dropout on dy \
@@ -92,7 +116,8 @@ impl Mask {
         };
         let (mask, form) = (op.operand("mask")?, op.word("mask")?);
         let expectation = format_args!("be {expected} for this dy with mask={form}");
-        op.require(*mask.ty() == expected, "mask", expectation)?;
+        op.require(mask.dtype() == expected.dtype(), "mask", expectation)?;
+        let mask = op.fitted("mask", expected.shape(), expectation)?;
         Ok(match self.form {
             Form::Bytes => mask.ne(0).reshape(&self.shape),
             Form::Packed => Packed { cells: mask, lanes: self.packing() }.flags(),
@@ -102,14 +127,14 @@ impl Mask {
 
     fn ty(&self) -> Option<TensorType> {
         match self.form {
-            Form::Bytes => Some(TensorType::new(&[self.shape.iter().product()], DType::U8)),
+            Form::Bytes => Some(TensorType::new(&[self.builder.product(&self.shape)], DType::U8)),
             Form::Bool => Some(TensorType::new(&self.shape, DType::Bool)),
             Form::Packed => Some(TensorType::new(&self.packing().cells(), DType::U8)),
             Form::None => None,
         }
     }
 
-    fn encode<'b>(&self, keep: Tensor<'b>) -> Option<Tensor<'b>> {
+    fn encode(&self, keep: Tensor<'b>) -> Option<Tensor<'b>> {
         match self.form {
             Form::Bytes => Some(keep.flatten().cast(DType::U8)),
             Form::Bool => Some(keep),
@@ -120,7 +145,7 @@ impl Mask {
 
     /// Marks where p is `invalid` as every op does: all ones in an unsigned result. A `Bool` one is
     /// false there already.
-    fn spoil<'b>(&self, mask: Tensor<'b>, invalid: Tensor<'b>) -> Tensor<'b> {
+    fn spoil(&self, mask: Tensor<'b>, invalid: Tensor<'b>) -> Tensor<'b> {
         let each = invalid.broadcast_to(&self.shape);
         match self.form {
             Form::Bytes | Form::Packed if invalid.rank() == 0 => invalid.select(u8::MAX, mask),
@@ -130,7 +155,7 @@ impl Mask {
         }
     }
 
-    fn packing(&self) -> Lanes {
-        Lanes::outer(&self.shape, 8)
+    fn packing(&self) -> Lanes<'b> {
+        self.outer(8).settled().expect("`read` has checked it")
     }
 }

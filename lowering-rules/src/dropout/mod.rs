@@ -13,7 +13,7 @@ mod slopes;
 use crate::{
     Call,
     Derivative::{Linear, Through},
-    Result, Results, Rule, Step, results,
+    Key, Result, Results, Rule, Step, results,
 };
 use mask::Mask;
 use randhlo_hlo::Tensor;
@@ -61,23 +61,22 @@ fn forward<'b>(op: &Call<'b>, formula: Formula) -> Result<Results<'b>> {
     let (x, key) = (op.operand("x")?, op.key()?);
     let mask = &Mask::read(op, x)?;
     let Some(rate) = Rate::read(op, mask.shape())? else {
-        return Ok(results![x, mask.all_kept(op.builder()), key]);
+        return Ok(results![x, mask.all_kept(), key]);
     };
-    let compute = |x, rate: &Rate<'b>, key| {
-        let (decisions, key) = decisions::draw(key, mask, rate);
-        let (keep, stored) = mask.store(decisions, rate);
-        (apply(formula, x, keep, rate), stored, key)
+    let compute = |x, rate: &Rate<'b>, key: &Key<'b>| {
+        let (keep, stored) = decisions::draw(key, mask, rate);
+        (apply(formula, x, keep, rate), stored)
     };
     if mask.is_stored() || rate.certain_fate().is_some() {
-        let (y, stored, key) = compute(x, &rate, key);
-        return Ok(results![y, stored, key]);
+        let (y, stored) = compute(x, &rate, &key);
+        return Ok(results![y, stored, decisions::skip(key, mask, &rate)]);
     }
     // The gradient draws the same bits again. As one unit with x, the two draws are not merged,
     // and their result is not held in between.
     let y = key.once("dropout", &[&[x], &rate.captures()[..]].concat(), |key, inner| {
-        compute(inner[0], &rate.within(key.builder(), &inner[1..]), key).0
+        compute(inner[0], &rate.within(key.builder(), &inner[1..]), &key).0
     });
-    Ok(results![y, None, decisions::skip(key, mask.shape(), &rate)])
+    Ok(results![y, None, decisions::skip(key, mask, &rate)])
 }
 
 fn backward<'b>(op: &Call<'b>, formula: Formula) -> Result<Results<'b>> {

@@ -6,11 +6,11 @@ use randhlo_hlo::{DType, Tensor};
 /// A `Bool` tensor, held as one `U8` per cell of `lanes`: bit `i` is lane `i`.
 pub(super) struct Packed<'b> {
     pub cells: Tensor<'b>,
-    pub lanes: Lanes,
+    pub lanes: Lanes<'b>,
 }
 
 impl<'b> Packed<'b> {
-    pub fn new(flags: Tensor<'b>, lanes: Lanes) -> Self {
+    pub fn new(flags: Tensor<'b>, lanes: Lanes<'b>) -> Self {
         Self { cells: cells_of(&lanes.planes(flags)), lanes }
     }
 
@@ -30,7 +30,7 @@ impl<'b> Packed<'b> {
     }
 
     /// The same flags in other `lanes`, with every bit of padding 0.
-    pub fn repack(self, lanes: Lanes) -> Self {
+    pub fn repack(self, lanes: Lanes<'b>) -> Self {
         if lanes == self.lanes && !lanes.is_padded() {
             return self;
         }

@@ -1,6 +1,6 @@
 //! The probability of dropping an element, and the threshold and the scale that follow from it.
 
-use crate::{Call, Result, shapes::broadcast};
+use crate::{Call, Result, registry::names};
 use randhlo_hlo::{Builder, DType, Tensor};
 
 /// 2^32: a random word is a fraction of this.
@@ -113,15 +113,16 @@ fn to_normal_f32(p: Tensor) -> Tensor {
 /// p as it came, if that broadcasts to `shape`; a scalar if it has one element.
 fn fit<'b>(op: &Call<'b>, shape: &[usize]) -> Result<Tensor<'b>> {
     let p = op.given("drop_prob")?;
-    let fits = broadcast(shape, p.shape()).is_some_and(|both| both == shape);
     // Else a key of the wrong type would pass for p.
     op.require(
         p.dtype().is_float(),
         "drop_prob",
         "be an attribute, or an operand of a float type",
     )?;
-    let expectation =
-        format_args!("broadcast to {shape:?}, the input's shape with 1 along `broadcast_dims`");
-    op.require(fits, "drop_prob", expectation)?;
+    let expectation = format_args!(
+        "broadcast to {}, the input's shape with 1 along `broadcast_dims`",
+        names::shape(shape)
+    );
+    op.require(p.broadcasts_to(shape), "drop_prob", expectation)?;
     Ok(if p.size() == 1 { p.reshape(&[]) } else { p })
 }

@@ -21,11 +21,13 @@ pub(super) fn rules() -> Vec<Rule> {
         .attribute(Attribute::new("training", AttributeKind::Flag, training).with_default(true))
         .result("y", "x * slope")
         .result("slope", "1 where x ≥ 0, uniform in [lower, upper] elsewhere")
+        .any_size()
         .draws();
     let backward = Signature::new("RReluBackward", "The gradient of RRelu")
         .operand("dy", DType::FLOATS, "the gradient of y")
         .operand("slope", DType::FLOATS, "the slope that RRelu gave")
-        .result("dx", "the gradient of x");
+        .result("dx", "the gradient of x")
+        .any_size();
     let sloped = Step::new("RReluBackward", "dy");
     vec![
         Rule::new(forward, rrelu).derivative("x", Through(sloped)),
@@ -47,9 +49,10 @@ fn rrelu<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 }
 
 fn rrelu_backward<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (dy, slope) = (op.operand("dy")?, op.operand("slope")?);
-    op.require(slope.ty() == dy.ty(), "slope", format_args!("be {} like dy", dy.ty()))?;
-    Ok(results![dy * slope])
+    let dy = op.operand("dy")?;
+    let expectation = format_args!("be {} like dy", dy.ty());
+    op.require(op.operand("slope")?.dtype() == dy.dtype(), "slope", expectation)?;
+    Ok(results![dy * op.fitted("slope", dy.shape(), expectation)?])
 }
 
 fn slope_bound(op: &Call, name: &str) -> Result<f64> {

@@ -46,13 +46,15 @@ fn backward(op: Signature) -> Signature {
 }
 
 fn with_attributes(op: Signature) -> Signature {
-    use AttributeKind::{Choice, Flag, Integers, Number};
+    use AttributeKind::{Choice, Flag, Integer, Integers, Number};
     let drop_prob = "the probability p of dropping an element";
     let mask = "the mask's form: flat ui8, i1, a bit per element, or no mask";
     let random_bits = "the bits spent per element; below 32, p is rounded to as many bits";
     let broadcast_dims = "the axes along which one decision is shared";
     let training = "if false, the op is the identity and draws nothing";
-    op.parameter(Attribute::new("drop_prob", Number, drop_prob).within(0.0..=1.0))
+    let pack_axis = "the axis whose neighbours share a packed byte, or a word of fewer random bits";
+    op.any_size()
+        .parameter(Attribute::new("drop_prob", Number, drop_prob).within(0.0..=1.0))
         .attribute(Attribute::new("mask", Choice(Mask::FORMS), mask).with_default(Mask::FORMS[0]))
         .attribute(
             Attribute::new("random_bits", Choice(&["32", "16", "8"]), random_bits).with_default(32),
@@ -61,5 +63,6 @@ fn with_attributes(op: Signature) -> Signature {
             Attribute::new("broadcast_dims", Integers, broadcast_dims)
                 .with_default(Value::List(vec![])),
         )
+        .attribute(Attribute::new("pack_axis", Integer, pack_axis).optional())
         .attribute(Attribute::new("training", Flag, training).with_default(true))
 }

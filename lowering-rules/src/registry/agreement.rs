@@ -2,7 +2,8 @@
 
 use super::Call;
 use crate::{Error, ErrorKind, Result};
-use randhlo_hlo::Tensor;
+use randhlo_hlo::{Tensor, TensorType};
+use std::fmt::Display;
 
 impl<'b> Call<'b> {
     /// An operand with one axis for each of `axes`, and their sizes. Axes of one name must have one
@@ -19,13 +20,26 @@ impl<'b> Call<'b> {
         };
         let sizes: [usize; RANK] =
             operand.shape().try_into().map_err(|_| self.invalid(name, &pattern))?;
-        let mut known = self.named_axes.borrow_mut();
-        for (axis, size) in axes.into_iter().zip(sizes) {
-            let (expected, origin) = *known.entry(axis).or_insert((size, name));
+        let (mut known, mut shape) = (self.named_axes.borrow_mut(), sizes);
+        for (axis, size) in axes.into_iter().zip(&mut shape) {
+            let (expected, origin) = *known.entry(axis).or_insert((*size, name));
+            let may_agree = *size == expected || TensorType::is_dynamic(expected.max(*size));
             let expectation = format_args!("{pattern} with {axis} = {expected} as in `{origin}`");
-            self.require(size == expected, name, expectation)?;
+            self.require(may_agree, name, expectation)?;
+            *size = expected;
         }
-        Ok((operand, sizes))
+        Ok((self.fitted(name, &shape, &pattern)?, shape))
+    }
+
+    /// The operand `name`, which must have `shape`. What depends on a dynamic size is checked at run
+    /// time. `expectation` completes "must ...".
+    pub fn fitted(
+        &self,
+        name: &str,
+        shape: &[usize],
+        expectation: impl Display,
+    ) -> Result<Tensor<'b>> {
+        self.operand(name)?.fitted(shape).ok_or_else(|| self.invalid(name, expectation))
     }
 
     /// Requires the operand `name` to have the element type of the operand `model`.
@@ -37,7 +51,7 @@ impl<'b> Call<'b> {
 
     /// An error of the kind [`Limit`](ErrorKind::Limit) if `name` has more than `limit` `things`.
     pub fn limit(&self, name: &str, count: usize, things: &str, limit: usize) -> Result<()> {
-        if count <= limit {
+        if count <= limit || TensorType::is_dynamic(count) {
             return Ok(());
         }
         let message = format!("`{name}` has {count} {things}; the limit is {limit}");

@@ -15,7 +15,7 @@ pub enum AttributeKind {
     Integer,
     /// An integer or a float.
     Number,
-    /// A list of sizes, also written `4,8` or `4x8`.
+    /// A list of sizes, also written `4,8` or `4x8`. In one named `shape`, `?` is a dynamic size.
     Shape,
     /// A list of integers.
     Integers,
@@ -39,6 +39,12 @@ impl AttributeKind {
             }
             (Self::Flag, Value::Int(number @ (0 | 1))) => Some(Value::Bool(*number == 1)),
             (Self::Integer, _) => value.as_integer().map(Value::Int),
+            (Self::Shape, Value::List(items)) if items.iter().any(is_open) => {
+                let size = |item: &Value| item.as_integer().filter(|&it| it >= 0).map(Value::Int);
+                let sizes =
+                    items.iter().map(|it| if is_open(it) { Some(it.clone()) } else { size(it) });
+                sizes.collect::<Option<_>>().map(Value::List)
+            }
             (Self::Shape, Value::Word(word)) => {
                 self.normalize(&Value::List(word.split('x').map(Value::atom).collect()))
             }
@@ -61,6 +67,10 @@ impl AttributeKind {
             _ => None,
         }
     }
+}
+
+fn is_open(size: &Value) -> bool {
+    matches!(size, Value::Word(word) if word == "?")
 }
 
 /// Completes "must be ...".

@@ -29,10 +29,20 @@ pub struct Call<'b> {
     emit: Emit,
     generator: Option<Generator>,
     operands: Vec<(&'static str, Tensor<'b>)>,
+    /// The attribute `shape`, where that has dynamic sizes.
+    shape: Option<Vec<usize>>,
     attributes: HashMap<&'static str, Value>,
     key_is_taken: Cell<bool>,
     /// The size of each axis that [`Self::shaped`] has met, and the operand that set it.
     pub(super) named_axes: RefCell<HashMap<&'static str, (usize, &'static str)>>,
+}
+
+/// One element of the batch.
+pub(super) struct Inputs<'b> {
+    pub builder: Builder<'b>,
+    pub emit: Emit,
+    pub operands: Vec<(&'static str, Tensor<'b>)>,
+    pub shape: Option<Vec<usize>>,
 }
 
 impl<'b> Call<'b> {
@@ -40,21 +50,38 @@ impl<'b> Call<'b> {
         signature: Arc<Signature>,
         generators: &[Generator],
         op: &Op,
-        builder: Builder<'b>,
-        operands: &[Tensor<'b>],
+        inputs: Inputs<'b>,
     ) -> Result<Self> {
         refuse_unknown_attributes(&signature, op)?;
-        let names = signature.operands_of(op, operands.len())?;
+        let Inputs { builder, emit, operands, shape } = inputs;
         let mut call = Self {
             builder,
             signature: signature.clone(),
             generator: None,
-            emit: if op.target.has_generator() { op.emit } else { Emit::Fused },
-            operands: names.into_iter().zip(operands.iter().copied()).collect(),
+            emit,
+            operands,
+            shape,
             attributes: HashMap::new(),
             key_is_taken: Cell::new(false),
             named_axes: RefCell::default(),
         };
+        if let (Some(key), Some(example)) = (call.find("key"), signature.parameters().next())
+            && key.dtype().is_float()
+        {
+            return Err(Error::input(format!(
+                "{} is no key; to give only some parameters as operands, name them, as in `{}=operand`",
+                quoted(key.ty()),
+                example.name
+            )));
+        }
+        for &(name, operand) in &call.operands {
+            if !signature.takes_any_size() || (name == "key" && signature.has_key()) {
+                call.require_static(name, 0..operand.rank())?;
+            }
+        }
+        if call.shape.is_some() && !signature.takes_any_size() {
+            return Err(Error::new(crate::ErrorKind::Unsupported, "`shape` must be static"));
+        }
         for port in signature.operands() {
             let accepted = port.dtypes.contains(&call.operand(port.name)?.dtype());
             call.require(accepted, port.name, format_args!("hold {}", port.dtypes_in_words()))?;
@@ -87,9 +114,14 @@ impl<'b> Call<'b> {
         Ok(call)
     }
 
-    /// The same call, key included, with these attributes in the place of its own or of operands.
-    pub(crate) fn with(&self, changes: impl IntoIterator<Item = (&'static str, Value)>) -> Self {
-        let mut call = self.on(&self.operand_list());
+    /// The same call, key included, with this `shape`, and with these attributes in the place of its own
+    /// or of operands.
+    pub(crate) fn with(
+        &self,
+        shape: &[usize],
+        changes: impl IntoIterator<Item = (&'static str, Value)>,
+    ) -> Self {
+        let mut call = Self { shape: Some(shape.into()), ..self.on(&self.operand_list()) };
         for (name, value) in changes {
             call.operands.retain(|(own, _)| *own != name);
             call.attributes.insert(name, value);
@@ -107,6 +139,7 @@ impl<'b> Call<'b> {
                 .map(|&(name, _)| name)
                 .zip(operands.iter().copied())
                 .collect(),
+            shape: self.shape.clone(),
             attributes: self.attributes.clone(),
             key_is_taken: Cell::new(false),
             named_axes: RefCell::default(),
@@ -133,7 +166,7 @@ impl<'b> Call<'b> {
 
     /// Whether an optional attribute was given.
     pub fn has(&self, name: &str) -> bool {
-        self.attributes.contains_key(name)
+        self.attributes.contains_key(name) || (name == "shape" && self.shape.is_some())
     }
 
     /// An operand.
@@ -200,7 +233,12 @@ impl<'b> Call<'b> {
 
     /// A shape within the limits on rank and size.
     pub fn shape(&self, name: &str) -> Result<Vec<usize>> {
-        checked_shape(name, &self.read(name, integers)?)
+        if let Some(shape) = self.shape.as_ref().filter(|_| name == "shape") {
+            return Ok(shape.clone());
+        }
+        let sizes = self.value(name)?.as_list().map(|_| self.read(name, integers));
+        let sizes = sizes.ok_or_else(|| Error::bug(format!("`{name}` is no shape")))?;
+        checked_shape(name, &sizes.map_err(|_| self.invalid(name, "be static"))?)
     }
 
     /// An axis of `tensor`. A negative one counts from the end.

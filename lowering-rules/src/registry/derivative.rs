@@ -113,6 +113,7 @@ fn slope_signature(
             Attribute::new("then", AttributeKind::Integers, then).with_default(Value::List(vec![])),
         )
         .result("slope", "each element's derivative, in f32 or f64");
+    let signature = if forward.takes_any_size() { signature.any_size() } else { signature };
     if forward.has_key() { signature.draws() } else { signature }
 }
 

@@ -5,7 +5,8 @@ mod attribute;
 mod call;
 mod derivative;
 mod domain;
-mod names;
+mod frame;
+pub(crate) mod names;
 mod op;
 mod plan;
 mod rule;
@@ -24,7 +25,7 @@ pub use signature::{Port, Signature};
 pub use value::Value;
 
 use crate::{Error, Generator, Result, bits};
-use randhlo_hlo::{Builder, Tensor, TensorType, quoted};
+use randhlo_hlo::{Builder, Size, Tensor, TensorType, quoted};
 
 /// Rules and generators by name. Start from [`Registry::standard`], and [register](Self::register) your own.
 #[derive(Clone, Debug)]
@@ -58,6 +59,7 @@ impl Registry {
             }
             signature.validate().map_err(|error| error.within(signature.name()))?;
         }
+        rule.offer_batches();
         rule.offer_generators(self.generator_names);
         self.rules.push(rule);
         Ok(())
@@ -102,7 +104,7 @@ impl Registry {
         operands: &[Tensor<'b>],
     ) -> Result<Vec<(&'static str, Tensor<'b>)>> {
         self.rule(op.name())?
-            .apply(self, op, builder, operands)
+            .apply(self, op, builder, operands, |_| {})
             .map_err(|error| error.within(op.name()))
     }
 
@@ -116,6 +118,22 @@ impl Registry {
             let results = self.apply(op, builder, operands)?;
             Ok(results.into_iter().map(|(name, tensor)| (name, tensor.ty().clone())).collect())
         })
+    }
+
+    /// How each size of each result follows from the operands, for a caller that has names for the
+    /// dynamic ones.
+    pub fn result_sizes(&self, op: &Op, operands: &[TensorType]) -> Result<Vec<Vec<Size>>> {
+        let (rule, mut sizes) = (self.rule(op.name())?, vec![]);
+        let traced = randhlo_hlo::infer(operands, |builder, operands| {
+            let formulas = |result: &Tensor| {
+                result.shape().iter().map(|&size| builder.formula(size)).collect()
+            };
+            rule.apply(self, op, builder, operands, |results| {
+                sizes = results.iter().map(formulas).collect()
+            })
+            .map(drop)
+        });
+        traced.map(|()| sizes).map_err(|error| error.within(op.name()))
     }
 
     fn find(&self, name: &str) -> Option<&Rule> {

@@ -1,6 +1,6 @@
-//! Lists of names in messages.
+//! Lists in messages.
 
-use randhlo_hlo::quoted;
+use randhlo_hlo::{TensorType, quoted};
 
 /// "did you mean ...?", with up to three of `known` that resemble `name`.
 pub(super) fn suggestion(name: &str, known: &[&str]) -> Option<String> {
@@ -20,4 +20,11 @@ pub(super) fn alternatives(items: &[impl ToString]) -> String {
         Some((last, rest)) if !rest.is_empty() => format!("{} or {last}", rest.join(", ")),
         _ => items.concat(),
     }
+}
+
+/// "[?, 4]"
+pub(crate) fn shape(sizes: &[usize]) -> String {
+    let size =
+        |&size: &usize| if TensorType::is_dynamic(size) { "?".into() } else { size.to_string() };
+    format!("[{}]", Vec::from_iter(sizes.iter().map(size)).join(", "))
 }

@@ -131,10 +131,8 @@ impl<'a> Forward<'a> {
         let mut op = self.op.renamed(step.op);
         op.attributes.retain(|name, _| signature.attributes().iter().any(|it| it.name == name));
         if let Some((name, compute)) = step.attribute {
-            let value = randhlo_hlo::infer(self.types, |builder, operands| {
-                compute(&self.rule.bind(self.registry, self.op, builder, operands)?)
-            });
-            op = op.attr(name, value?);
+            let value = self.rule.ask(self.registry, self.op, self.types, compute);
+            op = op.attr(name, value.map_err(|error| error.within(self.op.name()))?);
         }
         let parameters =
             signature.parameters().map(|it| it.name).filter(|it| self.names.contains(it));

@@ -1,6 +1,6 @@
-use super::{Call, Derivative, Op, Registry, Signature};
+use super::{Call, Derivative, Op, Registry, Signature, frame};
 use crate::{Error, Key, Result};
-use randhlo_hlo::{Builder, Tensor};
+use randhlo_hlo::{Builder, Tensor, TensorType};
 use std::{fmt, sync::Arc};
 
 /// What a rule returns: one entry per result of its signature, `None` for one that is switched
@@ -79,14 +79,33 @@ impl Rule {
         self.slope.iter_mut().for_each(|slope| slope.offer_generators(names));
     }
 
-    pub(super) fn bind<'b>(
+    pub(super) fn offer_batches(&mut self) {
+        self.signature = Arc::new(Signature::clone(&self.signature).batchable());
+        self.slope.iter_mut().for_each(|slope| slope.offer_batches());
+    }
+
+    /// What `read` finds out about a call on these types.
+    pub(super) fn ask<T>(
         &self,
         registry: &Registry,
         op: &Op,
-        builder: Builder<'b>,
-        operands: &[Tensor<'b>],
-    ) -> Result<Call<'b>> {
-        Call::bind(self.signature.clone(), &registry.generators, op, builder, operands)
+        types: &[TensorType],
+        read: impl FnOnce(&Call) -> Result<T>,
+    ) -> Result<T> {
+        let mut answer = None;
+        randhlo_hlo::infer(types, |builder, operands| {
+            let rule = |call: &Call| read(call).map(|found| answer = Some(found)).map(|()| vec![]);
+            frame::enter(
+                (&self.signature, &registry.generators),
+                op,
+                builder,
+                operands,
+                rule,
+                |_| {},
+            )
+            .map(drop)
+        })?;
+        Ok(answer.expect("the rule has run"))
     }
 
     pub(super) fn apply<'b>(
@@ -95,14 +114,22 @@ impl Rule {
         op: &Op,
         builder: Builder<'b>,
         operands: &[Tensor<'b>],
+        observe: impl FnOnce(&[Tensor<'b>]),
     ) -> Result<Vec<(&'static str, Tensor<'b>)>> {
         let mut names = vec![];
-        let results = builder.for_target(op.target, operands, |operands| {
+        let rule = |call: &Call<'b>| {
             let tensors;
-            (names, tensors) =
-                self.build(&self.bind(registry, op, builder, operands)?)?.into_iter().unzip();
-            Result::<_>::Ok(tensors)
-        })?;
+            (names, tensors) = self.build(call)?.into_iter().unzip();
+            Ok(tensors)
+        };
+        let results = frame::enter(
+            (&self.signature, &registry.generators),
+            op,
+            builder,
+            operands,
+            rule,
+            observe,
+        )?;
         Ok(names.into_iter().zip(results).collect())
     }
 
@@ -127,7 +154,7 @@ impl Rule {
                 tensor
                     .ty()
                     .clone()
-                    .checked()
+                    .bounded()
                     .map_err(|error| Error::from(error).within(port.name))?;
                 named.push((port.name, tensor));
             }

@@ -1,4 +1,4 @@
-use super::{Attribute, AttributeKind, Op, names::alternatives};
+use super::{Attribute, AttributeKind, Op, frame::SIZES, names::alternatives};
 use crate::{Error, Key, Result, bits::GENERATOR_NAMES};
 use randhlo_hlo::{DType, TensorType};
 
@@ -36,7 +36,8 @@ impl Port {
 /// What an op takes and gives, as data. It drives validation, the CLI's help and the op reference.
 ///
 /// A call passes the operands, then the parameters whose attribute is the word `operand`, then the key
-/// if there is one. Without that word, it may pass all the parameters or none.
+/// if there is one. Without that word, it may pass all the parameters or none. If `shape` has a
+/// `?`, the operand `sizes` comes just before the key, with a size for each axis.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Signature {
@@ -46,12 +47,21 @@ pub struct Signature {
     attributes: Vec<Attribute>,
     results: Vec<Port>,
     has_key: bool,
+    takes_any_size: bool,
 }
 
 impl Signature {
     /// An op with a name and one line of help.
     pub fn new(name: &'static str, help: &'static str) -> Self {
-        Self { name, help, operands: vec![], attributes: vec![], results: vec![], has_key: false }
+        Self {
+            name,
+            help,
+            operands: vec![],
+            attributes: vec![],
+            results: vec![],
+            has_key: false,
+            takes_any_size: false,
+        }
     }
 
     /// Adds an operand, whose element type must be one of `dtypes`.
@@ -99,6 +109,17 @@ impl Signature {
             .result("key", "the key for the next draw")
     }
 
+    /// Lets its operands and its `shape` have dynamic sizes. The rule must then leave arithmetic on
+    /// sizes to the builder, and [refuse](super::Call::require_static) those that it needs to know.
+    pub fn any_size(self) -> Self {
+        Self { takes_any_size: true, ..self }
+    }
+
+    /// Whether it takes dynamic sizes, other than those of a batch, which every op takes.
+    pub fn takes_any_size(&self) -> bool {
+        self.takes_any_size
+    }
+
     /// The op's name.
     pub fn name(&self) -> &'static str {
         self.name
@@ -136,7 +157,13 @@ impl Signature {
 
     /// Whether `operands` are a call of `op` with only the key left out.
     pub fn lacks_key(&self, op: &Op, operands: &[TensorType]) -> bool {
-        let extra = operands.get(self.operands.len()..).filter(|_| self.has_key);
+        let batch_dims = self.batch_dims(op).unwrap_or(0);
+        let element = |ty: &TensorType| {
+            TensorType::new(ty.shape().get(batch_dims..).unwrap_or_default(), ty.dtype())
+        };
+        let operands: Vec<_> = operands.iter().map(element).collect();
+        let own = self.operands.len() + usize::from(self.open_shape(op).is_some());
+        let extra = operands.get(own..).filter(|_| self.has_key);
         let parameters: Vec<_> = self.parameters().collect();
         let marked = parameters.iter().filter(|it| op.marks_as_operand(it.name)).count();
         match (extra, &parameters[..]) {
@@ -148,6 +175,19 @@ impl Signature {
             (Some(extra), _) => extra.len() == parameters.len(),
             (None, _) => false,
         }
+    }
+
+    /// The type of a key that a call on `operands` leaves out: `2x2xi32`, after the batch's axes.
+    pub fn default_key(&self, op: &Op, operands: &[TensorType]) -> Result<TensorType> {
+        let (key, count) = (Key::default_type(), self.batch_dims(op)?);
+        let has_batch = operands.len() > usize::from(self.open_shape(op).is_some());
+        let first = operands.first().filter(|_| has_batch).map_or(&[][..], TensorType::shape);
+        let batch = first.get(..count).ok_or_else(|| {
+            Error::input(format!(
+                "with batch_dims={count} the key must be given, with the batch's axes"
+            ))
+        })?;
+        Ok(TensorType::new(&[batch, key.shape()].concat(), key.dtype()))
     }
 
     /// The name of each operand in a call with `count` of them, and with no attribute that is the
@@ -162,6 +202,7 @@ impl Signature {
             let operands = self.operands.iter().map(|operand| operand.name);
             operands
                 .chain(parameters.iter().copied())
+                .chain(self.open_shape(op).map(|_| SIZES))
                 .chain(self.has_key.then_some("key"))
                 .collect()
         };

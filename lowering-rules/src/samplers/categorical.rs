@@ -8,8 +8,8 @@ use super::{
     source::Source,
 };
 use crate::{
-    Attribute, AttributeKind, Call, Result, Results, Rule, Signature, backend, results,
-    shapes::broadcast,
+    Attribute, AttributeKind, Call, Result, Results, Rule, Signature, backend, registry::names,
+    results,
 };
 use randhlo_hlo::{DType, Tensor};
 
@@ -36,6 +36,7 @@ pub(super) fn rules() -> Vec<Rule> {
         .parameter(number("min_p", min_p).within(0.0..=1.0).with_default(0))
         .attribute(dtype_attribute(DType::INTEGERS))
         .result("index", "[...], in [0, K); -1 for a row with a NaN or with no possible class")
+        .any_size()
         .draws();
     vec![Rule::new(law, categorical)]
 }
@@ -44,7 +45,7 @@ fn categorical<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let logits = op.operand("logits")?;
     let no_classes = || op.invalid("logits", "have an axis of classes");
     let (&classes, batch) = logits.shape().split_last().ok_or_else(no_classes)?;
-    let rows = batch.iter().product();
+    let rows = op.builder().product(batch);
     let dtype = index_type(op, "logits", [rows, classes])?;
     let logits = logits.reshape(&[rows, classes]).cast(logits.dtype().widened());
     let filters = Filters::read(op, batch, logits)?;
@@ -121,8 +122,11 @@ impl<'b> Filters<'b> {
         let mut is_valid = op.builder().scalar(1, DType::Bool);
         let mut read = |name| {
             let (value, holds) = op.real(name, op.precision(name, real)?)?;
-            let fits = broadcast(batch, value.shape()).is_some_and(|both| both == batch);
-            op.require(fits, name, format_args!("broadcast to the rows, {batch:?}"))?;
+            op.require(
+                value.broadcasts_to(batch),
+                name,
+                format_args!("broadcast to the rows, {}", names::shape(batch)),
+            )?;
             is_valid = is_valid & per_row(holds);
             Result::<_>::Ok(per_row(value))
         };

@@ -22,6 +22,7 @@ pub(super) fn rules() -> Vec<Rule> {
             "indices",
             "[B, num_samples], in [0, K); -1 in an invalid row or with no class left",
         )
+        .any_size()
         .draws();
     vec![Rule::new(law, multinomial)]
 }
@@ -35,7 +36,7 @@ fn multinomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (count, replacement) = (op.size("num_samples")?, op.flag("replacement")?);
     let expectation = format_args!("be at most the {classes} classes, without replacement");
     op.require(replacement || count <= classes.max(1), "num_samples", expectation)?;
-    TensorType::new(&[rows, count], dtype).checked()?;
+    TensorType::new(&[rows, count], dtype).bounded()?;
 
     let noise = match count {
         0 => 0,

@@ -3,8 +3,8 @@
 
 use super::source::Source;
 use crate::{
-    Attribute, AttributeKind, Call, Error, Parameter, Result, Results, Signature, Value, results,
-    shapes::broadcast,
+    Attribute, AttributeKind, Call, Error, Parameter, Result, Results, Signature, Value,
+    registry::names, results,
 };
 use randhlo_hlo::{DType, Tensor, TensorType, quoted};
 use std::fmt::Display;
@@ -31,7 +31,7 @@ impl Signature {
         let shaped = self.attribute(shape);
         let typed =
             if dtypes.is_empty() { shaped } else { shaped.attribute(dtype_attribute(dtypes)) };
-        typed.result("sample", help).draws()
+        typed.result("sample", help).any_size().draws()
     }
 }
 
@@ -61,15 +61,19 @@ impl<'c, 'b> Draw<'c, 'b> {
         for name in op.parameter_names() {
             if let Parameter::Operand(operand) = op.parameter(name)? {
                 let so_far = shape.unwrap_or_default();
-                let mismatch = || op.invalid(name, format_args!("broadcast against {so_far:?}"));
-                shape = Some(broadcast(&so_far, operand.shape()).ok_or_else(mismatch)?);
+                let mismatch = || {
+                    op.invalid(name, format_args!("broadcast against {}", names::shape(&so_far)))
+                };
+                shape = Some(
+                    op.builder().broadcast_shapes(&so_far, operand.shape()).ok_or_else(mismatch)?,
+                );
             }
         }
         let shape = shape.ok_or_else(|| {
             let example = quoted("shape=[4,8]");
             Error::input(format!("`shape` must be given, as in {example}, unless operands give it"))
         })?;
-        TensorType::new(&shape, DType::Bool).checked()?;
+        TensorType::new(&shape, DType::Bool).bounded()?;
         Ok(Self { op, shape, is_valid: op.builder().scalar(1, DType::Bool) })
     }
 
@@ -126,7 +130,7 @@ impl<'c, 'b> Draw<'c, 'b> {
         if self.shape.contains(&0) {
             return Ok(results![self.op.builder().full(0, &self.shape, dtype), key]);
         }
-        Ok(results![or_invalid(self.is_valid, sampler(source).cast(dtype)), key])
+        Ok(results![sampler(source).cast(dtype).invalid_unless(self.is_valid), key])
     }
 }
 
@@ -147,9 +151,10 @@ impl<'b> Call<'b> {
         fixed: &[(&'static str, i32)],
     ) -> Result<Tensor<'b>> {
         let sample = self.operand("sample")?;
-        let like = [("shape", sample.shape().into()), ("dtype", sample.dtype().widened().into())];
+        let like = [("dtype", sample.dtype().widened().into())];
         let fixed = fixed.iter().map(|&(name, value)| (name, Value::from(value)));
-        sampler(&self.with(fixed.chain(like)))?[0].ok_or_else(|| Error::bug("it gives no sample"))
+        sampler(&self.with(sample.shape(), fixed.chain(like)))?[0]
+            .ok_or_else(|| Error::bug("it gives no sample"))
     }
 
     /// For a slope: all the parameters, each like the sample.
@@ -159,21 +164,14 @@ impl<'b> Call<'b> {
     ) -> Result<[Tensor<'b>; N]> {
         let read = |name| {
             let (value, _) = self.real(name, like.dtype())?;
-            let fits = broadcast(like.shape(), value.shape()).is_some_and(|it| it == like.shape());
-            self.require(fits, name, format_args!("broadcast to {}", like.ty()))?;
+            self.require(
+                value.broadcasts_to(like.shape()),
+                name,
+                format_args!("broadcast to {}", like.ty()),
+            )?;
             Ok(value.broadcast_to(like.shape()))
         };
         let values = self.parameter_names().map(read).collect::<Result<Vec<_>>>()?;
         values.try_into().map_err(|_| Error::bug("it has another number of parameters"))
-    }
-}
-
-/// `sample` where `is_valid`. Elsewhere NaN, -1, all ones or false.
-pub(super) fn or_invalid<'b>(is_valid: Tensor<'b>, sample: Tensor<'b>) -> Tensor<'b> {
-    match (sample.dtype(), sample.dtype().range()) {
-        (DType::Bool, _) => is_valid & sample,
-        (_, None) => is_valid.select(sample, f64::NAN),
-        (dtype, _) if dtype.is_signed() => is_valid.select(sample, -1),
-        (_, Some(range)) => is_valid.select(sample, *range.end()),
     }
 }

@@ -29,18 +29,21 @@ pub(super) fn rules() -> Vec<Rule> {
         .attribute(axis.clone())
         .result("y", "slice i is slice indices[i] of x")
         .result("indices", "i32; what Permutation gives for this key")
+        .any_size()
         .draws();
     let backward = Signature::new("ShuffleBackward", "The gradient of Shuffle, which undoes it")
         .operand("dy", DType::MOVABLE, "the gradient of y")
         .operand("indices", DType::INTEGERS, "the permutation that Shuffle gave")
         .attribute(axis.clone())
-        .result("dx", "slice indices[i] is slice i of dy");
+        .result("dx", "slice indices[i] is slice i of dy")
+        .any_size();
     let again =
         Signature::new("Reorder", "Applies the permutation that Shuffle gave to another tensor")
             .operand("x", DType::MOVABLE, "the input")
             .operand("indices", DType::INTEGERS, "the permutation")
             .attribute(axis)
-            .result("y", "slice i is slice indices[i] of x, or zeros if that is out of range");
+            .result("y", "slice i is slice indices[i] of x, or zeros if that is out of range")
+            .any_size();
     let reordered = Step::new("Reorder", "x");
     vec![
         Rule::new(indices, permutation),
@@ -61,6 +64,7 @@ fn permutation<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 fn shuffle<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let x = op.operand("x")?;
     let axis = op.axis("axis", x)?;
+    op.require_static("x", [axis])?;
     let (indices, key) = random_order(op, "x", x.shape()[axis])?;
     Ok(results![gathered(x, axis, indices), indices, key])
 }
@@ -89,10 +93,11 @@ fn shuffle_backward<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 
 /// The operand `name`, its axis, and an index for each of its slices.
 fn with_indices<'b>(op: &Call<'b>, name: &str) -> Result<(Tensor<'b>, usize, Tensor<'b>)> {
-    let (x, indices) = (op.operand(name)?, op.operand("indices")?);
+    let x = op.operand(name)?;
     let axis = op.axis("axis", x)?;
+    op.require_static(name, [axis])?;
     let n = x.shape()[axis];
-    op.require(indices.shape() == [n], "indices", format_args!("have the shape [{n}]"))?;
+    let indices = op.fitted("indices", &[n], format_args!("have the shape [{n}]"))?;
     // XLA does its bounds check in the type of the indices, which must hold the size for that.
     Ok((x, axis, if indices.dtype().bits() < 32 { indices.cast(DType::I32) } else { indices }))
 }

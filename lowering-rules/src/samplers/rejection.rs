@@ -6,7 +6,13 @@
 //! of its members averages out. It takes no gather or scatter, which would not shard.
 
 use super::source::{Bits, Source};
-use crate::{backend, bits::counter::flat_index};
+use crate::{
+    backend,
+    bits::{
+        counter::{flat_index, index_type},
+        lanes::Lanes,
+    },
+};
 use randhlo_hlo::{DType, Tensor};
 
 /// Larger teams waste fewer tries, but take more steps, and each step rewrites the whole sample.
@@ -96,68 +102,47 @@ impl<'b> Source<'b> {
 
 /// Elements that are neighbours in row-major order, in teams. A *dealt* tensor has an axis of
 /// members and then the axes of the teams, so that a vector holds one member of several teams.
-struct Teams {
+struct Teams<'b> {
     size: usize,
     /// One element per team. It keeps the sample's axes if it can, so that they can be sharded.
     shape: Vec<usize>,
-    sample_shape: Vec<usize>,
+    lanes: Lanes<'b>,
 }
 
-impl Teams {
-    fn of(source: &Source) -> Self {
+impl<'b> Teams<'b> {
+    fn of(source: &Source<'b>) -> Self {
         let sample_shape = source.shape().to_vec();
-        let count: usize = sample_shape.iter().product();
-        let is_small = count < backend::of(source.builder()).least_for_teams();
+        let builder = source.builder();
+        let is_small = builder.product(&sample_shape) < backend::of(builder).least_for_teams();
         let size = if source.is_native() || is_small { 1 } else { TEAM };
-        let shape = match sample_shape.split_last() {
-            Some((last, others)) if last % size == 0 => [others, &[last / size]].concat(),
-            _ => vec![count.div_ceil(size)],
-        };
-        Self { size, shape, sample_shape }
+        let lanes = Lanes::consecutive(builder, &sample_shape, size);
+        Self { size, shape: lanes.cells(), lanes }
     }
 
     fn dealt_shape(&self) -> Vec<usize> {
         [&[self.size], &self.shape[..]].concat()
     }
 
-    /// The elements that fill up the last team.
-    fn padding(&self) -> usize {
-        self.dealt_shape().iter().product::<usize>() - self.sample_shape.iter().product::<usize>()
-    }
-
     /// A tensor of the sample's shape, with the axes of the teams and then an axis of members. A
     /// scalar stays as it is. Dealing it would take longer to compile, and run no faster.
-    fn group<'b>(&self, x: Tensor<'b>) -> Tensor<'b> {
-        if x.rank() == 0 {
-            return x;
-        }
-        let padded = match self.padding() {
-            0 => x,
-            padding => x.flatten().pad(0, 0, padding, f64::NAN),
-        };
-        padded.reshape(&[&self.shape[..], &[self.size]].concat())
+    fn group(&self, x: Tensor<'b>) -> Tensor<'b> {
+        if x.rank() == 0 { x } else { self.lanes.split(x, f64::NAN) }
     }
 
     /// A dealt tensor in the sample's shape.
-    fn collect<'b>(&self, dealt: Tensor<'b>) -> Tensor<'b> {
-        let padded = dealt.transpose(&(1..dealt.rank()).chain([0]).collect::<Vec<_>>());
-        let exact = match self.padding() {
-            0 => padded,
-            padding => padded.flatten().slice(0, 0..padded.size() - padding),
-        };
-        exact.reshape(&self.sample_shape)
+    fn collect(&self, dealt: Tensor<'b>) -> Tensor<'b> {
+        self.lanes.merge(dealt.transpose(&(1..dealt.rank()).chain([0]).collect::<Vec<_>>()))
     }
 
     /// The row-major index of one member of each team.
-    fn index<'b>(&self, member: Tensor<'b>) -> Tensor<'b> {
-        let is_long = self.dealt_shape().iter().product::<usize>() > 1 << 32;
-        let dtype = if is_long { DType::U64 } else { DType::U32 };
+    fn index(&self, member: Tensor<'b>) -> Tensor<'b> {
+        let dtype = index_type(member.builder(), &self.dealt_shape());
         let team = flat_index(member.builder(), &self.shape).cast(dtype);
         if self.size == 1 { team } else { team * self.size + member.cast(dtype) }
     }
 
     /// The value of one member of each team, in what [`Self::group`] gave.
-    fn pick<'b>(&self, grouped: Tensor<'b>, member: Tensor<'b>) -> Tensor<'b> {
+    fn pick(&self, grouped: Tensor<'b>, member: Tensor<'b>) -> Tensor<'b> {
         if grouped.rank() == 0 {
             return grouped;
         }
@@ -166,13 +151,13 @@ impl Teams {
     }
 
     /// Which member each element of a dealt tensor is.
-    fn members<'b>(&self, like: Tensor<'b>) -> Tensor<'b> {
+    fn members(&self, like: Tensor<'b>) -> Tensor<'b> {
         like.builder().iota(&self.dealt_shape(), 0, DType::U32)
     }
 
     /// Adds to the value of one member of each team, unless the team is past its last member.
     /// Replacing it would compile to masked stores, which are slow on AMD's processors.
-    fn add<'b>(&self, dealt: Tensor<'b>, member: Tensor<'b>, value: Tensor<'b>) -> Tensor<'b> {
+    fn add(&self, dealt: Tensor<'b>, member: Tensor<'b>, value: Tensor<'b>) -> Tensor<'b> {
         let is_chosen = self.members(member).eq(member.broadcast_to(dealt.shape()));
         dealt + is_chosen.select(value.broadcast_to(dealt.shape()), 0)
     }

@@ -1,15 +1,16 @@
 //! Choosing among the classes in each row of a matrix [rows, classes]. A class is an `I32`.
 
-use super::{integers::limits, parameters::or_invalid};
+use super::integers::limits;
 use crate::{Call, Result};
-use randhlo_hlo::{DType, Tensor};
+use randhlo_hlo::{DType, Tensor, TensorType};
 
 const NEVER: f64 = f64::NEG_INFINITY;
 
 /// The attribute `dtype`, for results that index the last axis of `operand` or are invalid.
 pub(super) fn index_type(op: &Call, operand: &str, [rows, classes]: [usize; 2]) -> Result<DType> {
+    op.require_static(operand, [op.operand(operand)?.rank() - 1])?;
     // Half of `I32` leaves room for the padding to a power of two.
-    if rows.max(classes) > 1 << 30 {
+    if classes > 1 << 30 || (rows > 1 << 30 && !TensorType::is_dynamic(rows)) {
         return Err(op.over_limit(operand, "have at most 2^30 rows and 2^30 classes"));
     }
     let dtype = op.dtype("dtype")?;
@@ -25,7 +26,7 @@ pub(super) fn index_type(op: &Call, operand: &str, [rows, classes]: [usize; 2]) 
 
 /// Classes as `dtype`, with the invalid value for a negative one.
 pub(super) fn as_indices(classes: Tensor, dtype: DType) -> Tensor {
-    or_invalid(classes.ge(0), classes.max(0).cast(dtype))
+    classes.max(0).cast(dtype).invalid_unless(classes.ge(0))
 }
 
 /// The maximum along the last axis.

@@ -4,7 +4,7 @@
 use super::{
     gamma::{DECAY_UNIT, Gamma},
     interval::Format,
-    parameters::{Draw, number, or_invalid},
+    parameters::{Draw, number},
     pathwise::{self, Logged},
     rows::{across, greatest, summable},
     source::Source,
@@ -32,6 +32,7 @@ pub(super) fn rules() -> Vec<Rule> {
     let dirichlet_law = Signature::new("Dirichlet", "Dirichlet vectors along the last axis")
         .operand("alpha", DType::FLOATS, alpha)
         .result("sample", "in [0, 1], like `alpha`; each row sums to 1, or is NaN if it is invalid")
+        .any_size()
         .draws();
     let derivative = |name, help, takes, gives| {
         Signature::new(name, help)
@@ -39,6 +40,7 @@ pub(super) fn rules() -> Vec<Rule> {
             .operand("alpha", DType::FLOATS, "the concentrations")
             .operand("sample", DType::FLOATS, "the sample that Dirichlet gave")
             .result(gives, "like `alpha`")
+            .any_size()
     };
     let tangent = derivative("DirichletTangent", "The tangent of Dirichlet", "dalpha", "dsample");
     let backward =
@@ -58,6 +60,12 @@ fn beta<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (mut draw, dtype, [alpha, beta]) = Draw::of_floats(op)?;
     let has_limit = alpha.max(beta).gt(0) & alpha.min(beta).lt(INFINITY);
     draw.check(has_limit, "beta", "not be 0 or inf if `alpha` is the same")?;
+    for (name, shape, other) in [("alpha", alpha, beta), ("beta", beta, alpha)] {
+        // A shape that only rounding has made infinite does not outweigh another that is huge.
+        let is_finite = draw.given(name)?.cast(op.precision(name, shape.dtype())?).is_finite();
+        let has_overflowed = is_finite & shape.eq(INFINITY) & other.gt(1e30);
+        draw.check(!has_overflowed, name, format_args!("be finite in {}", shape.dtype()))?;
+    }
     let is_extreme = alpha.max(beta).eq(INFINITY);
     let [alpha, beta] = [alpha, beta].map(|shape| finite_shape(shape, is_extreme));
     draw.finish(dtype, |source| {
@@ -65,9 +73,12 @@ fn beta<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         let x = Gamma::draw(first, alpha, draw.is_valid);
         let y = Gamma::draw(second, beta, draw.is_valid);
         let lead = (y.decay - x.decay) * (1.0 / DECAY_UNIT);
+        let y_base = y.base;
         // Halved, so that the sum of two huge variates is finite.
-        let (x, y) = (x.base * 0.5 * lead.min(0).exp(), y.base * 0.5 * (-lead).min(0).exp());
-        share(x, y, x + y)
+        let (x_decay, y_decay) = (lead.min(0).exp(), (-lead).min(0).exp());
+        let (x, y) = (x.base * 0.5 * x_decay, y.base * 0.5 * y_decay);
+        // The rest is y again, spelled otherwise: y itself has one use, and is rounded with the sum.
+        share(x, y_base * (y_decay * 0.5), |part| part / (x + y))
     })
 }
 
@@ -76,11 +87,15 @@ fn finite_shape<'b>(shape: Tensor<'b>, is_any_infinite: Tensor<'b>) -> Tensor<'b
     is_any_infinite.select(shape.eq(INFINITY).cast(shape.dtype()), shape)
 }
 
-/// `part / total`. Within a few steps of 1 that quotient is too coarse, since the total has rounded
+/// `part` over the total. Within a few steps of 1 that quotient is too coarse, since the total has rounded
 /// most of the `rest` away.
-fn share<'b>(part: Tensor<'b>, rest: Tensor<'b>, total: Tensor<'b>) -> Tensor<'b> {
+fn share<'b>(
+    part: Tensor<'b>,
+    rest: Tensor<'b>,
+    over_total: impl Fn(Tensor<'b>) -> Tensor<'b>,
+) -> Tensor<'b> {
     let is_nearly_all = rest.lt(part * (128.0 * Format::of(part.dtype()).epsilon));
-    is_nearly_all.select(1.0 - rest / total, part / total)
+    is_nearly_all.select(1.0 - over_total(rest), over_total(part))
 }
 
 fn beta_slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
@@ -112,8 +127,9 @@ fn dirichlet<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let x = Gamma::draw(source, finite_shape(alpha, infinities.gt(0)), is_valid);
     // One NaN spreads over its row through the sum. In a row of zeros, every lag is one.
     let lag = x.decay + across(greatest(-x.decay), alpha);
-    let x = summable(or_invalid(is_valid, x.base * (lag * (-1.0 / DECAY_UNIT)).exp()));
-    Ok(results![share(x, others(x, x), total(x)).cast(given.dtype()), key])
+    let x = summable((x.base * (lag * (-1.0 / DECAY_UNIT)).exp()).invalid_unless(is_valid));
+    let inverse = across(1.0 / x.sum(&[x.rank() - 1]), x);
+    Ok(results![share(x, others(x, x), |part| part * inverse).cast(given.dtype()), key])
 }
 
 fn concentrations<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
@@ -152,9 +168,9 @@ fn dirichlet_backward<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 fn marginals<'b>(op: &Call<'b>, vector: &str) -> Result<[Tensor<'b>; 4]> {
     let given = concentrations(op)?;
     let read = |name| {
-        let operand = op.operand(name)?;
-        op.require(operand.ty() == given.ty(), name, format_args!("be {} like alpha", given.ty()))?;
-        Result::<_>::Ok(operand.cast(given.dtype().widened()))
+        let expectation = format_args!("be {} like alpha", given.ty());
+        op.require(op.operand(name)?.dtype() == given.dtype(), name, expectation)?;
+        op.fitted(name, given.shape(), expectation).map(|x| x.cast(given.dtype().widened()))
     };
     let (alpha, x) = (read("alpha")?, read("sample")?);
     let rest = others(x, x);

@@ -38,7 +38,7 @@ impl<'b> Source<'b> {
     /// The source for a tensor of `shape`, and the key past it.
     pub fn reserve(key: Key<'b>, shape: &[usize]) -> (Self, Key<'b>) {
         let source = Self { key: key.with_state(key.state()), shape: shape.to_vec() };
-        let blocks = key.lanes(shape, DType::U64).cell_count();
+        let blocks = key.in_order(shape, DType::U64).cell_count();
         (source, key.advance(blocks))
     }
 
@@ -47,8 +47,10 @@ impl<'b> Source<'b> {
     pub fn reserve_part(key: Key<'b>, shape: &[usize; 2], width: Tensor<'b>) -> (Self, Key<'b>) {
         let source = Self { key: key.with_state(key.state()), shape: shape.to_vec() };
         let per_block = key.generator().pairs();
-        let blocks = (width.cast(DType::U64) * shape[0] + (per_block - 1)) >> per_block.ilog2();
-        (source, key.advance_by(blocks))
+        let blocks = (width.cast(DType::U64) * key.builder().size(shape[0], DType::U64)
+            + (per_block - 1))
+            >> per_block.ilog2();
+        (source, key.advance(blocks))
     }
 
     pub fn builder(&self) -> Builder<'b> {

@@ -36,8 +36,13 @@ def lower(
 
 
 def result_types(op: str, /, *types: str | Shaped, **attrs: object) -> list[Port]:
-    """The `name`, `shape` and `dtype` of each result that `lower` would give. It builds no IR."""
-    return list(ports(*_call(op, types, attrs))[1])
+    """The `name`, `shape` and `dtype` of each result that `lower` would give. It builds no IR.
+
+    A dynamic size is None.
+    """
+    results = ports(*_call(op, types, attrs))[1]
+    sizes = ([size if isinstance(size, int) else None for size in it.shape] for it in results)
+    return [Port(it.name, tuple(own), it.dtype) for it, own in zip(results, sizes, strict=True)]
 
 
 def signatures() -> list[dict[str, Any]]:

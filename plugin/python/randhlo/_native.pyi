@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from randhlo._op import Target
 
@@ -15,7 +15,7 @@ def lower(
 ) -> str: ...
 def ports(
     name: str, types: Sequence[str], attributes: _Attributes
-) -> tuple[list[str], list[tuple[str, list[int], str]]]: ...
+) -> tuple[list[str], list[tuple[str, list[Any], str]]]: ...
 def plan(
     name: str, types: Sequence[str], attributes: _Attributes, place: int, transposed: bool
 ) -> tuple[str, _Attributes, list[tuple[str, int]], int] | None: ...

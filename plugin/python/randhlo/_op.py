@@ -1,7 +1,7 @@
 """An op with its attributes, and Python's values and types written as on the command line."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, Self
 
 import ml_dtypes
@@ -44,6 +44,8 @@ class Op:
     emit: Emit
     # None leaves the choice to the platform that JAX lowers for.
     target: Target | None = None
+    # JAX's own `shape`, where that has symbolic sizes.
+    sizes: tuple[Any, ...] = ()
 
     @classmethod
     def of(
@@ -51,6 +53,17 @@ class Op:
     ) -> Self:
         texts = ((key, _value_text(key, value)) for key, value in attributes.items())
         return cls(name, tuple(sorted(texts)), emit, target)
+
+    @property
+    def batch_dims(self) -> int:
+        """0 for a value that the rule will refuse."""
+        text = dict(self.attributes).get("batch_dims", "0").removesuffix(".0")
+        return int(text) if text.isdecimal() else 0
+
+    def batched(self) -> Self:
+        """The op over one more leading axis."""
+        attributes = dict(self.attributes) | {"batch_dims": str(self.batch_dims + 1)}
+        return replace(self, attributes=tuple(sorted(attributes.items())))
 
     def __str__(self) -> str:
         return " ".join([self.name, *(f"{key}={value}" for key, value in self.attributes)])

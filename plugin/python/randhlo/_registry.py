@@ -18,7 +18,8 @@ _native.Error.kind = "input"
 @dataclass(frozen=True)
 class Port:
     name: str
-    shape: tuple[int, ...]
+    # A dynamic size is a formula here, and None in what `result_types` gives.
+    shape: tuple[Any, ...]
     dtype: np.dtype[Any]
 
 

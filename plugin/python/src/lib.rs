@@ -2,7 +2,9 @@
 //! Types and values are written as on the command line.
 
 use pyo3::{create_exception, exceptions::PyValueError, prelude::*};
-use randhlo::{ErrorKind, LegalizeOptions, Op, Registry, Target, TensorType, rules::Input};
+use randhlo::{
+    ErrorKind, LegalizeOptions, Op, Registry, Target, TensorType, hlo::Size, rules::Input,
+};
 use std::{path::PathBuf, sync::LazyLock};
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::standard);
@@ -15,9 +17,33 @@ create_exception!(
      \"unsupported\", \"limit\" or \"bug\"."
 );
 
+/// A size: a number, or a function's name and its arguments.
+#[derive(IntoPyObject)]
+enum Formula {
+    Fixed(usize),
+    Of(&'static str, Vec<Formula>),
+}
+
+impl From<Size> for Formula {
+    fn from(size: Size) -> Self {
+        let of =
+            |name, sizes: Vec<Size>| Self::Of(name, sizes.into_iter().map(Self::from).collect());
+        match size {
+            Size::Fixed(size) => Self::Fixed(size),
+            Size::Axis { operand, axis } => of("axis", [operand, axis].map(Size::Fixed).into()),
+            Size::Element { index, .. } => of("shape", vec![Size::Fixed(index)]),
+            Size::Product(factors) => of("product", factors),
+            Size::DivCeil(size, divisor) => of("div_ceil", vec![*size, Size::Fixed(divisor)]),
+            Size::Min(both) => of("min", both.to_vec()),
+            Size::Broadcast(both) => of("broadcast", both.to_vec()),
+            _ => of("unknown", vec![]),
+        }
+    }
+}
+
 type Attributes = Vec<(String, String)>;
 /// The name, shape and element type of each result.
-type Ports = Vec<(&'static str, Vec<usize>, &'static str)>;
+type Ports = Vec<(&'static str, Vec<Formula>, &'static str)>;
 /// An op, where each of its operands comes from, and the place of the result that is wanted.
 type Plan = (String, Attributes, Vec<(&'static str, usize)>, usize);
 
@@ -78,8 +104,18 @@ fn ports(
         let (op, types) = parse(name, &types, attributes)?;
         let (names, types): (_, Vec<_>) =
             randhlo::operands(&REGISTRY, &op, &types)?.into_iter().unzip();
-        let port = |(name, ty): (_, TensorType)| (name, ty.shape().to_vec(), ty.dtype().name());
-        Ok((names, REGISTRY.result_types(&op, &types)?.into_iter().map(port).collect()))
+        let results = REGISTRY.result_types(&op, &types)?;
+        let sizes = match results.iter().all(|(_, ty)| ty.is_static()) {
+            true => results
+                .iter()
+                .map(|(_, ty)| ty.shape().iter().copied().map(Size::Fixed).collect())
+                .collect(),
+            false => REGISTRY.result_sizes(&op, &types)?,
+        };
+        let port = |((name, ty), sizes): ((_, TensorType), Vec<Size>)| {
+            (name, sizes.into_iter().map(Formula::from).collect(), ty.dtype().name())
+        };
+        Ok((names, results.into_iter().zip(sizes).map(port).collect()))
     })
 }
 

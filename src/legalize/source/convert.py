@@ -1,6 +1,7 @@
 """A small `stablehlo-opt` on jaxlib: a module from stdin to stdout, with the same flags.
 
-`--hlo` is its own, and writes a binary HloModuleProto.
+Two are its own. `--hlo` writes a binary HloModuleProto. `--refine TYPE=VALUES...` makes every size
+static, for a `@main` that gets these types and, where there are any, these values.
 """
 
 import sys
@@ -72,6 +73,38 @@ def to_hlo(module):
     return computation.as_serialized_hlo_module_proto()
 
 
+def refined(module, arguments):
+    from jaxlib import _jax
+    from jaxlib.mlir.dialects import func
+
+    with module.context, ir.Location.unknown():
+        symbols = ir.SymbolTable(module.operation)
+        inner = symbols["main"]
+        ir.SymbolTable.set_symbol_name(inner, "dynamic main")
+        ir.SymbolTable.set_visibility(inner, "private")
+        given = [argument.split("=") for argument in arguments]
+        types = [ir.Type.parse(ty) for ty, _ in given]
+        outer = func.FuncOp("main", (types, inner.type.results), ip=ir.InsertionPoint(module.body))
+        if "res_attrs" in inner.attributes:
+            outer.attributes["res_attrs"] = inner.attributes["res_attrs"]
+
+        def operand(argument, ty, values, declared):
+            if values:
+                elements = f"[{values}]" if argument.type.rank else values
+                argument = stablehlo.constant(ir.Attribute.parse(f"dense<{elements}> : {ty}"))
+            return argument if argument.type == declared else stablehlo.convert(declared, argument)
+
+        with ir.InsertionPoint(outer.add_entry_block()):
+            sources = zip(outer.arguments, given, inner.type.inputs, strict=True)
+            operands = [operand(argument, *own, declared) for argument, own, declared in sources]
+            func.ReturnOp(func.CallOp(inner, operands).results)
+    try:
+        text = module.operation.get_asm().encode()
+        return ir.Module.parse(_jax.mlir.refine_polymorphic_shapes(text), module.context)
+    except RuntimeError as error:
+        sys.exit(f"error: {str(error).split('error: ')[-1]}")
+
+
 def main():
     try:
         module = read(sys.stdin.buffer.read())
@@ -80,6 +113,8 @@ def main():
         place = first and re.search(r'"([^"]*)":(\d+):(\d+)', str(first.location))
         prefix = ":".join(place.groups()) + ": " if place else ""
         sys.exit(prefix + "error: " + (first.message if first else error.message))
+    if "--refine" in sys.argv:
+        module = refined(module, sys.argv[sys.argv.index("--refine") + 1 :])
     if "--hlo" in sys.argv:
         sys.stdout.buffer.write(to_hlo(module))
         return

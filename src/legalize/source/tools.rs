@@ -16,25 +16,36 @@ const SCRIPT: &str = include_str!("convert.py");
 const ABSENT: [i32; 3] = [69, 126, 127];
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Job {
+pub enum Job<'a> {
     ReadText,
     ReadBytecode,
-    Print { with_locations: bool },
+    Print {
+        with_locations: bool,
+    },
     WriteHlo,
+    /// For each argument of `@main`, `TYPE=` and maybe its values.
+    Refine(&'a [String]),
 }
 
-impl Job {
-    /// In the spelling of `stablehlo-opt`, which the script takes too. The last is the script's own.
-    fn flags(self) -> &'static [&'static str] {
+impl<'a> Job<'a> {
+    /// In the spelling of `stablehlo-opt`, which the script takes too. The last two are the script's own.
+    fn flags(self) -> Vec<&'a str> {
         const GENERIC: &str = "--mlir-print-op-generic";
         const LOCATIONS: &str = "--mlir-print-debuginfo";
-        match self {
+        let flags: &[_] = match self {
             Self::ReadText => &[GENERIC, LOCATIONS],
             Self::ReadBytecode => &[GENERIC, LOCATIONS, "--stablehlo-deserialize"],
             Self::Print { with_locations: true } => &[LOCATIONS],
             Self::Print { with_locations: false } => &[],
             Self::WriteHlo => &["--hlo"],
-        }
+            Self::Refine(arguments) => {
+                return [GENERIC, "--refine"]
+                    .into_iter()
+                    .chain(arguments.iter().map(String::as_str))
+                    .collect();
+            }
+        };
+        flags.into()
     }
 
     fn without_tool(self) -> Error {
@@ -49,6 +60,7 @@ impl Job {
             }
             Self::Print { .. } => need("printing the pretty form"),
             Self::WriteHlo => format!("writing HLO takes jaxlib; {INSTALL}"),
+            Self::Refine(_) => format!("making dynamic sizes static takes jaxlib; {INSTALL}"),
         };
         Error::new(ErrorKind::Unsupported, message)
     }
@@ -94,7 +106,9 @@ fn tools(job: Job, options: &LegalizeOptions) -> impl Iterator<Item = Command> {
         command.args(["-c", SCRIPT]);
         command
     };
-    pythons.map(script).chain((job != Job::WriteHlo).then(|| Command::new("stablehlo-opt")))
+    pythons.map(script).chain(
+        (!matches!(job, Job::WriteHlo | Job::Refine(_))).then(|| Command::new("stablehlo-opt")),
+    )
 }
 
 /// The first `file:line:column: error: message` that the tool wrote.
@@ -116,6 +130,7 @@ fn complaint(job: Job, tool: &Command, output: &Output) -> Fault {
         Job::ReadBytecode => parse::diagnostic(None, &format!("invalid bytecode: {message}")),
         Job::Print { .. } => parse::diagnostic(None, &format!("invalid StableHLO: {message}")),
         Job::WriteHlo => parse::diagnostic(None, &format!("XLA cannot convert it: {message}")),
+        Job::Refine(_) => parse::diagnostic(None, &format!("its sizes do not work out: {message}")),
         Job::ReadText => parse::diagnostic(position(), message),
     }
 }

@@ -4,7 +4,7 @@ mod methods;
 
 use super::{
     interval::Format,
-    parameters::{Draw, number, or_invalid},
+    parameters::{Draw, number},
     rejection::Wanted,
     source::Source,
     special::{poisson_mass, stirling_error},
@@ -69,7 +69,7 @@ fn poisson<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     };
     draw.finish(dtype, |source| {
         let k = either(&draw, source, mean, small, large);
-        or_invalid(k.ne(NO_COUNT), k.min(top(dtype).min(u32::MAX.into())).cast(dtype))
+        k.min(top(dtype).min(u32::MAX.into())).cast(dtype).invalid_unless(k.ne(NO_COUNT))
     })
 }
 
@@ -98,7 +98,7 @@ fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         let is_found = k.ne(NO_COUNT);
         let k = chance.is_likely.select(trials.whole - k, k);
         let k = if dtype.is_float() { k.min(rounded_down(trials.whole, dtype)) } else { k };
-        or_invalid(is_found, k.cast(dtype))
+        k.cast(dtype).invalid_unless(is_found)
     })
 }
 

@@ -39,11 +39,14 @@ class Plan:
 
         found = bind(self.op, *(fetch(*where) for where in self.inputs))[self.gives]
         is_slope = ("vector", 0) not in self.inputs
-        return _times(found, vector).astype(results[0].dtype) if is_slope else found
+        return _times(found, vector, self.op.batch_dims).astype(results[0].dtype) if is_slope else found
 
 
-def _times(slope: Array, tangent: Array) -> Array:
-    spread = jnp.broadcast_to(jnp.asarray(tangent, slope.dtype), slope.shape)
+def _times(slope: Array, tangent: Array, batch_dims: int) -> Array:
+    """Past the batch's axes, a parameter broadcasts with the last axes aligned."""
+    missing = range(batch_dims, batch_dims + slope.ndim - jnp.ndim(tangent))
+    aligned = jnp.expand_dims(jnp.asarray(tangent, slope.dtype), tuple(missing))
+    spread = jnp.broadcast_to(aligned, slope.shape)
     sharding = jax.typeof(slope).sharding
     return slope * (jax.reshard(spread, sharding) if sharding.mesh.explicit_axes else spread)
 

@@ -1,5 +1,6 @@
 """Any rule, by name, and the way from Python's values to its operands and attributes."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any
@@ -60,8 +61,12 @@ def run(
     """The first `count` results. Only those are computed."""
     given, attrs = with_keyword_operands(name, operands, attrs, _is_array)
     emit, target = attrs.pop("emit", "fused"), attrs.pop("target", None)
+    shape = attrs.get("shape", ())
+    sizes = tuple(shape) if isinstance(shape, list | tuple) else (shape,)
+    if is_symbolic := any(map(jax.export.is_symbolic_dim, sizes)):
+        attrs["shape"] = ["?" if jax.export.is_symbolic_dim(size) else size for size in sizes]
     try:
-        op = Op.of(name, attrs, emit, target)
+        op = dataclasses.replace(Op.of(name, attrs, emit, target), sizes=sizes * is_symbolic)
     except jax.errors.TracerArrayConversionError:
         traced = (key for key, value in attrs.items() if _is_traced(value))
         raise TypeError(
@@ -81,20 +86,28 @@ def _run(op: Op, count: int | None, *operands: Any) -> list[Array]:
     arrays = [jnp.asarray(operand) for operand in operands]
     if has_key:
         arrays[-1] = _state(op, arrays[-1])
+    if op.sizes:
+        arrays.insert(len(arrays) - has_key, jnp.stack([jnp.int32(size) for size in op.sizes]))
     return bind(op, *arrays)[:count]
 
 
 def _state(op: Op, key: Array) -> Array:
     """A randhlo key as it is. From a JAX key: its words, then zeros for the counter."""
-    if type_text(key) in _STATES:
+    batch = key.shape[: op.batch_dims]
+
+    def element(array: Array) -> str:
+        return type_text(jax.ShapeDtypeStruct(array.shape[len(batch) :], array.dtype))
+
+    if element(key) in _STATES:
         return key
     words = jax.random.key_data(key) if _is_jax_key(key) else key
-    if not (words.ndim == 1 if _is_jax_key(key) else type_text(key) == "uint32[2]"):
+    if not (key.shape == batch if _is_jax_key(key) else element(key) == "uint32[2]"):
         raise _native.Error(
             f"{op.name}: expected one JAX key or randhlo key, got {type_text(key)}; "
             "jax.random.key makes one, and jax.vmap takes several"
         )
-    return jnp.pad(words, (0, 4 - words.size)).view(np.int32).reshape(2, 2)
+    padded = jnp.pad(words, [(0, 0)] * len(batch) + [(0, 4 - words.shape[-1])])
+    return padded.view(np.int32).reshape(*batch, 2, 2)
 
 
 def _is_jax_key(operand: Any) -> bool:

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -41,6 +42,7 @@ def _result_types(*avals: ShapedArray, op: Op) -> list[ShapedArray]:
     for result in results:
         if jax.dtypes.canonicalize_dtype(result.dtype) != result.dtype:
             raise Error(f"{op.name}: `{result.name}` is {result.dtype}, which needs jax_enable_x64")
+    results = [replace(it, shape=tuple(_size(size, op, avals) for size in it.shape)) for it in results]
     operands = dict(zip(names, avals, strict=True))
     for name, aval in operands.items():
         if aval.sharding.spec.reduced or aval.sharding.spec.unreduced:
@@ -53,32 +55,52 @@ def _result_types(*avals: ShapedArray, op: Op) -> list[ShapedArray]:
         ShapedArray(
             result.shape,
             result.dtype,
-            sharding=jax.NamedSharding(mesh, PartitionSpec(*_partitions(result, operands))),
+            sharding=jax.NamedSharding(mesh, PartitionSpec(*_partitions(result, operands, op.batch_dims))),
             manual_axis_type=avals[0].manual_axis_type,
         )
         for result in results
     ]
 
 
-def _partitions(result: Port, operands: dict[str, ShapedArray]) -> list[Any]:
+def _size(formula: Any, op: Op, avals: Sequence[ShapedArray]) -> Any:
+    """A result's size, as an expression in JAX's symbolic ones."""
+    if isinstance(formula, int):
+        return formula
+    match formula[0], [_size(argument, op, avals) for argument in formula[1]]:
+        case "axis", [operand, axis]:
+            return avals[operand].shape[axis]
+        case "shape", [axis] if op.sizes:
+            return op.sizes[axis]
+        case "product", factors:
+            return math.prod(factors)
+        case "div_ceil", [size, divisor]:
+            return (size + divisor - 1) // divisor
+        case "broadcast", [left, right]:
+            return jax.lax.broadcast_shapes((left,), (right,))[0]
+    raise Error(f"{op.name}: `shape` must hold numbers, or JAX's own symbolic sizes")
+
+
+def _partitions(result: Port, operands: dict[str, ShapedArray], batch_dims: int) -> list[Any]:
     """On a mesh with explicit axes, a result is split like the operand that it stems from."""
-    inputs = [aval for name, aval in operands.items() if name != "key"]
+    specs = {name: tuple(aval.sharding.spec) for name, aval in operands.items() if name != "sizes"}
+    batch = [next((it[axis] for it in specs.values() if it[axis]), None) for axis in range(batch_dims)]
+    inputs = [name for name in specs if name != "key"]
     if result.name in operands:
-        sources = [operands[result.name]]
+        sources = [result.name]
     elif result.name in ("mask", "index"):
         sources = inputs[:1]
     else:
-        sources = [aval for aval in inputs if result.name == "sample" or aval.shape == result.shape]
-    source = next((aval for aval in sources if any(aval.sharding.spec)), None)
+        sources = [it for it in inputs if result.name == "sample" or operands[it].shape == result.shape]
+    source = next((name for name in sources if any(specs[name][batch_dims:])), None)
     if source is None:
-        return []
+        return batch
 
     def parts(axes: str | tuple[str, ...] | None) -> int:
         names = (axes,) if isinstance(axes, str) else axes or ()
-        return math.prod(source.sharding.mesh.shape[name] for name in names)
+        return math.prod(operands[source].sharding.mesh.shape[name] for name in names)
 
     # A parameter broadcasts with the last axes aligned.
-    spec = [None] * (len(result.shape) - source.ndim) + list(source.sharding.spec)
+    spec = [*batch, *[None] * (len(result.shape) - len(specs[source])), *specs[source][batch_dims:]]
     pairs = zip(result.shape, spec, strict=False)
     return [axes if size % parts(axes) == 0 else None for size, axes in pairs]
 
@@ -86,26 +108,18 @@ def _partitions(result: Port, operands: dict[str, ShapedArray]) -> list[Any]:
 def _batch(
     operands: Sequence[Array], axes: Sequence[int | None], *, op: Op
 ) -> tuple[list[Array], list[int]]:
-    """A loop, since a draw's values depend on its shape. Each device loops over its own rows."""
-    mapped = {
-        i: jnp.moveaxis(operands[i], axis, 0) for i, axis in enumerate(axes) if axis is not None
-    }
-    shared = {i: operand for i, operand in enumerate(operands) if i not in mapped}
+    """One more of the op's `batch_dims`."""
+    moved = [x if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in zip(operands, axes, strict=True)]
+    like = jax.typeof(next(x for x, axis in zip(moved, axes, strict=True) if axis is not None))
 
-    def loop(mapped: dict[int, Array], shared: dict[int, Array]) -> Any:
-        return jax.lax.map(lambda row: bind(op, *jax.tree.leaves(row | shared)), mapped)
+    def with_batch(place: int, x: Array) -> Array:
+        if axes[place] is not None or (op.sizes and place == len(operands) - 2):
+            return x
+        spec = PartitionSpec(like.sharding.spec[0], *jax.typeof(x).sharding.spec)
+        layout = like.sharding.update(spec=spec) if spec[0] else None
+        return jnp.broadcast_to(x, (like.shape[0], *jnp.shape(x)), out_sharding=layout)
 
-    sharding = jax.typeof(next(iter(mapped.values()))).sharding
-    if (split := sharding.spec[0]) is not None:
-        rows = PartitionSpec(split)
-        loop = jax.shard_map(
-            loop,
-            mesh=sharding.mesh,
-            in_specs=(rows, PartitionSpec()),
-            out_specs=rows,
-            axis_names={split} if isinstance(split, str) else set(split),
-        )
-    results = loop(mapped, shared)
+    results = bind(op.batched(), *(with_batch(place, x) for place, x in enumerate(moved)))
     return results, [0] * len(results)
 
 
