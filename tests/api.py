@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -79,19 +80,21 @@ def claims(index, item, path):
 
 
 def api(checkout):
-    environment = os.environ | {
-        "CARGO_TARGET_DIR": str(TARGET / "api"),
-        # Only the JSON's format is unstable, and both sides get it from one compiler.
-        "RUSTC_BOOTSTRAP": "1",
-        "RUSTDOCFLAGS": "-Z unstable-options --output-format json",
-    }
-    command = ["cargo", "doc", "--quiet", "--no-deps", "--lib", *(f"-p{name}" for name in CRATES)]
-    for stale in (TARGET / "api/doc").glob("*.json"):
-        stale.unlink()
-    subprocess.run(command, cwd=checkout, env=environment, check=True)
+    # Only the JSON's format is unstable, and both sides get it from one compiler. Set for all of
+    # cargo, RUSTC_BOOTSTRAP would build every dependency again.
+    rustdoc = TARGET / "api/rustdoc"
+    rustdoc.write_text(
+        '#!/bin/sh\nRUSTC_BOOTSTRAP=1 exec rustdoc -Z unstable-options --output-format json "$@"\n'
+    )
+    rustdoc.chmod(0o755)
+    environment = os.environ | {"CARGO_TARGET_DIR": str(TARGET), "RUSTDOC": str(rustdoc)}
+    packages = [f"--manifest-path={checkout}/Cargo.toml", *(f"-p{name}" for name in CRATES)]
+    subprocess.run(["cargo", "clean", "--quiet", "--doc"], cwd=ROOT, env=environment, check=True)
+    command = ["cargo", "doc", "--quiet", "--no-deps", "--lib", *packages]
+    subprocess.run(command, cwd=ROOT, env=environment, check=True)
     found = set()
     for crate in (name.replace("-", "_") for name in CRATES):
-        docs = json.loads((TARGET / f"api/doc/{crate}.json").read_text())
+        docs = json.loads((TARGET / f"doc/{crate}.json").read_text())
         found |= set(claims(docs["index"], docs["index"][str(docs["root"])], crate))
     return found
 
@@ -100,7 +103,10 @@ def released_api(commit):
     checkout = TARGET / "api" / commit
     checkout.mkdir(parents=True, exist_ok=True)
     archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
-    subprocess.run(["tar", "x", "-m"], input=archive, cwd=checkout, check=True)
+    subprocess.run(["tar", "x"], input=archive, cwd=checkout, check=True)
+    # Under the same version, cargo would take these crates' build for today's.
+    manifest = checkout / "Cargo.toml"
+    manifest.write_text(re.sub(r'(?m)^(version = ".*)"$', rf'\1+{commit}"', manifest.read_text()))
     return api(checkout)
 
 
