@@ -24,7 +24,7 @@ fn every_op_is_at_every_front_door() {
 }
 
 /// Puts a case through `randhlo lower`, `randhlo run` and `legalize`.
-pub fn check(line: &str) {
+fn check(line: &str) {
     let case = Case::new(line);
     let (lowered, results) = (case.lower(Emit::Fused).unwrap(), run(&case.op, &case.inputs()));
     let (inputs, attributes): (Vec<_>, Vec<_>) =

@@ -5,10 +5,7 @@ mod corners;
 mod properties;
 mod reference;
 
-use crate::{
-    front_doors,
-    support::{check, snapshot_errors},
-};
+use crate::support::{check, snapshot_errors};
 
 /// A snapshot's name, and its case.
 const CASES: &[(&str, &str)] = &[
@@ -30,11 +27,6 @@ const CASES: &[(&str, &str)] = &[
 #[test]
 fn each_op_has_its_snapshot_and_agrees_with_the_host() {
     CASES.iter().for_each(|(name, line)| check(name, line, reference::run));
-}
-
-#[test]
-fn each_op_works_from_every_front_door() {
-    CASES.iter().for_each(|(_, line)| front_doors::check(line));
 }
 
 #[test]

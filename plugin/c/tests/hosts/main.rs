@@ -49,7 +49,8 @@ fn a_c_program_gets_what_rust_gets() {
 fn the_library_exports_only_its_header_and_needs_no_llvm() {
     let library = library_folder().join("librandhlo_c.so");
     let symbols = stdout(Command::new("nm").args(["-D", "-j", "--defined-only"]).arg(&library));
-    let names = ["abi_version", "free", "legalize", "lower", "version"];
+    let names =
+        ["abi_version", "free", "legalize", "lower", "result_types", "signatures", "version"];
     assert_eq!(symbols, names.map(|name| format!("randhlo_{name}\n")).concat());
     let dynamic = stdout(Command::new("readelf").arg("-d").arg(&library));
     let mut needed = dynamic.lines().filter(|line| line.contains("NEEDED"));
