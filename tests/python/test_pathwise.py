@@ -78,10 +78,18 @@ def test_log_gamma_at_tiny_shapes(alpha):
     assert_allclose(tangent[ln < -20], expected[ln < -20], rtol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:.*Root finding")
 def test_beta():
     a, b = np.array(list(itertools.product(SHAPES, SHAPES)), np.float32).astype(float).T
     x = far_and_near(stats.beta(a, b))
     is_inside = (x > 1e-35) & (x < 1)
+    # At a few points far in the tails, SciPy's quantile does not invert its own CDF.
+    below, is_sound = stats.beta(a, b).cdf(x), np.ones(x.shape, bool)
+    for by in 1 - 1e-6, 1 + 1e-6:
+        for law in stats.beta(a * by, b), stats.beta(a, b * by):
+            is_sound &= (below > 0.5) | np.isclose(law.cdf(law.ppf(below)), below, atol=0)
+    assert np.sum(is_inside & ~is_sound) < 10
+    is_inside &= is_sound
     wide = np.where(is_inside, x, a / (a + b))
 
     def in_first(a, b, x):

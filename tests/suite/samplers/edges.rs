@@ -140,6 +140,15 @@ fn a_loop_that_runs_out_of_tries_gives_the_invalid_value() {
     }
 }
 
+/// The next value that is not subnormal, in the type whose greatest is `most`.
+fn next_up(x: f64, most: f64) -> f64 {
+    let (next, least) = match most {
+        f64::MAX => (x.next_up(), f64::MIN_POSITIVE),
+        _ => ((x as f32).next_up().into(), f32::MIN_POSITIVE.into()),
+    };
+    if next.abs() < least { x + least } else { next }
+}
+
 /// From the parameters: the least and the greatest sample, or `None` if they are invalid.
 type Support = fn(&[f64], f64) -> Option<[f64; 2]>;
 
@@ -150,7 +159,7 @@ const SUPPORTS: [(&str, Support); 10] = [
             .then_some([p[0] - 9.2 * p[1], p[0] + 9.2 * p[1]])
     }),
     ("TruncatedNormal", |p, most| {
-        let has_room = p[0] < p[1] && p[0] < most && p[1] > -most;
+        let has_room = next_up(p[0], most) < p[1];
         (has_room || p[0] == p[1] && p[0].is_finite()).then_some([p[0], p[1]])
     }),
     ("Exponential", |p, _| (p[0] > 0.0).then_some([0.0, 45.1 / p[0]])),
@@ -235,7 +244,9 @@ fn every_edge_gives_the_invalid_value_or_one_in_the_laws_range() {
                 let given: Vec<_> = columns.iter().map(|column| column.get(index).unwrap().as_number().unwrap()).collect();
                 // Past the type's range a sample is infinite, and below it 0.
                 let is_right = support(&given, most).map_or(x.is_nan(), |[low, high]| {
-                    (x >= low.min(most) - least || low.is_nan()) && (x <= high.max(-most) + least || high >= most)
+                    (x >= low.min(most) - least || low.is_nan() || low <= -most)
+                        && (x <= high.max(-most) + least || high >= most)
+                        && !x.is_nan()
                 });
                 prop_assert!(is_right, "{name} on {given:?} gave {x}");
             }
