@@ -45,13 +45,19 @@ fn the_readme_shows_real_output() {
 }
 
 #[test]
-fn the_guide_to_adding_a_rule_quotes_its_example() {
-    let (guide, example) = (read("docs/adding-a-rule.md"), read("examples/custom_rule.rs"));
+fn the_guide_to_adding_a_rule_quotes_its_examples() {
+    let guide = read("docs/adding-a-rule.md");
+    let sources = [
+        "examples/custom_rule.rs",
+        "examples/custom_generator.rs",
+        "lowering-rules/src/samplers/log_gamma.rs",
+    ];
+    let examples = sources.map(read).concat();
     let quotes: Vec<_> =
         guide.split("```rust\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
     assert!(!quotes.is_empty());
     for line in quotes.iter().flat_map(|quote| quote.lines()) {
-        assert!(example.contains(line), "{line}");
+        assert!(examples.contains(line), "{line}");
     }
 }
 
