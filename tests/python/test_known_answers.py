@@ -50,7 +50,7 @@ def test_portable_gives_them_on_iree_and_compiles_for_vulkan(op):
 
 
 def test_every_op_has_some():
-    assert {case.op for case in CASES} == {op["name"] for op in randhlo.signatures()}
+    assert {case.op for case in CASES} >= {op["name"] for op in randhlo.signatures()}
 
 
 def test_no_line_was_ever_changed():

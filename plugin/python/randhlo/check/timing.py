@@ -45,7 +45,7 @@ def _contests(is_small: bool) -> Iterator[tuple[str, Field]]:
     key, x = random.key(0), jnp.ones((rows, 1024), jnp.float32)
     torch = _pytorch(x.shape)
 
-    peers = {
+    peers: Field = {
         "JAX": compiled(_forward_pass(jax_dropout), key, x),
         "floor": compiled(lambda x: x * (1 / (1 - RATE)), x),
         **torch("dropout"),
