@@ -85,7 +85,7 @@ def test_parameters_broadcast():
 
 
 def test_a_bad_number_is_an_error_and_a_bad_array_gives_nan():
-    with pytest.raises(randhlo.Error, match="`std` must be at least 0.*got `-1`"):
+    with pytest.raises(randhlo.Error, match=r"`std` must lie in \[0, inf\), got `-1`"):
         rj.normal(KEY, std=-1)
     assert np.isnan(rj.normal(KEY, std=jnp.array([1, -1]))).tolist() == [False, True]
 
