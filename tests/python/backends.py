@@ -7,11 +7,19 @@ import jax.extend
 import numpy as np
 
 
-def on_xla(text, operands):
+def for_xla(text):
     backend = jax.extend.backend.get_backend()
     executable = backend.compile_and_load(text, backend.devices()[:1])
-    with jax.enable_x64():
-        return list(map(np.asarray, executable.execute([jax.device_put(x) for x in operands])))
+
+    def run(operands):
+        with jax.enable_x64():
+            return list(map(np.asarray, executable.execute([jax.device_put(x) for x in operands])))
+
+    return run
+
+
+def on_xla(text, operands):
+    return for_xla(text)(operands)
 
 
 def for_iree(text, backend="llvm-cpu", *flags):

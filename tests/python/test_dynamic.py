@@ -11,7 +11,7 @@ import pytest
 from backends import assert_same_bits, for_iree, on_xla, run_on_iree
 from flax import linen
 from jax import export
-from jax.interpreters import mlir
+from jax._src.interpreters import mlir
 from jaxlib.mlir import ir
 from numpy.testing import assert_allclose
 

@@ -3,7 +3,7 @@
 use super::Size;
 use crate::{
     Builder,
-    DType::{Bool, I32},
+    DType::{self, Bool, I32},
     Tensor, TensorType,
     ops::replaced,
     passes::Replay,
@@ -27,6 +27,8 @@ pub(super) fn run<'b>(
 }
 
 fn size_along(x: Tensor, axis: usize) -> Tensor {
+    // IREE cannot take the size of an unsigned tensor.
+    let x = if DType::UNSIGNED.contains(&x.dtype()) { x.cast(I32) } else { x };
     x.builder().emit(Op::SizeAlong { axis }, &[x], TensorType::new(&[], I32))
 }
 
@@ -89,9 +91,9 @@ impl<'b> Pass<'b> {
         let (builder, ty) = (self.builder, self.builder.0.ty(node.results.start));
         let from = node.operands.first().map_or_else(|| ty.clone(), |&id| builder.0.ty(id));
         let (shape, zeros) = (ty.shape(), vec![0; ty.rank()]);
-        let slice = |starts: Tensor<'b>| {
+        let slice = |x: Tensor<'b>, starts: Tensor<'b>| {
             let [limits, strides] = [starts + self.vector(shape), starts.full_like(1)];
-            self.emit(Sized::Slice, &[operands[0], starts, limits, strides], &ty)
+            self.emit(Sized::Slice, &[x, starts, limits, strides], &ty)
         };
         Some(match node.op {
             Op::Size(size) => self.value(&builder.formula(size)),
@@ -104,7 +106,7 @@ impl<'b> Pass<'b> {
             ),
             Op::Reshape => self.emit(Sized::Reshape, &[operands[0], self.vector(shape)], &ty),
             Op::Slice { axis, ref range } => {
-                slice(self.vector(&replaced(&zeros, axis, range.start)))
+                slice(operands[0], self.vector(&replaced(&zeros, axis, range.start)))
             }
             Op::DynamicSlice if !ty.is_static() => {
                 let room = self.vector(from.shape()) - self.vector(shape);
@@ -112,35 +114,54 @@ impl<'b> Pass<'b> {
                     start.saturated_to_i32().max(0).min(room.at(0, axis))
                 };
                 slice(
+                    operands[0],
                     builder.stack(&Vec::from_iter(operands[1..].iter().enumerate().map(start)), 0),
                 )
+            }
+            Op::Pad { axis, .. } if !TensorType::is_dynamic(from.shape()[axis].max(shape[axis])) => {
+                return None;
+            }
+            // IREE has no `dynamic_pad`. Only the end of a dynamic axis is ever padded.
+            Op::Pad { axis, .. } if !builder.target().is_refined() => {
+                let mut sizes = Vec::from_iter(self.sizes(shape));
+                sizes[axis] = (sizes[axis] - size_along(operands[0], axis)).max(0);
+                let filler = self.emit(
+                    Sized::Broadcast { axes: vec![] },
+                    &[operands[1], builder.stack(&sizes, 0)],
+                    &TensorType::new(&replaced(shape, axis, TensorType::DYNAMIC), ty.dtype()),
+                );
+                builder.emit(Op::Concatenate { axis }, &[operands[0], filler], ty.without_symbols())
             }
             Op::Pad { axis, before, .. } => {
                 let low = self.vector(&replaced(&zeros, axis, before));
                 let high = self.vector(shape) - self.vector(from.shape()) - low;
                 self.emit(Sized::Pad, &[operands[0], operands[1], low, high, low.full_like(0)], &ty)
             }
-            // Once it is refined, a gather from an empty axis would be invalid, though it reads nothing.
-            Op::Gather { .. } if builder.target().is_refined() && !from.is_static() => {
-                let (sizes, zero) = (self.sizes(from.shape()), builder.scalar(0, from.dtype()));
-                let high = builder.stack(
-                    &Vec::from_iter(sizes.zip(from.shape()).map(|(value, &size)| {
-                        match TensorType::is_dynamic(size) {
-                            true => value.max(1) - value,
-                            false => value.full_like(0),
-                        }
-                    })),
-                    0,
-                );
-                let table = self.emit(
-                    Sized::Pad,
-                    &[operands[0], zero, high.full_like(0), high, high.full_like(0)],
-                    &from,
-                );
-                self.copy(node, &[table, operands[1]])[0]
+            // Once refined, these would be invalid on an empty axis, even where they never run.
+            Op::Gather { .. } | Op::DynamicSlice if builder.target().is_refined() => {
+                self.copy(node, &[&[self.not_empty(operands[0], &from)], &operands[1..]].concat())[0]
+            }
+            Op::DynamicUpdateSlice if builder.target().is_refined() => {
+                let updated =
+                    self.copy(node, &[&[self.not_empty(operands[0], &from)], &operands[1..]].concat());
+                slice(updated[0], self.vector(&zeros))
             }
             _ => return None,
         })
+    }
+
+    /// `x`, with each dynamic size padded to at least 1.
+    fn not_empty(&self, x: Tensor<'b>, ty: &TensorType) -> Tensor<'b> {
+        if ty.is_static() {
+            return x;
+        }
+        let missing = |(value, &size): (Tensor<'b>, &usize)| match TensorType::is_dynamic(size) {
+            true => value.max(1) - value,
+            false => value.full_like(0),
+        };
+        let missing = Vec::from_iter(self.sizes(ty.shape()).zip(ty.shape()).map(missing));
+        let (high, zero) = (self.builder.stack(&missing, 0), self.builder.scalar(0, ty.dtype()));
+        self.emit(Sized::Pad, &[x, zero, high.full_like(0), high, high.full_like(0)], ty)
     }
 
     fn emit(&self, op: Sized, operands: &[Tensor<'b>], ty: &TensorType) -> Tensor<'b> {

@@ -103,6 +103,11 @@ impl<'b> Builder<'b> {
         self.assume(Assumption::Countable(shape.into()));
     }
 
+    /// Whether the backend will run the ops with dynamic sizes, unrefined.
+    pub(crate) fn keeps_sizes_dynamic(self) -> bool {
+        self.0.symbols.borrow().is_some() && !self.target().is_refined()
+    }
+
     pub(crate) fn assume(self, assumption: Assumption) {
         self.symbols(|symbols| {
             if !symbols.assumptions.contains(&assumption) {

@@ -1,6 +1,6 @@
 //! Ops on dynamic sizes that a backend lacks, as gathers with computed indices.
 
-use crate::{Builder, DType::I32, Tensor, TensorType, ops::sizes_without, trace::Op};
+use crate::{Builder, DType::{self, Bool, I32}, Tensor, TensorType, ops::sizes_without, trace::Op};
 
 impl<'b> Builder<'b> {
     /// The result of `op`, if it must be computed another way.
@@ -23,8 +23,20 @@ impl<'b> Builder<'b> {
             return None;
         }
         match op {
+            // IREE makes a static reshape of a gather along the first axis alone.
+            Op::Gather { axes } if axes[..] == [0] && !self.target().is_refined() => {
+                let (indices, last) = (operands[1], operands[1].rank() - 1);
+                let pairs = self.concatenate(&[indices.full_like(0), indices], last);
+                Some(x.broadcast_to(&[&[1], x.shape()].concat()).gather(&[0, 1], pairs))
+            }
             Op::Gather { axes } => gather_of_windows(x, axes, operands[1]),
+            Op::Bitcast if x.rank() != ty.rank() => regroup(x, ty.dtype()),
             _ if self.target().is_refined() => None,
+            // IREE cannot gather from a slice.
+            Op::Slice { axis, range } => Some(read(x, shape, |own| {
+                self.iota(shape, own, I32) + if own == *axis { range.start } else { 0 }
+            })),
+            &Op::Concatenate { axis } => Some(join(operands, axis, shape)),
             Op::Reshape => Some(reshape(x, shape)),
             Op::Broadcast { axes } => stretch(x, shape, axes),
             Op::DynamicSlice => {
@@ -79,6 +91,37 @@ fn stretch<'b>(x: Tensor<'b>, shape: &[usize], axes: &[usize]) -> Option<Tensor<
     (!is_plain).then(|| read(x, shape, |axis| builder.iota(shape, axes[axis], I32).min(last(axis))))
 }
 
+/// Refinement stops at a bitcast to another width.
+fn regroup(x: Tensor, dtype: DType) -> Option<Tensor> {
+    let unsigned = |like: DType| DType::UNSIGNED.iter().copied().find(|it| it.bits() == like.bits());
+    let (x, to) = (x.bitcast(unsigned(x.dtype())?), unsigned(dtype)?);
+    let (narrow, wide) = (to.bits().min(x.dtype().bits()), to.bits().max(x.dtype().bits()));
+    let shifts = (0..wide).step_by(narrow as usize);
+    let words = if to.bits() == wide {
+        let placed = |(index, shift)| x.at(x.rank() - 1, index).cast(to) << shift;
+        shifts.enumerate().map(placed).reduce(|word, part| word | part)?
+    } else {
+        let part = |shift: u32| ((x >> shift) & ((1u64 << narrow) - 1)).cast(to);
+        x.builder().stack(&Vec::from_iter(shifts.map(part)), x.rank())
+    };
+    Some(words.bitcast(dtype))
+}
+
+/// IREE cannot write a part whose elements are far apart into a dynamic result.
+fn join<'b>(parts: &[Tensor<'b>], axis: usize, shape: &[usize]) -> Tensor<'b> {
+    let place = parts[0].builder().iota(shape, axis, I32);
+    let widened = |part: Tensor<'b>, start: usize| match part.shape()[axis] {
+        1 => part.broadcast_to(shape),
+        size => part.pad(axis, start, shape[axis] - start - size, 0),
+    };
+    let (mut joined, mut start) = (widened(parts[0], 0), parts[0].shape()[axis]);
+    for &part in &parts[1..] {
+        joined = place.ge(start).select(widened(part, start), joined);
+        start += part.shape()[axis];
+    }
+    joined
+}
+
 fn update<'b>(x: Tensor<'b>, block: Tensor<'b>, starts: &[Tensor<'b>]) -> Tensor<'b> {
     let (builder, starts) = (x.builder(), x.clamped(starts, block.shape()));
     let place = |axis| builder.iota(x.shape(), axis, I32) - starts[axis];
@@ -93,7 +136,7 @@ fn update<'b>(x: Tensor<'b>, block: Tensor<'b>, starts: &[Tensor<'b>]) -> Tensor
         }
     });
     let is_written =
-        cut.map(is_inside).fold(builder.scalar(1, crate::DType::Bool), |all, one| all & one);
+        cut.map(is_inside).fold(builder.scalar(1, Bool), |all, one| all & one);
     is_written.select(read(padded, x.shape(), place), x)
 }
 

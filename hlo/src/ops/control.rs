@@ -94,6 +94,11 @@ impl<'b> Tensor<'b> {
         if let Some(flag) = self.known() {
             return if flag == 0.0 { on_false() } else { on_true() };
         }
+        if builder.keeps_sizes_dynamic() {
+            // IREE cannot schedule a size that is used inside a branch.
+            let (yes, no) = (on_true(), on_false());
+            return std::array::from_fn(|index| self.select(yes[index], no[index]));
+        }
         let index = self.cast(DType::I32);
         let first = builder.region(&[], Captures::Allowed, |_| on_false().into());
         let results = builder.0.types(first.results.iter().copied());
