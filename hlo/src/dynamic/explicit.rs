@@ -173,7 +173,11 @@ impl<'b> Pass<'b> {
     }
 
     fn sizes(&self, shape: &[usize]) -> impl Iterator<Item = Tensor<'b>> {
-        shape.iter().map(|&size| self.value(&self.builder.formula(size)))
+        shape.iter().map(|&size| match self.value(&self.builder.formula(size)) {
+            // If it might be negative, IREE misplaces a loop's state, and silently reads other values.
+            value if self.builder.keeps_sizes_dynamic() => value.max(0),
+            value => value,
+        })
     }
 
     fn vector(&self, shape: &[usize]) -> Tensor<'b> {

@@ -104,7 +104,7 @@ impl<'b> Builder<'b> {
     }
 
     /// Whether the backend will run the ops with dynamic sizes, unrefined.
-    pub(crate) fn keeps_sizes_dynamic(self) -> bool {
+    pub fn keeps_sizes_dynamic(self) -> bool {
         self.0.symbols.borrow().is_some() && !self.target().is_refined()
     }
 

@@ -114,7 +114,9 @@ impl<'b> Teams<'b> {
         let sample_shape = source.shape().to_vec();
         let builder = source.builder();
         let is_small = builder.product(&sample_shape) < backend::of(builder).least_for_teams();
-        let size = if source.is_native() || is_small { 1 } else { TEAM };
+        // With dynamic sizes, picking a member takes more arguments than IREE's kernels may have.
+        let is_alone = source.is_native() || is_small || builder.keeps_sizes_dynamic();
+        let size = if is_alone { 1 } else { TEAM };
         let lanes = Lanes::consecutive(builder, &sample_shape, size);
         Self { size, shape: lanes.cells(), lanes }
     }
