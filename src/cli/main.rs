@@ -44,7 +44,9 @@ fn execute(command: Command) -> Result<()> {
         Command::Lower { op, types, options, output } => {
             let types: Vec<TensorType> =
                 types.iter().map(|ty| ty.parse()).collect::<Result<_, _>>()?;
-            let lowered = randhlo::lower(&registry, &options.op(&op)?, &types)?;
+            let call = options.op(&op)?;
+            let lowered = randhlo::lower(&registry, &call, &types)?;
+            module::warn_of_dynamic_loop(lowered.text(), call.chosen_target());
             if !output.pretty && output.format == Format::Mlir {
                 return output::write(output.path.as_deref(), lowered.text().as_bytes());
             }
@@ -57,6 +59,7 @@ fn execute(command: Command) -> Result<()> {
             let options = options.expand_rng(expand_rng).pretty(output.pretty);
             let legalized = file.legalize(&registry, options)?;
             module::warn_of_target(&file.name, legalized.target(), target);
+            module::warn_of_dynamic_loop(legalized.text(), target);
             module::write(&legalized, &output)
         }
         Command::Run(arguments) => run::run(&registry, &arguments),

@@ -49,16 +49,24 @@ def test_a_batch_equals_a_loop(case):
 
 
 @pytest.mark.parametrize(
-    "axes", [axes for axes in itertools.product([0, None], [1, None], [0, None]) if axes != (None,) * 3], ids=str
+    "axes",
+    [axes for axes in itertools.product([0, None], [1, None], [0, None]) if axes != (None,) * 3],
+    ids=str,
 )
 def test_vmap_and_its_gradient_with_any_operands_mapped(axes):
     def loss(key, mean, std):
         return (rj.normal(key, (2, 4), mean=mean, std=std) ** 2).sum()
 
     step = jax.jit(jax.value_and_grad(loss, (1, 2)))
-    batches = jax.random.split(jax.random.key(3), 3), jnp.arange(12.0).reshape(3, 4), jnp.arange(1.0, 4)
+    batches = (
+        jax.random.split(jax.random.key(3), 3),
+        jnp.arange(12.0).reshape(3, 4),
+        jnp.arange(1.0, 4),
+    )
     pairs = list(zip(batches, axes, strict=True))
-    mapped = jax.vmap(step, axes)(*(x[0] if axis is None else x.T if axis else x for x, axis in pairs))
+    mapped = jax.vmap(step, axes)(
+        *(x[0] if axis is None else x.T if axis else x for x, axis in pairs)
+    )
     for i in range(3):
         one = step(*(x[0 if axis is None else i] for x, axis in pairs))
         for ours, theirs in zip(jax.tree.leaves(mapped), jax.tree.leaves(one), strict=True):

@@ -72,7 +72,9 @@ class Case:
     def __init__(self, line):
         self.op, *words = line.split()
         pairs = [word.partition("=")[::2] for word in words]
-        self.operands = [(ty.split(","), values) for ty, values in pairs if ty.split(",")[-1] in DTYPES]
+        self.operands = [
+            (ty.split(","), values) for ty, values in pairs if ty.split(",")[-1] in DTYPES
+        ]
         self.attrs = {name: value for name, value in pairs if name.split(",")[-1] not in DTYPES}
         self.shape = self.attrs.pop("shape", "").split(",") if "shape=" in line else None
         if next(op for op in randhlo.signatures() if op["name"] == self.op)["has_key"]:
@@ -86,17 +88,23 @@ class Case:
         if not self.shape:
             return randhlo.lower(self.op, *types, target=target, **self.attrs)
         types.insert(-1, f"{len(self.shape)}xi32")
-        return randhlo.lower(self.op, *types, shape=unknown(self.shape), target=target, **self.attrs)
+        return randhlo.lower(
+            self.op, *types, shape=unknown(self.shape), target=target, **self.attrs
+        )
 
     def at(self, sizes):
         """The dynamic form's inputs, and the static op's results."""
 
         def shape(words):
-            return [int(np.prod([int(sizes.get(it, it)) for it in word.split("*")])) for word in words]
+            return [
+                int(np.prod([int(sizes.get(it, it)) for it in word.split("*")])) for word in words
+            ]
 
         def array(ty, values):
             ramp = np.sin(np.arange(97) * 0.7)
-            return np.resize(np.array(values.split(","), float) if values else ramp, shape(ty[:-1])).astype(DTYPES[ty[-1]])
+            return np.resize(
+                np.array(values.split(","), float) if values else ramp, shape(ty[:-1])
+            ).astype(DTYPES[ty[-1]])
 
         inputs = [array(*operand) for operand in self.operands]
         attrs = self.attrs | ({"shape": shape(self.shape)} if self.shape else {})
@@ -116,21 +124,30 @@ def some_sizes(line):
 
 def refined(text, inputs):
     """A wrapper with static types. A vector of integers may hold sizes, so it is a constant."""
-    types = [f"tensor<{'x'.join([*map(str, x.shape), next(n for n, d in DTYPES.items() if d == x.dtype)])}>" for x in inputs]
+    types = [
+        f"tensor<{'x'.join([*map(str, x.shape), next(n for n, d in DTYPES.items() if d == x.dtype)])}>"
+        for x in inputs
+    ]
     with mlir.make_ir_context():
         module = ir.Module.parse(text.replace("public @main", "private @inner"))
         inner = ir.SymbolTable(module.operation)["inner"].type
         lines = []
         for i, (x, ty, declared) in enumerate(zip(inputs, types, inner.inputs, strict=True)):
             is_sizes = x.ndim == 1 and x.dtype == np.int32 and x.size and "?" not in str(declared)
-            source = f"stablehlo.constant dense<{x.tolist()}> : {ty}" if is_sizes else f"stablehlo.convert %x{i} : ({ty}) -> {declared}"
+            source = (
+                f"stablehlo.constant dense<{x.tolist()}> : {ty}"
+                if is_sizes
+                else f"stablehlo.convert %x{i} : ({ty}) -> {declared}"
+            )
             lines.append(f"%y{i} = {source}")
         results = ", ".join(map(str, inner.results))
         arguments = ", ".join(f"%x{i}: {ty}" for i, ty in enumerate(types))
         main = f"""func.func public @main({arguments}) -> ({results}) {{ {" ".join(lines)}
             %r:{len(inner.results)} = call @inner({", ".join(f"%y{i}" for i in range(len(types)))}) : {inner}
             return {", ".join(f"%r#{i}" for i in range(len(inner.results)))} : {results} }}"""
-        whole = text.replace("public @main", "private @inner").replace("func.func", f"{main} func.func", 1)
+        whole = text.replace("public @main", "private @inner").replace(
+            "func.func", f"{main} func.func", 1
+        )
         return str(mlir.refine_polymorphic_shapes(ir.Module.parse(whole)))
 
 
@@ -146,6 +163,10 @@ def test_each_size_gives_the_static_ops_results(line):
     portable = case.dynamic("portable")
     assert not re.search(r"tensor<[^>]*64>|dynamic_reshape|mhlo\.", portable)
 
+    # docs/shapes.md explains the flag.
+    is_at_risk = "stablehlo.while" in portable and re.search(r"\?x(\d+x)*\?", portable)
+    flags = ["--iree-stream-resource-min-offset-alignment=1"] if is_at_risk else []
+
     def on_both(numbered):
         index, sizes = numbered
         inputs, expected = case.at(sizes)
@@ -154,7 +175,7 @@ def test_each_size_gives_the_static_ops_results(line):
         return inputs, expected
 
     with ThreadPoolExecutor(2) as pool:
-        binary = pool.submit(for_iree, portable)
+        binary = pool.submit(for_iree, portable, "llvm-cpu", *flags)
         for inputs, expected in pool.map(on_both, enumerate(some_sizes(line))):
             assert_close(run_on_iree(binary.result(), inputs), expected)
 
@@ -190,16 +211,25 @@ class Transformer(linen.Module):
     def __call__(self, x, key):
         for keys in jax.random.split(key, (2, 3)):
             q, k, v = (linen.Dense(8)(linen.LayerNorm()(x)) for _ in range(3))
-            x += rj.dropout(keys[1], rj.dropout(keys[0], jax.nn.softmax(q @ k.mT), 0.25) @ v, 0.25, mask="none")
-            x += rj.dropout(keys[2], linen.Dense(8)(linen.gelu(linen.Dense(16)(x))), 0.25, mask="bytes")
+            x += rj.dropout(
+                keys[1], rj.dropout(keys[0], jax.nn.softmax(q @ k.mT), 0.25) @ v, 0.25, mask="none"
+            )
+            x += rj.dropout(
+                keys[2], linen.Dense(8)(linen.gelu(linen.Dense(16)(x))), 0.25, mask="bytes"
+            )
         return jnp.mean(x * x)
 
 
 def symbolic(function, *arguments):
     """A string stands for an f32 array of that symbolic shape."""
     scope = export.SymbolicScope()
-    types = [jax.ShapeDtypeStruct(export.symbolic_shape(it, scope=scope), np.float32) if isinstance(it, str) else it for it in arguments]
-    return export.deserialize(export.export(jax.jit(function))(*types).serialize())
+    types = [
+        jax.ShapeDtypeStruct(export.symbolic_shape(it, scope=scope), np.float32)
+        if isinstance(it, str)
+        else it
+        for it in arguments
+    ]
+    return export.export(jax.jit(function))(*types)
 
 
 def test_a_flax_transformer_exports_once():
@@ -209,7 +239,9 @@ def test_a_flax_transformer_exports_once():
     exported = symbolic(step, weights, "batch, length, 8", key)
     for shape in (1, 1, 8), (3, 5, 8), (2, 6, 8):
         x = jax.random.normal(key, shape)
-        assert_close(*(jax.tree.leaves(it(weights, x, key)) for it in (exported.call, jax.jit(step))))
+        assert_close(
+            *(jax.tree.leaves(it(weights, x, key)) for it in (exported.call, jax.jit(step)))
+        )
 
 
 def test_jaxs_symbolic_sizes_reach_samplers_their_gradients_and_vmap():
@@ -234,14 +266,22 @@ def test_placeholders_and_generators_as_jax_exports_them():
             return jax.ShapeDtypeStruct(shape, x.dtype), jax.typeof(state)
 
         noise, state = jax.ffi.ffi_call("randhlo.Normal", like((2 * x.shape[0], 3)))(state)
-        y, state = jax.ffi.ffi_call("randhlo.Dropout", like(x.shape))(x, state, drop_prob=0.5, mask="none")
-        z, state = jax.ffi.ffi_call("randhlo.Dropout", like(noise.shape))(noise, state, drop_prob=0.5, mask="none")
+        y, state = jax.ffi.ffi_call("randhlo.Dropout", like(x.shape))(
+            x, state, drop_prob=0.5, mask="none"
+        )
+        z, state = jax.ffi.ffi_call("randhlo.Dropout", like(noise.shape))(
+            noise, state, drop_prob=0.5, mask="none"
+        )
         return y, z, jax.random.bits(jax.random.wrap_key_data(words, impl="rbg"), x.shape)
 
     x, words = np.ones((5, 3), np.float32), np.arange(4, dtype=np.uint32)
-    allowed = [export.DisabledSafetyCheck.custom_call(f"randhlo.{op}") for op in ("Normal", "Dropout")]
+    allowed = [
+        export.DisabledSafetyCheck.custom_call(f"randhlo.{op}") for op in ("Normal", "Dropout")
+    ]
     any_batch = jax.ShapeDtypeStruct(export.symbolic_shape("b, 3"), x.dtype)
-    source = export.export(jax.jit(program), disabled_checks=allowed)(any_batch, KEY, words).mlir_module()
+    source = export.export(jax.jit(program), disabled_checks=allowed)(
+        any_batch, KEY, words
+    ).mlir_module()
     text = randhlo.legalize(source, expand_rng=True)
     assert "dynamic_rng_bit_generator" in source and "dynamic_rng_bit_generator" not in text
 

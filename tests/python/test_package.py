@@ -52,7 +52,7 @@ def test_spellings_of_types_and_values():
     ("types", "attrs", "error", "message"),
     [
         (["4xf32"], {}, randhlo.Error, "`drop_prob` .* must be given"),
-        (["?xf32"], {"drop_prob": 0.5}, randhlo.Error, "dynamic shape"),
+        (["?xf32"], {"drop_prob": 0.5, "mask": "packed"}, randhlo.Error, "`pack_axis`"),
         (["4x\0f32"], {"drop_prob": 0.5}, randhlo.Error, "is not a type"),
         (["4xf32"], {"drop_prob": float("nan")}, randhlo.Error, "must lie in"),
         (["4xf32"], {"drop_prob": 10**400}, randhlo.Error, "must lie in"),

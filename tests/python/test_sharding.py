@@ -123,6 +123,21 @@ def test_vmap_over_a_sharded_axis(mesh):
         assert_array_equal(step(KEY, jax.device_put(X, P("a", "b"))), whole)
 
 
+def test_vmap_over_a_sharded_batch_needs_no_communication(mesh):
+    def step(key, x):
+        dropped = there_and_back(functools.partial(rj.dropout, rate=0.25), key, x)
+        return *dropped, rj.normal(key, x.shape), rj.categorical(key, x)
+
+    inputs, mapped = (jax.random.split(KEY, len(X)), X), jax.jit(jax.vmap(step))
+    whole = mapped(*inputs)
+    with jax.set_mesh(mesh):
+        inputs = jax.device_put(inputs, P(("a", "b")))
+        program = mapped.lower(*inputs).compile()
+        for part, reference in zip(program(*inputs), whole, strict=True):
+            assert_array_equal(part, reference)
+    assert not COLLECTIVES.search(program.as_text())
+
+
 @pytest.mark.parametrize("mask", ["bytes", "none"])
 def test_shard_map(mesh, mask):
     def local(x):

@@ -57,7 +57,7 @@ fn bad_input_exits_1_with_its_cause() {
     let lines = "describe Dropuot
         lower Dropout 4x8xf33 --attr drop_prob=0.5
         lower Dropout 4x-8xf32 --attr drop_prob=0.5
-        lower Dropout tensor<?x8xf32> --attr drop_prob=0.5
+        lower Shuffle tensor<?x8xf32>
         lower Dropout 4xf32 --attr drop_prob
         lower Dropout 4xf32 --attr drop_prob=[0.5
         lower Dropout 4xf32 --attr drop_prob=0.5 --attr drop_prob=0.5

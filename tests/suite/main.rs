@@ -8,6 +8,7 @@ mod cli;
 mod derivatives;
 mod docs;
 mod dropout;
+mod dynamic;
 mod front_doors;
 mod legalize;
 mod library;

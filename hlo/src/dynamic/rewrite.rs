@@ -1,6 +1,12 @@
 //! Ops on dynamic sizes that a backend lacks, as gathers with computed indices.
 
-use crate::{Builder, DType::{self, Bool, I32}, Tensor, TensorType, ops::sizes_without, trace::Op};
+use crate::{
+    Builder,
+    DType::{self, Bool, I32},
+    Tensor, TensorType,
+    ops::sizes_without,
+    trace::Op,
+};
 
 impl<'b> Builder<'b> {
     /// The result of `op`, if it must be computed another way.
@@ -93,7 +99,8 @@ fn stretch<'b>(x: Tensor<'b>, shape: &[usize], axes: &[usize]) -> Option<Tensor<
 
 /// Refinement stops at a bitcast to another width.
 fn regroup(x: Tensor, dtype: DType) -> Option<Tensor> {
-    let unsigned = |like: DType| DType::UNSIGNED.iter().copied().find(|it| it.bits() == like.bits());
+    let unsigned =
+        |like: DType| DType::UNSIGNED.iter().copied().find(|it| it.bits() == like.bits());
     let (x, to) = (x.bitcast(unsigned(x.dtype())?), unsigned(dtype)?);
     let (narrow, wide) = (to.bits().min(x.dtype().bits()), to.bits().max(x.dtype().bits()));
     let shifts = (0..wide).step_by(narrow as usize);
@@ -135,8 +142,7 @@ fn update<'b>(x: Tensor<'b>, block: Tensor<'b>, starts: &[Tensor<'b>]) -> Tensor
             false => block,
         }
     });
-    let is_written =
-        cut.map(is_inside).fold(builder.scalar(1, Bool), |all, one| all & one);
+    let is_written = cut.map(is_inside).fold(builder.scalar(1, Bool), |all, one| all & one);
     is_written.select(read(padded, x.shape(), place), x)
 }
 

@@ -210,7 +210,9 @@ impl<'b> Pass<'b, '_> {
                 return vec![operands[0].0.gather(&axes, operands[1].0)];
             }
             Op::Gather { axes } => {
-                return vec![x.gather(&after_batch(&axes), self.own_rows(self.lifted(operands[1])))];
+                return vec![
+                    x.gather(&after_batch(&axes), self.own_rows(self.lifted(operands[1]))),
+                ];
             }
             Op::Scatter { axes } => {
                 let [indices, updates] = [1, 2].map(|place| self.lifted(operands[place]));

@@ -167,7 +167,6 @@ fn bad_input_is_named() {
         &format!(
             "RngBitGenerator
              RngBitGenerator shape=[4,-1]
-             RngBitGenerator shape=?x4
              RngBitGenerator shape=[4294967296,4294967296]
              RngBitGenerator shape={deep}
              RngBitGenerator shape=4 dtype=f32

@@ -31,7 +31,7 @@ fn a_bad_type_is_named() {
     let context = hlo::context();
     let deep = "1x".repeat(33) + "f32";
     let sizes =
-        ["4x?xf32", "4x-1xf32", "f32[4,]", "99999999999999999999xi8", "0x72057594037927937xi8"];
+        ["4x??xf32", "4x-1xf32", "f32[4,]", "99999999999999999999xi8", "0x72057594037927937xi8"];
     let texts = sizes.into_iter().chain(["", "4x8", "2xcomplex<f33>", "4xf\n32", &deep]);
     let parsed = texts.map(str::parse::<TensorType>);
     let converted = ["f32", "tensor<2xsi32>", "tensor<*xf32>", "memref<2xf32>"]

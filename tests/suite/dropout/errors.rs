@@ -20,7 +20,6 @@ fn bad_input_is_named() {
              Dropout 4xi32 drop_prob=0.5
              Dropout 4xf32 2xf32 drop_prob=0.5
              Dropout 4xf32 3xui64 drop_prob=0.5
-             Dropout ?x4xf32 drop_prob=0.5
              Dropout 4294967296x4294967296xf32 drop_prob=0.5
              Dropout {deep}xf32 drop_prob=0.5
              Dropout 4xf32 f32 2xui64 drop_prob=0.5

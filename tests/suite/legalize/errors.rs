@@ -26,7 +26,7 @@ fn placeholders() {
         "randhlo.Dropout"(%x) {drop_prob = 0.5} : ($x) -> ($x, $flag)
         "randhlo.Dropout"(%x) {drop_prob = 0.5} : ($x) -> ($x, $mask, $key)
         "randhlo.Dropout"(%x, %key) {drop_prob = 0.5} : ($x, $key) -> ($x, $mask)
-        "randhlo.Dropout"(%x) {drop_prob = 0.5} : ($x) -> (tensor<?xf32>, $mask)
+        "randhlo.Dropout"(%x) {drop_prob = 0.5} : ($x) -> (tensor<?x2xf32>, $mask)
         "randhlo.Dropout"(%x) {drop_prob = 0.5} : ($x) -> (f32, $mask)
         "randhlo.Dropout"(%x) {drop_prob = 0.5} : ($x) -> ($x, $mask, !stablehlo.token)
         "randhlo.Dropout"(%x) ({}) {drop_prob = 0.5} : ($x) -> ($x, $mask)

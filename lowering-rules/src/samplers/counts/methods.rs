@@ -54,7 +54,16 @@ pub(super) fn inversion<'b>(source: Source<'b>, ratio: impl Fn(f64) -> Tensor<'b
         tails[k - 1] = tails[k - 1] + tails[k];
     }
     let level = source.bits().uniform(tails[0].dtype()) * (tails[0] + 1);
-    let zero = level.builder().scalar(0, DType::U32);
+    let (builder, zero) = (level.builder(), level.builder().scalar(0, DType::U32));
+    if builder.keeps_sizes_dynamic() && tails[0].rank() > 0 {
+        // IREE stores each tail, and a kernel cannot take them all at dynamic places.
+        let above = |some: &[Tensor<'b>]| {
+            let some = Vec::from_iter(some.iter().map(|tail| tail.broadcast_to(level.shape())));
+            let some = builder.stack(&some, 0);
+            some.gt(level.broadcast_to(some.shape())).cast(DType::U32).sum(&[0])
+        };
+        return tails.chunks(16).map(above).fold(zero, |count, part| count + part);
+    }
     tails.iter().zip(1..).fold(zero, |count, (&tail, k)| level.lt(tail).select(k, count))
 }
 

@@ -38,8 +38,10 @@ static void lowers(void) {
          RANDHLO_BAD_INPUT, &out, "expected xla-cpu, xla-gpu or portable");
   expect(randhlo_lower("Dropout", LIST("4xf32"), LIST("drop_prob=2"), NULL, &out),
          RANDHLO_BAD_INPUT, &out, "got `2`");
-  expect(randhlo_lower("Dropout", LIST("?xf32"), NULL, NULL, &out), RANDHLO_UNSUPPORTED, &out,
-         "dynamic shape");
+  expect(randhlo_lower("Dropout", LIST("?xf32"), LIST("drop_prob=0.5"), NULL, &out), RANDHLO_OK,
+         &out, "tensor<?xui8>");
+  expect(randhlo_lower("Shuffle", LIST("?xf32"), NULL, NULL, &out), RANDHLO_UNSUPPORTED, &out,
+         "static size along axis 0");
   expect(randhlo_lower("Dropout", LIST("99999999999x99999999999xf32"), NULL, NULL, &out),
          RANDHLO_OVER_LIMIT, &out, "too many elements");
   expect(randhlo_lower("\xff", NULL, NULL, NULL, &out), RANDHLO_BAD_INPUT, &out, "not UTF-8");

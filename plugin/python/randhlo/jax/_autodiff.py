@@ -39,7 +39,11 @@ class Plan:
 
         found = bind(self.op, *(fetch(*where) for where in self.inputs))[self.gives]
         is_slope = ("vector", 0) not in self.inputs
-        return _times(found, vector, self.op.batch_dims).astype(results[0].dtype) if is_slope else found
+        return (
+            _times(found, vector, self.op.batch_dims).astype(results[0].dtype)
+            if is_slope
+            else found
+        )
 
 
 def _times(slope: Array, tangent: Array, batch_dims: int) -> Array:

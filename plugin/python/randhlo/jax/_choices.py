@@ -107,7 +107,11 @@ def choice(
 
 
 def _sizes(shape: Shape) -> tuple[int, ...]:
-    return () if shape is None else tuple(shape if isinstance(shape, list | tuple) else np.ravel(shape).tolist())
+    return (
+        ()
+        if shape is None
+        else tuple(shape if isinstance(shape, list | tuple) else np.ravel(shape).tolist())
+    )
 
 
 def _rows(row: Array, shape: Shape) -> Array:

@@ -42,7 +42,9 @@ def _result_types(*avals: ShapedArray, op: Op) -> list[ShapedArray]:
     for result in results:
         if jax.dtypes.canonicalize_dtype(result.dtype) != result.dtype:
             raise Error(f"{op.name}: `{result.name}` is {result.dtype}, which needs jax_enable_x64")
-    results = [replace(it, shape=tuple(_size(size, op, avals) for size in it.shape)) for it in results]
+    results = [
+        replace(it, shape=tuple(_size(size, op, avals) for size in it.shape)) for it in results
+    ]
     operands = dict(zip(names, avals, strict=True))
     for name, aval in operands.items():
         if aval.sharding.spec.reduced or aval.sharding.spec.unreduced:
@@ -55,7 +57,9 @@ def _result_types(*avals: ShapedArray, op: Op) -> list[ShapedArray]:
         ShapedArray(
             result.shape,
             result.dtype,
-            sharding=jax.NamedSharding(mesh, PartitionSpec(*_partitions(result, operands, op.batch_dims))),
+            sharding=jax.NamedSharding(
+                mesh, PartitionSpec(*_partitions(result, operands, op.batch_dims))
+            ),
             manual_axis_type=avals[0].manual_axis_type,
         )
         for result in results
@@ -83,14 +87,18 @@ def _size(formula: Any, op: Op, avals: Sequence[ShapedArray]) -> Any:
 def _partitions(result: Port, operands: dict[str, ShapedArray], batch_dims: int) -> list[Any]:
     """On a mesh with explicit axes, a result is split like the operand that it stems from."""
     specs = {name: tuple(aval.sharding.spec) for name, aval in operands.items() if name != "sizes"}
-    batch = [next((it[axis] for it in specs.values() if it[axis]), None) for axis in range(batch_dims)]
+    batch = [
+        next((it[axis] for it in specs.values() if it[axis]), None) for axis in range(batch_dims)
+    ]
     inputs = [name for name in specs if name != "key"]
     if result.name in operands:
         sources = [result.name]
     elif result.name in ("mask", "index"):
         sources = inputs[:1]
     else:
-        sources = [it for it in inputs if result.name == "sample" or operands[it].shape == result.shape]
+        sources = [
+            it for it in inputs if result.name == "sample" or operands[it].shape == result.shape
+        ]
     source = next((name for name in sources if any(specs[name][batch_dims:])), None)
     if source is None:
         return batch
@@ -109,7 +117,10 @@ def _batch(
     operands: Sequence[Array], axes: Sequence[int | None], *, op: Op
 ) -> tuple[list[Array], list[int]]:
     """One more of the op's `batch_dims`."""
-    moved = [x if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in zip(operands, axes, strict=True)]
+    moved = [
+        x if axis is None else jnp.moveaxis(x, axis, 0)
+        for x, axis in zip(operands, axes, strict=True)
+    ]
     like = jax.typeof(next(x for x, axis in zip(moved, axes, strict=True) if axis is not None))
 
     def with_batch(place: int, x: Array) -> Array:
