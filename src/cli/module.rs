@@ -53,6 +53,16 @@ pub fn warn_of_target(file: &str, lowered_for: Option<Target>, in_use: Target) {
     }
 }
 
+/// Nothing in the IR can rule the fault out, since the rest of a program can bring it on.
+pub fn warn_of_dynamic_loop(text: &str, target: Target) {
+    if target == Target::Portable && text.contains("stablehlo.while") && text.contains("?x") {
+        output::warn(
+            "IREE 3.14 can silently miscompile a loop over dynamic sizes; compile this module \
+             with `--iree-stream-resource-min-offset-alignment=1`",
+        );
+    }
+}
+
 fn read(path: &Path) -> Result<Vec<u8>> {
     let check = |size: u64| {
         ensure!(size <= LIMIT, "it is larger than the limit of {} GiB", LIMIT >> 30);
