@@ -14,6 +14,8 @@ import randhlo.jax as rj
 Draw = Callable[[Array, Array], Array]
 RATE = 0.1
 
+jax.config.update("jax_num_cpu_devices", 4)
+
 
 def dropout(key: Array, x: Array, mask: str = "bytes") -> Array:
     return rj.dropout(key, x, RATE, mask=mask)
@@ -73,7 +75,8 @@ def tables() -> Iterator[Table]:
     yield Table(
         "vmap",
         ["`vmap` of", "randhlo, ms", "JAX, ms", "Over JAX"],
-        [vmap_row(name, *size) for size in ((262144, 1), (4096, 6)) for name in DRAWS],
+        [vmap_row(name, *size) for size in ((262144, 1), (4096, 6)) for name in DRAWS]
+        + [vmap_row("categorical", 262144, 6)],
     )
     yield Table(
         "batch-cost",

@@ -64,7 +64,7 @@ CachePrune a,b,f32 a,i1=0,1,1
 PagedCacheWrite a,1,2,f32 a,1,2,f32 5,1,2,2,f32=0 5,1,2,2,f32=0 a,i32=1,2,0,9 a,b,i32=3,1,4,0,2,9,9
 PagedCacheRead 5,1,2,2,f32 a,i32=3,9 a,b,i32=3,1,4,7
 Normal a,3,f32 a,f32=1,2 batch_dims=1
-Permutation n=5 batch_dims=1
+Gamma a,3,f32=0.5,3 batch_dims=1
 """.strip().splitlines()
 
 
@@ -164,7 +164,7 @@ def test_each_size_gives_the_static_ops_results(line):
     assert not re.search(r"tensor<[^>]*64>|dynamic_reshape|mhlo\.", portable)
 
     # docs/shapes.md explains the flag.
-    is_at_risk = "stablehlo.while" in portable and re.search(r"\?x(\d+x)*\?", portable)
+    is_at_risk = "stablehlo.while" in portable and (case.shape or "?x?" in portable)
     flags = ["--iree-stream-resource-min-offset-alignment=1"] if is_at_risk else []
 
     def on_both(numbered):
@@ -190,6 +190,14 @@ def test_sizes_that_disagree_give_nothing_plausible():
     assert np.isnan(on_xla(refined(text, inputs), inputs)[0]).all()
     with pytest.raises(ValueError, match="Error refining shapes"):
         refined(text, [dy, np.ones(5, np.uint8)])
+
+
+def test_sizes_from_an_operand_are_checked():
+    text = randhlo.lower("Normal", "3xf32", "f32", "1xi32", KEY, shape=["?"], target="portable")
+    binary, one = for_iree(text), np.ones((), np.float32)
+    for size in 1, 3, 5, -1:
+        sample, _ = run_on_iree(binary, [np.ones(3, np.float32), one, np.int32([size]), KEY])
+        assert np.isnan(sample).tolist() == [size not in (1, 3)] * 3
 
 
 def test_a_size_of_1_broadcasts_at_run_time():

@@ -32,6 +32,7 @@ fn bad_input_is_named() {
         "dynamic_errors",
         "Shuffle 4x?xf32 axis=1
          Categorical 4x?xf32
+         Categorical 5x4x?xf32 batch_dims=1
          PagedCacheRead ?x1x2x2xf32 2xi32 2x2xi32
          Dropout 4xf32 ?x2xi32 drop_prob=0.5
          Dropout ?x?xf32 drop_prob=0.5 mask=packed

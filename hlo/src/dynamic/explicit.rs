@@ -17,7 +17,7 @@ pub(super) fn run<'b>(
 ) -> Vec<Tensor<'b>> {
     let read = |formula: &Size| match *formula {
         Size::Axis { operand, axis } => Some(size_along(operands[operand], axis)),
-        Size::Element { operand, index } => Some(as_size(operands[operand].at(0, index).cast(I32))),
+        Size::Element { operand, index } => Some(operands[operand].at(0, index).saturated_to_i32()),
         _ => None,
     };
     let formulas = builder.symbols(|symbols| symbols.formulas.clone());
@@ -30,17 +30,6 @@ fn size_along(x: Tensor, axis: usize) -> Tensor {
     // IREE cannot take the size of an unsigned tensor.
     let x = if DType::UNSIGNED.contains(&x.dtype()) { x.cast(I32) } else { x };
     x.builder().emit(Op::SizeAlong { axis }, &[x], TensorType::new(&[], I32))
-}
-
-/// IREE follows the range of an axis's size, but not that of a number in a tensor.
-fn as_size(number: Tensor) -> Tensor {
-    let builder = number.builder();
-    if !builder.keeps_sizes_dynamic() {
-        return number;
-    }
-    let operands = [builder.scalar(0, Bool), number.reshape(&[1])];
-    let ty = TensorType::new(&[TensorType::DYNAMIC], Bool);
-    size_along(builder.emit(Op::Sized(Sized::Broadcast { axes: vec![] }), &operands, ty), 0)
 }
 
 struct Pass<'b> {
@@ -153,7 +142,9 @@ impl<'b> Pass<'b> {
             // Once refined, these would be invalid on an empty axis, even where they never run.
             Op::Gather { .. } | Op::DynamicSlice if builder.target().is_refined() => self
                 .copy(node, &[&[self.not_empty(operands[0], &from)], &operands[1..]].concat())[0],
-            Op::DynamicUpdateSlice if builder.target().is_refined() => {
+            Op::DynamicUpdateSlice | Op::UpdateSlices | Op::Scatter { .. }
+                if builder.target().is_refined() =>
+            {
                 let updated = self
                     .copy(node, &[&[self.not_empty(operands[0], &from)], &operands[1..]].concat());
                 slice(updated[0], self.vector(&zeros))

@@ -136,8 +136,26 @@ impl<'b> Builder<'b> {
                     .le(MOST_COUNTED)
             }
         };
-        let assumptions = self.symbols(|symbols| symbols.assumptions.clone());
-        assumptions.into_iter().map(holds).fold(self.scalar(1, DType::Bool), |all, one| all & one)
+        let (assumptions, formulas) =
+            self.symbols(|symbols| (symbols.assumptions.clone(), symbols.formulas.clone()));
+        let in_range = formulas.into_iter().filter_map(|formula| self.is_in_range(formula));
+        let all = assumptions.into_iter().map(holds).chain(in_range);
+        all.fold(self.scalar(1, DType::Bool), |all, one| all & one)
+    }
+
+    /// Whether an `I32` holds the size. `None` if it must.
+    fn is_in_range(self, formula: Size) -> Option<Tensor<'b>> {
+        // Just below 2^31, which leaves room for rounding.
+        const LARGEST: f64 = 2.147e9;
+        let value = |size: Size| self.size(self.symbol(size), DType::F32);
+        let value = match formula {
+            Size::Element { .. } => value(formula),
+            Size::Product(factors) => {
+                factors.into_iter().map(value).reduce(|all, one| all * one)?
+            }
+            _ => return None,
+        };
+        Some(value.ge(0) & value.le(LARGEST))
     }
 
     /// Outside [`Self::with_sizes`] that is an error.

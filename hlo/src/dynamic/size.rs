@@ -1,5 +1,6 @@
 //! Arithmetic on sizes, static or dynamic.
 
+use super::Assumption;
 use crate::{Builder, TensorType};
 
 /// How a size follows from the operands of [`Builder::with_sizes`].
@@ -113,7 +114,11 @@ impl Builder<'_> {
                     Some(self.symbol(Size::Broadcast(Box::new(both.map(|it| self.formula(it))))))
                 }
                 [false, false] => None,
-                _ => both.into_iter().min(),
+                _ => {
+                    let [fixed, dynamic] = [both[0].min(both[1]), both[0].max(both[1])];
+                    self.assume(Assumption::Stretches(dynamic, fixed));
+                    Some(fixed)
+                }
             },
         };
         (0..rank).map(common).collect()

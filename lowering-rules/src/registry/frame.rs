@@ -27,7 +27,7 @@ impl Signature {
         let Some(given) = given else { return Ok(0) };
         let count = batch_dims().check(given)?.as_integer().and_then(|it| usize::try_from(it).ok());
         count.ok_or_else(|| {
-            Error::input(format!("`batch_dims` must not be negative, got {}", quoted(given)))
+            Error::input(format!("`batch_dims` must be a number of axes, got {}", quoted(given)))
         })
     }
 
@@ -84,6 +84,10 @@ pub(super) fn enter<'b>(
                     Inputs { builder, emit, operands, shape },
                 )?;
                 rule(&call)
+            });
+            let results = results.map_err(|error: Error| match batch_dims {
+                0 => error,
+                _ => error.within("in each element of the batch"),
             })?;
             results.iter().try_for_each(|result| result.ty().clone().bounded().map(drop))?;
             observe(&results);

@@ -81,7 +81,7 @@ def refined(module, arguments):
         symbols = ir.SymbolTable(module.operation)
         inner = symbols["main"]
         ir.SymbolTable.set_symbol_name(inner, "dynamic main")
-        ir.SymbolTable.set_visibility(inner, "private")
+        inner.attributes["sym_visibility"] = ir.StringAttr.get("private")
         given = [argument.split("=") for argument in arguments]
         types = [ir.Type.parse(ty) for ty, _ in given]
         outer = func.FuncOp("main", (types, inner.type.results), ip=ir.InsertionPoint(module.body))
