@@ -1,4 +1,4 @@
-"""Every sampler beside jax.random and NumPy: run time, compile time, and how both scale."""
+"""Every sampler beside its peers: run time, compile time, and how both scale."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -8,8 +8,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import torch
 from harness import Compiled, Table, compiled, ms, race, times
 from jax import random
+from peers import fastest, fastest_mkl, jax_by_key
 
 from randhlo.jax import call
 
@@ -29,11 +31,9 @@ class Contest:
     numpy: Callable[..., Any]
     operands: tuple[Any, ...] = ()
 
-    def compile_ours(self) -> Compiled:
-        return compiled(lambda *inputs: self.ours(*inputs), *jax.device_put((*self.operands, KEY)))
-
-    def compile_jax(self) -> Compiled:
-        return compiled(self.jax, *jax.device_put(self.operands), random.key(7))
+    def compile_ours(self, algorithm: str) -> Compiled:
+        inputs = jax.device_put((*self.operands, KEY))
+        return compiled(lambda *inputs: self.ours(*inputs, algorithm=algorithm), *inputs)
 
 
 def op(name: str, **attrs: Any) -> Callable[..., Any]:
@@ -115,6 +115,13 @@ def elementwise(n: int) -> list[Contest]:
             op("Poisson", shape=n, lam=30),
             lambda key: random.poisson(key, 30, (n,)),
             lambda rng: rng.poisson(30, n),
+        ),
+        Contest(
+            "Poisson (30), an operand",
+            op("Poisson"),
+            lambda lam, key: random.poisson(key, lam),
+            lambda lam, rng: rng.poisson(lam),
+            (np.full(n, 30, f32),),
         ),
         Contest(
             "Binomial (100, 0.3)",
@@ -223,6 +230,73 @@ def jax_top_p(logits: Any, key: Any) -> Any:
     return random.categorical(key, jnp.where(is_kept, logits, -jnp.inf))
 
 
+def other_peers(n: int) -> dict[str, tuple[Callable[..., Any] | None, Callable[..., Any] | None]]:
+    """By contest: PyTorch's function of the operands, and MKL's of the operands and a state."""
+
+    def full(value: float) -> torch.Tensor:
+        return torch.full((n,), value)
+
+    alpha, three, thirty, trials, p = map(full, (2.5, 3.0, 30.0, 100.0, 0.3))
+    beta = torch.distributions.Beta(full(2.0), three)
+    return {
+        "Uniform": (lambda: torch.rand(n), lambda state: state.random_sample(n)),
+        "Normal": (lambda: torch.randn(n), lambda state: state.standard_normal(n)),
+        "TruncatedNormal (-2, 2)": (lambda: torch.nn.init.trunc_normal_(torch.empty(n)), None),
+        "Exponential": (
+            lambda: torch.empty(n).exponential_(),
+            lambda state: state.standard_exponential(n),
+        ),
+        "Gumbel": (
+            lambda: -torch.empty(n).exponential_().log_(),
+            lambda state: state.gumbel(size=n),
+        ),
+        "Gamma (2.5)": (
+            lambda: torch._standard_gamma(alpha),
+            lambda state: state.standard_gamma(2.5, n),
+        ),
+        "Beta (2, 3)": (beta.sample, lambda state: state.beta(2, 3, n)),
+        "Bernoulli (0.3)": (lambda: torch.empty(n, dtype=torch.bool).bernoulli_(0.3), None),
+        "RandInt [0, 1000)": (
+            lambda: torch.randint(1000, (n,), dtype=torch.int32),
+            lambda state: state.randint(0, 1000, n, np.int32),
+        ),
+        "Poisson (3)": (lambda: torch.poisson(three), lambda state: state.poisson(3, n)),
+        "Poisson (30)": (lambda: torch.poisson(thirty), lambda state: state.poisson(30, n)),
+        "Poisson (30), an operand": (torch.poisson, lambda lam, state: state.poisson(lam)),
+        "Binomial (100, 0.3)": (
+            lambda: torch.binomial(trials, p),
+            lambda state: state.binomial(100, 0.3, n),
+        ),
+        "Dirichlet (2.5, 8 classes)": (
+            torch._sample_dirichlet,
+            lambda alpha, state: state.dirichlet(alpha[0], len(alpha)),
+        ),
+        f"Categorical [64, {VOCABULARY}]": (lambda x: torch.multinomial(x.softmax(1), 1), None),
+        "Categorical, top_k = 50": (torch_top_k, None),
+        "Categorical, top_p = 0.9": (torch_top_p, None),
+        "Multinomial (1000 classes, with replacement)": (
+            lambda weights: torch.multinomial(weights, n, replacement=True),
+            None,
+        ),
+        "Permutation": (lambda: torch.randperm(n), lambda state: state.permutation(n)),
+        "Shuffle (rows of 64)": (
+            lambda x: x.index_select(0, torch.randperm(len(x))),
+            lambda x, state: x[state.permutation(len(x))],
+        ),
+    }
+
+
+def torch_top_k(logits: torch.Tensor) -> torch.Tensor:
+    best, classes = logits.topk(50)
+    return classes.gather(1, torch.multinomial(best.softmax(1), 1))
+
+
+def torch_top_p(logits: torch.Tensor) -> torch.Tensor:
+    descending, classes = logits.softmax(1).sort(descending=True)
+    kept = descending * (descending.cumsum(1) - descending < 0.9)
+    return classes.gather(1, torch.multinomial(kept, 1))
+
+
 def contests(n: int) -> list[Contest]:
     return elementwise(n) + by_rows(n)
 
@@ -232,28 +306,43 @@ def footprint(function: Compiled) -> int:
     return function.scratch_bytes + int(function.executable.memory_analysis().output_size_in_bytes)
 
 
+PEERS = ["JAX", "JAX, fastest key", "NumPy", "PyTorch", "MKL"]
+
+
+def rivals(contest: Contest, by_key: dict[str, Compiled]) -> dict[str, Callable[[], Any]]:
+    found = {
+        "JAX": by_key["threefry2x32"],
+        "JAX, fastest key": fastest(by_key),
+        "NumPy": functools.partial(contest.numpy, *contest.operands, RNG),
+    }
+    pytorch, mkl = other_peers(DRAWS).get(contest.name, (None, None))
+    if pytorch:
+        found["PyTorch"] = functools.partial(pytorch, *map(torch.from_numpy, contest.operands))
+    if mkl:
+        found["MKL"] = fastest_mkl(functools.partial(mkl, *contest.operands))
+    return found
+
+
 def tables() -> Iterator[Table]:
     speeds, costs = [], []
     # The first compilation in a process also starts the compiler.
     compiled(random.normal, random.key(0))
     for contest, larger in zip(contests(DRAWS), contests(10 * DRAWS), strict=True):
-        ours, theirs = contest.compile_ours(), contest.compile_jax()
-        tenfold = larger.compile_ours()
-        numpy = functools.partial(contest.numpy, *contest.operands, RNG)
-        time = race({"ours": ours, "jax": theirs, "numpy": numpy, "tenfold": tenfold}, rounds=3)
-        ratios = [times(time[rival] / time["ours"]) for rival in ("jax", "numpy")]
-        speeds.append([contest.name, *(ms(time[who]) for who in ("ours", "jax", "numpy")), *ratios])
+        ours = {name: contest.compile_ours(name) for name in ("mix32", "three_fry")}
+        by_key = jax_by_key(contest.jax, *jax.device_put(contest.operands))
+        tenfold = larger.compile_ours("mix32")
+        time = race({**ours, **rivals(contest, by_key), "tenfold": tenfold}, rounds=5)
+        best = min(time[peer] for peer in PEERS if peer in time)
+        figures = (ms(time[who]) if who in time else "" for who in (*ours, *PEERS))
+        speeds.append([contest.name, *figures, times(best / time["mix32"])])
         costs.append(
             [
                 contest.name,
-                ms(ours.compile_seconds),
-                ms(theirs.compile_seconds),
-                times(ours.compile_seconds / theirs.compile_seconds),
-                times(time["tenfold"] / time["ours"]),
-                times(footprint(tenfold) / footprint(ours)),
+                *(ms(it.compile_seconds) for it in (*ours.values(), by_key["threefry2x32"])),
+                times(time["tenfold"] / time["mix32"]),
+                times(footprint(tenfold) / footprint(ours["mix32"])),
             ]
         )
-    header = ["Sampler", "randhlo, ms", "JAX, ms", "NumPy, ms", "Over JAX", "Over NumPy"]
-    yield Table("samplers", header, speeds)
-    header = ["Sampler", "Compiles in, ms", "JAX, ms", "Ratio", "10× draws: time", "Memory"]
+    yield Table("samplers", ["ms", "`mix32`", "default", *PEERS, "`mix32` over the best"], speeds)
+    header = ["ms to compile", "`mix32`", "default", "JAX", "10× draws: time", "Memory"]
     yield Table("sampler-costs", header, costs)

@@ -9,9 +9,11 @@
 //! assert_eq!(ThreeFry::new(1, 2).next_u64(), 0x802f_d53b_0296_e954);
 //! ```
 
+mod mix32;
 mod philox;
 mod threefry;
 
+pub use mix32::Mix32;
 pub use philox::Philox;
 pub use rand_core;
 pub use threefry::ThreeFry;
@@ -52,3 +54,4 @@ macro_rules! rand_core_traits {
 
 rand_core_traits!(ThreeFry);
 rand_core_traits!(Philox);
+rand_core_traits!(Mix32);

@@ -58,12 +58,20 @@ pub(crate) trait Backend {
         body(arguments)
     }
 
+    /// The same for a few blocks that every element of a large tensor reads.
+    fn block_apart<'b>(
+        &self,
+        arguments: &[Tensor<'b>],
+        body: Body<'_, 'b, [Tensor<'b>; 2]>,
+    ) -> [Tensor<'b>; 2] {
+        self.block_once(arguments, body)
+    }
+
     /// Whether each element should compute its own block, and take its word of that. The cipher can
     /// then join the op that uses the bits. Otherwise each block is computed once, and dealt out.
     fn draws_each_element(&self, lanes: &Lanes, storage: Storage) -> bool {
         // With dynamic sizes, dealing the lanes out would take a gather.
-        storage == Storage::Unwanted
-            || TensorType::is_dynamic(lanes.builder().product(&lanes.cells()))
+        storage == Storage::Unwanted || TensorType::is_dynamic(lanes.plane_size())
     }
 
     /// `planes` along a new lane axis.
@@ -74,6 +82,16 @@ pub(crate) trait Backend {
     /// Whether unpacking `lanes` inside the op that reads them costs more than a pass of its own.
     fn unpacks_apart(&self, _lanes: &Lanes) -> bool {
         false
+    }
+
+    /// The shape in which to compute a function of the row-major index in `shape`.
+    fn loop_shape(&self, _builder: Builder, shape: &[usize]) -> Vec<usize> {
+        shape.to_vec()
+    }
+
+    /// The float `x` where `keep`, and +0 elsewhere.
+    fn zero_unless<'b>(&self, keep: Tensor<'b>, x: Tensor<'b>) -> Tensor<'b> {
+        keep.select(x, 0)
     }
 
     /// The fewest elements for which a rejection loop saves more by teams than their steps cost.

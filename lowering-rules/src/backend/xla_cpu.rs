@@ -2,7 +2,7 @@
 
 use super::{Backend, Body, Storage, in_turns, once, write_back_unless};
 use crate::bits::{lanes::Lanes, words};
-use randhlo_hlo::{DType, Tensor};
+use randhlo_hlo::{Builder, DType, Tensor};
 
 pub(super) struct XlaCpu;
 
@@ -32,6 +32,23 @@ impl Backend for XlaCpu {
 
     fn unpacks_apart(&self, lanes: &Lanes) -> bool {
         has_short_runs(lanes)
+    }
+
+    /// Only the innermost loop is vectorised, so a short one joins those around it.
+    fn loop_shape(&self, builder: Builder, shape: &[usize]) -> Vec<usize> {
+        if shape.last().is_none_or(|&last| last >= 8) {
+            return shape.to_vec();
+        }
+        let is_long = |&axis: &usize| builder.product(&shape[axis..]) >= 256;
+        let first = (0..shape.len()).rev().find(is_long).unwrap_or(0);
+        [&shape[..first], &[builder.product(&shape[first..])]].concat()
+    }
+
+    /// With a selection, or a mask that LLVM sees to be one, x is loaded only once `keep` is known.
+    /// The loop then waits for memory, and takes twice as long.
+    fn zero_unless<'b>(&self, keep: Tensor<'b>, x: Tensor<'b>) -> Tensor<'b> {
+        let bits = x.bitcast(if x.dtype() == DType::F64 { DType::U64 } else { DType::U32 });
+        bits.min(keep.select(!bits.full_like(0), 0)).bitcast(x.dtype())
     }
 
     /// It reduces floats in one kernel, and other types in several.

@@ -28,17 +28,31 @@ pub struct Generator {
     pub(crate) layout: Option<Layout>,
     /// The same stream from `stablehlo.rng_bit_generator`.
     pub(crate) native: Option<RngAlgorithm>,
+    /// Whether the cipher only gives keys to the hash of `mix32`, which gives the words.
+    pub(crate) is_hashed: bool,
 }
 
 impl Generator {
     /// A generator whose counter and whose block are two words, the low one first.
     pub const fn of_two_words(name: &'static str, encrypt: Encrypt<2>) -> Self {
-        Self { name, cipher: Cipher::TwoWords(encrypt), layout: None, native: None }
+        Self {
+            name,
+            cipher: Cipher::TwoWords(encrypt),
+            layout: None,
+            native: None,
+            is_hashed: false,
+        }
     }
 
     /// A generator whose counter and whose block are four words. It also takes a `3xui64` key.
     pub const fn of_four_words(name: &'static str, encrypt: Encrypt<4>) -> Self {
-        Self { name, cipher: Cipher::FourWords(encrypt), layout: None, native: None }
+        Self {
+            name,
+            cipher: Cipher::FourWords(encrypt),
+            layout: None,
+            native: None,
+            is_hashed: false,
+        }
     }
 
     /// How many `U64` values a block holds.

@@ -1,4 +1,4 @@
-use super::{Generator, counter, generator::Cipher, words};
+use super::{Generator, counter, generator::Cipher, mix32, words};
 use crate::{Emit, Error, Result, backend};
 use randhlo_hlo::{Builder, DType, RngAlgorithm, Tensor, TensorType, quoted};
 
@@ -71,6 +71,16 @@ impl<'b> Key<'b> {
         self.generator.native.unwrap_or_default()
     }
 
+    /// Whether words cost so little that they are better drawn again than stored.
+    pub(crate) fn is_hashed(&self) -> bool {
+        self.generator.is_hashed
+    }
+
+    /// The key that draws from the cipher itself, as deriving other keys must.
+    pub(crate) fn unhashed(self) -> Self {
+        Self { generator: Generator { is_hashed: false, ..self.generator }, ..self }
+    }
+
     pub(crate) fn generator(&self) -> &Generator {
         &self.generator
     }
@@ -98,6 +108,7 @@ impl<'b> Key<'b> {
         if blocks.known() == Some(0.0) {
             return self;
         }
+        let blocks = if self.is_hashed() { mix32::runs_of(blocks) } else { blocks };
         let words = self.state.size();
         let state = self.state + blocks.unsqueeze(0).pad(0, 1, words - 2, 0);
         if words == 2 {
@@ -107,17 +118,24 @@ impl<'b> Key<'b> {
         self.with_state(state + carry.pad(0, 2, 0, 0))
     }
 
-    /// The `U32` words of the blocks `index` past the counter.
-    pub(crate) fn block_words(&self, index: Tensor<'b>) -> Vec<Tensor<'b>> {
-        self.block_words_under(words::split(self.state.at(0, 0)), index)
+    /// The `U32` words of the blocks `index` past the counter, in a draw of `count` blocks.
+    pub(crate) fn block_words(&self, index: Tensor<'b>, count: usize) -> Vec<Tensor<'b>> {
+        self.varied_block_words(index, count, self.builder().scalar(0, DType::U32))
     }
 
-    /// The same with other words for the cipher's key, which may differ from block to block.
-    pub(crate) fn block_words_under(
+    /// The same in one of up to 144 independent variants of the stream: a `U32`, which may differ from
+    /// block to block.
+    pub(crate) fn varied_block_words(
         &self,
-        key: [Tensor<'b>; 2],
         index: Tensor<'b>,
+        count: usize,
+        variant: Tensor<'b>,
     ) -> Vec<Tensor<'b>> {
+        if self.is_hashed() {
+            return self.hashed_pair(index, count, variant).into();
+        }
+        let [low, high] = words::split(self.state.at(0, 0));
+        let key = [low ^ variant, high];
         let (low, wrapped) = counter::add(self.state.at(0, 1), index);
         let encrypt = match self.generator.cipher {
             Cipher::TwoWords(encrypt) => return encrypt(key, low).into(),

@@ -52,6 +52,15 @@ impl<'b> Lanes<'b> {
         self.builder
     }
 
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The shape that is cut, and the axis.
+    pub fn cut(&self) -> (&[usize], usize) {
+        (&self.view, self.axis)
+    }
+
     /// The number of lanes.
     pub fn count(&self) -> usize {
         self.count
@@ -78,7 +87,12 @@ impl<'b> Lanes<'b> {
         cells
     }
 
-    /// As `U64`.
+    /// The number of cells.
+    pub fn plane_size(&self) -> usize {
+        self.builder.product(&self.cells())
+    }
+
+    /// The same as `U64`.
     pub fn cell_count(&self) -> Tensor<'b> {
         counter::count(self.builder, &self.cells())
     }

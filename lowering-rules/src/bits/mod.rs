@@ -1,4 +1,4 @@
-//! The generators: keys, the two block ciphers, and the streams of bits that XLA defines on them.
+//! The generators: keys, two block ciphers and a hash, and the streams of bits on them.
 
 mod cipher;
 pub(crate) mod counter;
@@ -6,6 +6,7 @@ mod generator;
 mod key;
 pub(crate) mod lanes;
 pub(crate) mod layouts;
+mod mix32;
 mod philox;
 mod stream;
 mod threefry;
@@ -18,8 +19,10 @@ use crate::{Attribute, AttributeKind, Call, Result, Results, Rule, Signature, re
 use randhlo_hlo::DType;
 
 /// The default comes first.
-pub(crate) const GENERATORS: [Generator; 2] = [threefry::GENERATOR, philox::GENERATOR];
-pub(crate) const GENERATOR_NAMES: &[&str] = &[GENERATORS[0].name, GENERATORS[1].name];
+pub(crate) const GENERATORS: [Generator; 3] =
+    [threefry::GENERATOR, philox::GENERATOR, mix32::GENERATOR];
+pub(crate) const GENERATOR_NAMES: &[&str] =
+    &[GENERATORS[0].name, GENERATORS[1].name, GENERATORS[2].name];
 
 pub(crate) fn rules() -> Vec<Rule> {
     let dtype = Attribute::new("dtype", AttributeKind::DType(DType::UNSIGNED), "the element type");

@@ -27,8 +27,11 @@ impl<'b> Key<'b> {
 
     /// The bits of the next blocks, in one of the [layouts](Self::layouts), from plain ops.
     pub(crate) fn deal(&self, lanes: &Lanes<'b>, dtype: DType, storage: Storage) -> Tensor<'b> {
+        if self.is_hashed() && dtype != DType::U64 {
+            return words::low_bits(self.hashed_words(lanes.shape()), dtype);
+        }
         let planes = |key: &Self, index| {
-            let planes = key.planes(index, drawn(dtype)).into_iter();
+            let planes = key.planes(index, lanes.plane_size(), drawn(dtype)).into_iter();
             planes.map(|plane| words::low_bits(plane, dtype)).collect::<Vec<_>>()
         };
         match backend::of(self.builder()).draws_each_element(lanes, storage) {
@@ -56,9 +59,9 @@ impl<'b> Key<'b> {
         )
     }
 
-    /// The `U32` or `U64` values of the blocks `index` past the counter.
-    pub(crate) fn planes(&self, index: Tensor<'b>, dtype: DType) -> Vec<Tensor<'b>> {
-        let planes = self.block_words(index);
+    /// The `U32` or `U64` values of the blocks `index` past the counter, in a draw of `count` blocks.
+    fn planes(&self, index: Tensor<'b>, count: usize, dtype: DType) -> Vec<Tensor<'b>> {
+        let planes = self.block_words(index, count);
         match dtype {
             DType::U64 => planes.chunks(2).map(|pair| words::join(pair[0], pair[1])).collect(),
             _ => planes,

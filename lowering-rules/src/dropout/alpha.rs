@@ -7,6 +7,7 @@
 //! constant one, and the results would differ in the last bit.
 
 use super::Rate;
+use crate::backend;
 use randhlo_hlo::Tensor;
 
 const SATURATION: f64 = -1.758_099_340_847_376_6;
@@ -19,7 +20,7 @@ pub(super) fn saturate<'b>(x: Tensor<'b>, keep: Tensor<'b>, rate: &Rate<'b>) -> 
 }
 
 pub(super) fn gradient<'b>(dy: Tensor<'b>, keep: Tensor<'b>, rate: &Rate<'b>) -> Tensor<'b> {
-    keep.select(dy * scale(dy, rate), 0)
+    backend::of(dy.builder()).zero_unless(keep, dy * scale(dy, rate))
 }
 
 /// The slope in p of what is proportional to [`scale`].

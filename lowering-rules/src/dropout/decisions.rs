@@ -2,6 +2,7 @@
 
 use super::{
     Mask, Rate,
+    mask::Form,
     packed::{Packed, cells_of},
 };
 use crate::{
@@ -14,6 +15,8 @@ use randhlo_hlo::{DType, Tensor};
 /// True for each element that is kept.
 pub(super) enum Decisions<'b> {
     Plain(Tensor<'b>),
+    /// The same as `U8`, for the mask of that form.
+    Bytes(Tensor<'b>),
     /// As the fused form draws them: the decisions that share a random word share a byte.
     Packed(Packed<'b>),
 }
@@ -51,7 +54,15 @@ fn layouts<'b>(key: &Key<'b>, mask: &Mask<'b>, rate: &Rate<'b>) -> Layouts<'b> {
     }
 }
 
-fn decide<'b>(key: &Key<'b>, mask: &Mask, layout: Layout<'b>, rate: &Rate<'b>) -> Decisions<'b> {
+fn decide<'b>(
+    key: &Key<'b>,
+    mask: &Mask<'b>,
+    layout: Layout<'b>,
+    rate: &Rate<'b>,
+) -> Decisions<'b> {
+    if is_cheap(key, rate) {
+        return hashed(key, mask, rate);
+    }
     let storage = if mask.is_stored() { Storage::Flags } else { Storage::Unwanted };
     let each_draws = rate.random_bits() == 32
         && backend::of(key.builder()).draws_each_element(&layout.elements, storage);
@@ -67,6 +78,39 @@ fn decide<'b>(key: &Key<'b>, mask: &Mask, layout: Layout<'b>, rate: &Rate<'b>) -
         (1, 16) => two_blocks_per_byte(key, &layout, rate),
         _ => a_byte_per_cell(key, layout, rate),
     })
+}
+
+/// Whether drawing a decision again costs less than keeping it apart from the op that uses it.
+pub(super) fn is_cheap(key: &Key, rate: &Rate) -> bool {
+    key.is_hashed() && rate.random_bits() == 32
+}
+
+/// Each element hashes its own index: inside the op that uses the decision, or else straight into
+/// the mask.
+fn hashed<'b>(key: &Key<'b>, mask: &Mask<'b>, rate: &Rate<'b>) -> Decisions<'b> {
+    let shape = match rate.p().rank() {
+        0 => backend::of(key.builder()).loop_shape(key.builder(), mask.shape()),
+        _ => mask.shape().to_vec(),
+    };
+    let keep = |key: &Key<'b>, rate: &Rate<'b>| rate.keeps(key.hashed_words(&shape));
+    let once = |body: &dyn Fn(&Key<'b>, &Rate<'b>) -> Tensor<'b>| {
+        key.once("keep", &rate.captures(), |key, inner| {
+            body(&key, &rate.within(key.builder(), inner))
+        })
+    };
+    match mask.form() {
+        Form::Bytes => Decisions::Bytes(once(&|key, rate| keep(key, rate).cast(DType::U8))),
+        Form::Packed if rate.p().rank() == 0 => {
+            let lanes = mask.packing();
+            let cells = once(&|key, rate| {
+                let plane = |lane| rate.keeps(key.hashed_plane(&lanes, lane));
+                cells_of(&Vec::from_iter((0..lanes.count()).map(plane)))
+            });
+            Decisions::Packed(Packed { cells, lanes })
+        }
+        Form::None if shape == mask.shape() => Decisions::Plain(keep(key, rate)),
+        _ => Decisions::Plain(once(&keep).reshape(mask.shape())),
+    }
 }
 
 /// Comparing before the lanes are interleaved stores a byte per cell, not a word per element.
@@ -128,7 +172,8 @@ impl<'b> Layout<'b> {
 
     /// A plane of decisions for each field of the blocks at each of `indices`.
     fn decide(&self, key: &Key<'b>, indices: &[Tensor<'b>], rate: &Rate<'b>) -> Vec<Tensor<'b>> {
-        let words: Vec<_> = indices.iter().flat_map(|&index| key.block_words(index)).collect();
+        let block = |&index| key.block_words(index, self.blocks.plane_size());
+        let words: Vec<_> = indices.iter().flat_map(block).collect();
         self.fields(&words).map(|bits| rate.keeps(bits)).collect()
     }
 

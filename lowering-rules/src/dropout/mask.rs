@@ -8,7 +8,7 @@ use crate::{
 use randhlo_hlo::{Builder, DType, Tensor, TensorType};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+pub(super) enum Form {
     Bytes,
     Bool,
     Packed,
@@ -63,6 +63,10 @@ impl<'b> Mask<'b> {
         &self.shape
     }
 
+    pub fn form(&self) -> Form {
+        self.form
+    }
+
     pub fn is_stored(&self) -> bool {
         self.form != Form::None
     }
@@ -85,6 +89,7 @@ impl<'b> Mask<'b> {
                 (packed.flags(), Some(packed.cells))
             }
             (Decisions::Plain(keep), Form::Bytes) => self.through_bytes(keep.cast(DType::U8)),
+            (Decisions::Bytes(bytes), _) => self.through_bytes(bytes),
             (Decisions::Plain(keep), _) => (keep, self.encode(keep)),
             (Decisions::Packed(drawn), Form::Bytes) => self.through_bytes(drawn.unpack(DType::U8)),
             (Decisions::Packed(drawn), Form::Bool) => {
@@ -155,7 +160,7 @@ impl<'b> Mask<'b> {
         }
     }
 
-    fn packing(&self) -> Lanes<'b> {
+    pub fn packing(&self) -> Lanes<'b> {
         self.outer(8).settled().expect("`read` has checked it")
     }
 }

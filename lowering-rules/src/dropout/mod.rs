@@ -13,7 +13,7 @@ mod slopes;
 use crate::{
     Call,
     Derivative::{Linear, Through},
-    Key, Result, Results, Rule, Step, results,
+    Key, Result, Results, Rule, Step, backend, results,
 };
 use mask::Mask;
 use randhlo_hlo::Tensor;
@@ -54,7 +54,7 @@ type Formula = for<'b> fn(x: Tensor<'b>, keep: Tensor<'b>, rate: &Rate<'b>) -> T
 
 /// x / (1 - p) where an element survives, 0 elsewhere: by selection, so a dropped NaN is 0.
 fn rescale<'b>(x: Tensor<'b>, keep: Tensor<'b>, rate: &Rate<'b>) -> Tensor<'b> {
-    keep.select(x * rate.scale(x), 0)
+    backend::of(x.builder()).zero_unless(keep, x * rate.scale(x))
 }
 
 fn forward<'b>(op: &Call<'b>, formula: Formula) -> Result<Results<'b>> {
@@ -67,7 +67,7 @@ fn forward<'b>(op: &Call<'b>, formula: Formula) -> Result<Results<'b>> {
         let (keep, stored) = decisions::draw(key, mask, rate);
         (apply(formula, x, keep, rate), stored)
     };
-    if mask.is_stored() || rate.certain_fate().is_some() {
+    if mask.is_stored() || rate.certain_fate().is_some() || decisions::is_cheap(&key, &rate) {
         let (y, stored) = compute(x, &rate, &key);
         return Ok(results![y, stored, decisions::skip(key, mask, &rate)]);
     }

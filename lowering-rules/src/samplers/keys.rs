@@ -36,7 +36,7 @@ fn key_from_seed<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 }
 
 fn split<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (count, key, like) = (op.size("count")?, op.key()?, op.operand("key")?);
+    let (count, key, like) = (op.size("count")?, op.key()?.unhashed(), op.operand("key")?);
     let stacked = TensorType::new(&[&[count], like.shape()].concat(), like.dtype()).checked()?;
     let words = key.state().size();
     let (source, key) = Source::reserve(key, &[count, words]);
@@ -45,7 +45,7 @@ fn split<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 }
 
 fn fold_in<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (data, key) = (scalar(op, "data")?, op.key()?);
+    let (data, key) = (scalar(op, "data")?, op.key()?.unhashed());
     let shape = key.state().shape();
     let (source, key) = Source::reserve(key, shape);
     let state = source.once("fold_in", [data], |source, [data]| {

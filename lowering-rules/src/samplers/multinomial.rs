@@ -6,7 +6,10 @@ use super::{
     rows::{across, as_indices, classes_of, greatest, index_type, summable, take, top},
     source::Source,
 };
-use crate::{Attribute, AttributeKind, Call, Domain, Result, Results, Rule, Signature, results};
+use crate::{
+    Attribute, AttributeKind, Call, Domain, Result, Results, Rule, Signature, backend::quotient,
+    results,
+};
 use randhlo_hlo::{DType, Tensor, TensorType};
 
 pub(super) fn rules() -> Vec<Rule> {
@@ -79,17 +82,22 @@ fn with_replacement<'b>(source: Source<'b>, weights: Tensor<'b>) -> Tensor<'b> {
     levels.reverse();
     // The root is node 0, and the children of node i are at 2i and 2i + 1 here. Their own numbers
     // are greater by one.
-    let tree = builder.concatenate(&levels, 1);
+    let children = builder.concatenate(&levels, 1).reshape(&[rows, leaves - 1, 2]);
+    let (left, right) = (children.at(2, 0), children.at(2, 1));
+    // The lighter child's share, with a sign for its side, so that a step reads one number.
+    let share = quotient(left.min(right), left + right);
+    let shares = right.lt(left).select(-share, share);
     let [_, node] = builder.while_loop(
         [builder.scalar(0, DType::U64), builder.full(0, source.shape(), DType::I32)],
         |[level, _]| level.lt(levels.len()),
         |[level, node]| {
-            let (left, right) = (take(tree, node * 2), take(tree, node * 2 + 1));
+            let share = take(shares, node);
             let u = source
                 .branch(level)
                 .once("unit", [], |source, []| source.bits().uniform(weights.dtype()));
-            let takes_lighter = u.lt(left.min(right) / (left + right));
-            [level + 1, node * 2 + 1 + takes_lighter.eq(right.lt(left)).cast(DType::I32)]
+            let signed = if share.dtype() == DType::F64 { DType::I64 } else { DType::I32 };
+            let goes_right = u.lt(share.abs()).eq(share.bitcast(signed).lt(0));
+            [level + 1, node * 2 + 1 + goes_right.cast(DType::I32)]
         },
     );
     node - (leaves - 1)

@@ -62,6 +62,11 @@ impl<'b> Source<'b> {
         self.key.native().is_some()
     }
 
+    /// Whether the generator is `mix32`, which has methods of its own for some laws.
+    pub fn is_hashed(&self) -> bool {
+        self.key.is_hashed()
+    }
+
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
@@ -97,7 +102,7 @@ impl<'b> Source<'b> {
 
     /// The bits of the elements `index`, in either mode from plain ops.
     pub fn bits_at(&self, index: Tensor<'b>) -> Bits<'b> {
-        self.fused_bits(self.cipher_key(), index)
+        self.fused_bits(index, self.builder().scalar(0, DType::U32))
     }
 
     /// The bits of the elements `index` in the branches `label`, a `U32` each. In native mode that
@@ -106,22 +111,19 @@ impl<'b> Source<'b> {
         if self.is_native() {
             return self.branch(label.cast(DType::U64)).narrowed(index.shape()).bits();
         }
-        let first = self.branch(0);
-        let [low, high] = first.cipher_key();
-        first.fused_bits([low ^ label, high], index)
+        self.branch(0).fused_bits(index, label)
     }
 
-    fn cipher_key(&self) -> [Tensor<'b>; 2] {
-        words::split(self.key.state().at(0, 0))
-    }
-
-    fn fused_bits(&self, cipher_key: [Tensor<'b>; 2], index: Tensor<'b>) -> Bits<'b> {
+    fn fused_bits(&self, index: Tensor<'b>, variant: Tensor<'b>) -> Bits<'b> {
+        let block = |index| {
+            self.key.varied_block_words(index, self.builder().product(&self.shape), variant)
+        };
         if self.key.generator().pairs() == 1 {
-            let block = self.key.block_words_under(cipher_key, index);
+            let block = block(index);
             return Bits { high: block[1], low: block[0] };
         }
         // Both elements of such a block compute it: interleaving would not shard.
-        let block = self.key.block_words_under(cipher_key, index >> 1);
+        let block = block(index >> 1);
         let word = |word: usize| (index & 1).eq(0).select(block[word], block[word + 2]);
         Bits { high: word(1), low: word(0) }
     }

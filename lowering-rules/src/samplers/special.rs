@@ -69,6 +69,18 @@ pub(super) fn rough_normal_tail(z: Tensor) -> Tensor {
 /// A bound on the relative error of [`rough_normal_tail`].
 pub(super) const NORMAL_TAIL_ERROR: f64 = 0.003;
 
+/// The same in `F32`, to the precision of that type. The polynomial is a minimax fit up to 13.5, past
+/// which the result underflows; its relative error is 1.3e-7.
+pub(super) fn normal_tail(z: Tensor) -> Tensor {
+    #[rustfmt::skip]
+    const FIT: [f64; 8] = [
+        0.119626385, 0.120798425, 0.0996370808, 0.129470558,
+        -0.0553964131, 0.2082094, -0.158277628, 0.0359321279,
+    ];
+    let t = quotient(z.full_like(1), z * 0.3 + 1);
+    (z * z * -0.5).exp() * t * polynomial(t, &FIT)
+}
+
 /// The probability that a Poisson variate is `k`. `excess` is `k - mean`, computed by the caller
 /// without rounding either.
 ///

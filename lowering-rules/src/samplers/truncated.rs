@@ -1,16 +1,18 @@
 //! TruncatedNormal: rejection from one of two proposals, each of which nearly is the law.
+//! With `mix32` in `F32`, the first one is the law.
 
 use super::{
     interval::{Format, LowerBound, Scale},
     parameters::{Draw, number},
     quadrature::integrate,
     rejection::Wanted,
-    special::{NORMAL_TAIL_ERROR, rough_normal_tail, series},
+    source::Source,
+    special::{NORMAL_TAIL_ERROR, normal_tail, rough_normal_tail, series},
     variates::Point,
 };
 use crate::{
     Call, Result, Results, Rule, Signature,
-    backend::{quotient, settled},
+    backend::{self, quotient, settled},
 };
 use randhlo_hlo::{DType, Tensor};
 
@@ -44,25 +46,59 @@ fn truncated_normal<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let is_mirrored = upper.lt(-lower);
     let (a, b) = (lower.max(-upper), upper.max(-lower));
     let scale = Scale::for_magnitude(b.min(1));
-    let is_steep = |a: Tensor<'b>, b: Tensor<'b>| a.ge(FAR) | (b - a).le(NARROW);
-    let known_steep = is_steep(a, b).known();
+    let [a, b] = [a, b].map(|it| scale.apply(it));
     draw.finish(dtype, |source| {
-        let (real, wanted) = (a.dtype(), Wanted::Valid(draw.is_valid));
-        let x = source.first_accepted(
-            real,
-            wanted,
-            [a, b].map(|it| scale.apply(it)),
-            |[a, b], bits, judge| {
-                let point = bits.point(real);
-                let (steep, flat) =
-                    (from_exponential(a, b, point, judge), from_normal(a, b, point));
-                let is_steep =
-                    known_steep.map_or(is_steep(a, b), |it| a.builder().scalar(it, DType::Bool));
-                (is_steep.select(steep.0, flat.0), is_steep.select(steep.1, flat.1))
-            },
-        );
+        let x = match source.is_hashed() && a.dtype() == DType::F32 {
+            true => inverted_unless_steep(source, a, b, draw.is_valid),
+            false => by_rejection(source, a, b, draw.is_valid),
+        };
         (is_mirrored.select(-x, x) * scale.inverse()).max(first).min(last)
     })
+}
+
+fn is_steep<'b>(a: Tensor<'b>, b: Tensor<'b>) -> Tensor<'b> {
+    a.ge(FAR) | (b - a).le(NARROW)
+}
+
+fn by_rejection<'b>(
+    source: Source<'b>,
+    a: Tensor<'b>,
+    b: Tensor<'b>,
+    is_valid: Tensor<'b>,
+) -> Tensor<'b> {
+    let (real, known_steep) = (a.dtype(), is_steep(a, b).known());
+    source.first_accepted(real, Wanted::Valid(is_valid), [a, b], |[a, b], bits, judge| {
+        let point = bits.point(real);
+        let (steep, flat) = (from_exponential(a, b, point, judge), from_normal(a, b, point));
+        let is_steep = known_steep.map_or(is_steep(a, b), |it| a.builder().scalar(it, DType::Bool));
+        (is_steep.select(steep.0, flat.0), is_steep.select(steep.1, flat.1))
+    })
+}
+
+/// With precise tails nothing has to be rejected, so the usual intervals take one pass.
+fn inverted_unless_steep<'b>(
+    source: Source<'b>,
+    a: Tensor<'b>,
+    b: Tensor<'b>,
+    is_valid: Tensor<'b>,
+) -> Tensor<'b> {
+    let [for_flat, for_steep] = source.split();
+    let flat = for_flat.once("truncated", [a, b], |source, [a, b]| {
+        inverted(a, b, source.bits().point(a.dtype()), normal_tail, 0.0)
+    });
+    let is_steep = is_steep(a, b);
+    let is_any_steep = match is_steep.rank() {
+        0 => is_steep,
+        _ => backend::of(a.builder()).any_below(!is_steep, 1),
+    };
+    let with_steep = || {
+        let wanted = Wanted::Valid(is_steep & is_valid);
+        let steep = for_steep.first_accepted(a.dtype(), wanted, [a, b], |[a, b], bits, judge| {
+            from_exponential(a, b, bits.point(a.dtype()), judge)
+        });
+        [is_steep.select(steep, flat)]
+    };
+    is_any_steep.branch(with_steep, || [flat])[0]
 }
 
 /// With u of the probability below z, dz/da = (1 - u) phi(a) / phi(z) and dz/db = u phi(b) / phi(z).
@@ -98,13 +134,24 @@ fn mass<'b>(from: Tensor<'b>, to: Tensor<'b>) -> Tensor<'b> {
 /// Inverts the normal on an interval slightly wider than [a, b], and rejects what falls outside.
 /// The law is exact although the probabilities of the two ends are rough.
 fn from_normal<'b>(a: Tensor<'b>, b: Tensor<'b>, point: Point<'b>) -> (Tensor<'b>, Tensor<'b>) {
-    let (less, more) = (1.0 - NORMAL_TAIL_ERROR, 1.0 + NORMAL_TAIL_ERROR);
-    let (past_a, above_b) = (rough_normal_tail(a.abs()), rough_normal_tail(b) * less);
+    let x = inverted(a, b, point, rough_normal_tail, NORMAL_TAIL_ERROR);
+    (x, x.ge(a) & x.le(b))
+}
+
+/// The quantile at `point` of an interval that holds [a, b], given a `tail` with a relative `error`.
+fn inverted<'b>(
+    a: Tensor<'b>,
+    b: Tensor<'b>,
+    point: Point<'b>,
+    tail: fn(Tensor<'b>) -> Tensor<'b>,
+    error: f64,
+) -> Tensor<'b> {
+    let (less, more) = (1.0 - error, 1.0 + error);
+    let (past_a, above_b) = (tail(a.abs()), tail(b) * less);
     let below_a = a.lt(0).select(past_a * less, 1.0 - past_a * more);
     let mass = a.lt(0).select(1.0 - past_a * less, past_a * more) - above_b;
     let [below, above] = point.distances();
-    let x = Point::between(below_a + below * mass, above_b + above * mass).normal();
-    (x, x.ge(a) & x.le(b))
+    Point::between(below_a + below * mass, above_b + above * mass).normal()
 }
 
 /// a + y, for y from an exponential cut off at b - a. The normal's density over the exponential's

@@ -1,6 +1,8 @@
-//! Poisson and Binomial. A small mean is drawn by inversion, and a large one by rejection.
+//! Poisson and Binomial. A small mean is drawn by inversion, and a large one by rejection. With
+//! `mix32`, attributes give a table.
 
 mod methods;
+mod table;
 
 use super::{
     interval::Format,
@@ -12,13 +14,14 @@ use super::{
 use crate::{
     Call,
     Derivative::Zero,
-    Result, Results, Rule, Signature,
+    Parameter, Result, Results, Rule, Signature,
     backend::{quotient, settled},
 };
 use DType::{F32, F64, U32};
 use methods::{Count, Hat, LARGE_MEAN, NO_COUNT, inversion, transformed_rejection};
 use randhlo_hlo::{DType, Tensor};
 use std::f64::consts::TAU;
+use table::Table;
 
 /// The greatest `lam` and `n`. Counts are computed as `U32`.
 const LIMIT: f64 = 4e9;
@@ -68,7 +71,10 @@ fn poisson<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         })
     };
     draw.finish(dtype, |source| {
-        let k = either(&draw, source, mean, small, large);
+        let k = match table(op, &source, |[lam]| Table::of(lam.floor(), |k| lam / k)) {
+            Some(table) => table.draw(source),
+            None => either(&draw, source, mean, small, large),
+        };
         k.min(top(dtype).min(u32::MAX.into())).cast(dtype).invalid_unless(k.ne(NO_COUNT))
     })
 }
@@ -94,7 +100,14 @@ fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         transformed_rejection(source, wanted, mean.whole, parameters, large_binomial)
     };
     draw.finish(dtype, |source| {
-        let k = either(&draw, source, mean, small, large);
+        let of_rarer = |[n, p]: [f64; 2]| {
+            let p = p.min(1.0 - p);
+            Table::of(((n + 1.0) * p).floor(), |k| (n - k + 1.0) / k * (p / (1.0 - p)))
+        };
+        let k = match table(op, &source, of_rarer) {
+            Some(table) => table.draw(source),
+            None => either(&draw, source, mean, small, large),
+        };
         let is_found = k.ne(NO_COUNT);
         let k = chance.is_likely.select(trials.whole - k, k);
         let k = if dtype.is_float() { k.min(rounded_down(trials.whole, dtype)) } else { k };
@@ -119,6 +132,19 @@ fn large_binomial<'b>(
     };
     let a = settled(b * 0.0248) + settled(p * 0.01) - 0.0873;
     (Hat { a, b, shift: fraction + 0.5, area }, mass)
+}
+
+/// What `build` makes of the parameters, if the generator takes a table and they are all attributes.
+fn table<const N: usize>(
+    op: &Call,
+    source: &Source,
+    build: impl FnOnce([f64; N]) -> Option<Table>,
+) -> Option<Table> {
+    let attribute = |name| match op.parameter(name) {
+        Ok(Parameter::Attribute(value)) if source.is_hashed() => Some(value),
+        _ => None,
+    };
+    build(op.parameter_names().map(attribute).collect::<Option<Vec<_>>>()?.try_into().ok()?)
 }
 
 /// The count from the method that suits each element's mean. A known mean emits only one.

@@ -9,19 +9,16 @@ from jax.typing import ArrayLike
 
 from randhlo.jax._call import draw
 
-# The op's own default is flat, so it is sharded only along the first axis.
-_DEFAULTS = {"mask": "bool"}
-
 
 def dropout(key: ArrayLike, x: ArrayLike, rate: ArrayLike, **attrs: Any) -> Array:
     """Zeroes each element of `x` with probability `rate`, and scales the rest by 1 / (1 - rate).
 
     `rate` is a number, or an array that broadcasts to the mask's shape; it may be traced. `attrs`
-    are those of the op Dropout: `mask` (what the backward pass keeps: "bool", the default here,
-    "bytes", "packed" or "none"), `random_bits`, `broadcast_dims`, `training` and `algorithm`; and
-    `emit`.
+    are those of the op Dropout: `mask` (what the backward pass keeps: "bool", "bytes", "packed" or
+    "none"; here "none" by default with mix32, and else "bool"), `random_bits`, `broadcast_dims`,
+    `training` and `algorithm`; and `emit`.
     """
-    return draw("Dropout", key, (x,), {"drop_prob": _real(rate)}, _DEFAULTS | attrs)
+    return draw("Dropout", key, (x,), {"drop_prob": _real(rate)}, _with_mask(attrs))
 
 
 def alpha_dropout(key: ArrayLike, x: ArrayLike, rate: ArrayLike, **attrs: Any) -> Array:
@@ -29,7 +26,7 @@ def alpha_dropout(key: ArrayLike, x: ArrayLike, rate: ArrayLike, **attrs: Any) -
 
     The arguments are those of `dropout`.
     """
-    return draw("AlphaDropout", key, (x,), {"drop_prob": _real(rate)}, _DEFAULTS | attrs)
+    return draw("AlphaDropout", key, (x,), {"drop_prob": _real(rate)}, _with_mask(attrs))
 
 
 def rrelu(
@@ -40,6 +37,12 @@ def rrelu(
     With `training=False` every slope is their mean.
     """
     return draw("RRelu", key, (x,), {}, {"lower": lower, "upper": upper, **attrs})
+
+
+def _with_mask(attrs: dict[str, Any]) -> dict[str, Any]:
+    """mix32 draws a mask again sooner than it reads one. The op's own default is flat, so it is
+    sharded only along the first axis."""
+    return {"mask": "none" if attrs.get("algorithm") == "mix32" else "bool"} | attrs
 
 
 def _real(rate: ArrayLike) -> ArrayLike:
