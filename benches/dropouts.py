@@ -10,6 +10,9 @@ NATIVE = "`--emit native` (MegEngine's sequence)"
 JAX = "JAX's dropout"
 DEFAULT = "default"
 PACKED_16 = "`mask=packed random_bits=16`"
+MIX32 = "`mix32`, `mask=none`"
+MIX32_BOOL = "`mix32`, `mask=bool`"
+MIX32_PACKED = "`mix32`, `mask=packed`"
 
 # Attributes, by the name that they have in the tables.
 VARIANTS: dict[str, dict[str, Any]] = {
@@ -18,6 +21,9 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "`mask=packed`": {"mask": "packed"},
     PACKED_16: {"mask": "packed", "random_bits": 16},
     "`mask=packed random_bits=8`": {"mask": "packed", "random_bits": 8},
+    MIX32_BOOL: {"algorithm": "mix32", "mask": "bool"},
+    MIX32_PACKED: {"algorithm": "mix32", "mask": "packed"},
+    MIX32: {"algorithm": "mix32", "mask": "none"},
 }
 
 

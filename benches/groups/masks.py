@@ -23,9 +23,10 @@ def tables() -> Iterator[Table]:
         ("stock JAX", jax_dropout),
         *(ours(mask=form) for form in ("bytes", "bool", "packed", "none")),
         *(ours(mask=form, random_bits=16) for form in ("packed", "none")),
+        *(ours(mask=form, algorithm="mix32") for form in ("bool", "none")),
     ]
     steps = {name: compiled(model.step(dropout), *arguments) for name, dropout in contestants}
-    seconds = race(steps, rounds=9)
+    seconds = race(steps, rounds=21)
     rows = [
         [
             name,
@@ -33,8 +34,9 @@ def tables() -> Iterator[Table]:
             times(seconds[name] / seconds["no dropout"]),
             f"{step.scratch_bytes / 2**20:.1f}",
             f"{step.scratch_bytes / steps['no dropout'].scratch_bytes - 1:+.1%}",
+            f"{step.compile_seconds:.2f}",
         ]
         for name, step in steps.items()
     ]
     header = ["Dropout", "Step, ms", "Time over no dropout", "Scratch, MiB", "Extra scratch"]
-    yield Table("mask-forms", header, rows)
+    yield Table("mask-forms", [*header, "Compile, s"], rows)

@@ -3,12 +3,15 @@ use super::{
     ffi::{self, Handle},
     layouts,
 };
-use crate::{Array, Error};
+use crate::{Array, Error, Target};
 use std::ptr::null_mut;
 
 /// A `CompileOptionsProto`: `executable_build_options { num_replicas: 1 num_partitions: 1 }` and
 /// `compile_portable_executable: true`, so that the result runs on any one device.
 const COMPILE_OPTIONS: &[u8] = &[0x1a, 4, 0x20, 1, 0x28, 1, 0x20, 1];
+/// One more field for XLA's CPU backend, which else stops at 256 bits:
+/// `env_option_overrides { key: "xla_cpu_prefer_vector_width" value { int_field: 512 } }`.
+const WIDEST_VECTORS: &[u8] = b"\x3a\x22\x0a\x1bxla_cpu_prefer_vector_width\x12\x03\x18\x80\x04";
 
 /// A compiled module. It runs on any one device of its client.
 #[derive(Debug)]
@@ -70,11 +73,15 @@ impl Client {
             format_size: format.len(),
             ..Default::default()
         };
+        let options = match self.target() {
+            Target::XlaCpu => [COMPILE_OPTIONS, WIDEST_VECTORS].concat(),
+            _ => COMPILE_OPTIONS.to_vec(),
+        };
         let compile = ffi::Compile {
             client: self.0.handle,
             program: &program,
-            compile_options: COMPILE_OPTIONS.as_ptr(),
-            compile_options_size: COMPILE_OPTIONS.len(),
+            compile_options: options.as_ptr(),
+            compile_options_size: options.len(),
             ..Default::default()
         };
         // SAFETY: the program and the options outlive the call. Both handles that come back are ours,

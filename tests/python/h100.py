@@ -50,8 +50,12 @@ def compiled(function, *operands, **options):
 
 def cost(function, *operands):
     program = compiled(function, *operands)
-    kernels = len(re.findall(r" (fusion|sort|custom-call)\(", program.as_text()))
-    return {"kernels": kernels, "scratch": program.memory_analysis().temp_size_in_bytes}
+    kernels = re.findall(r"= (.*) (?:fusion|sort|custom-call)\(", program.as_text())
+    return {
+        "kernels": len(kernels),
+        "large kernels": sum(bool(re.search(r"\d{4}", results)) for results in kernels),
+        "scratch": program.memory_analysis().temp_size_in_bytes,
+    }
 
 
 def jax_dropout(key, x, rate):
@@ -76,7 +80,7 @@ def contests():
         return functools.partial(rj.call, op, **attrs), *operands, state
 
     stock_dropout = lambda key, x: jax_dropout(key, x, 0.1), KEY, x
-    for algorithm in "three_fry", "philox":
+    for algorithm in "three_fry", "philox", "mix32":
         for mask in "bytes", "bool", "packed", "none":
             dropout = ours("Dropout", x, drop_prob=0.1, mask=mask, algorithm=algorithm)
             yield f"Dropout {algorithm} {mask}", dropout, stock_dropout
@@ -88,8 +92,11 @@ def contests():
         ("Poisson", {"lam": 30}, lambda key: random.poisson(key, 30, (N,))),
     ]:
         yield op, ours(op, shape=N, **attrs), (stock, KEY)
+    hashed = functools.partial(rj.dropout, algorithm="mix32")
+    stock_gradient = gradient(lambda *given: jax_dropout(*given)[0])
+    yield "gradient with mix32", gradient(hashed), stock_gradient
     maskless = functools.partial(rj.dropout, mask="none")
-    yield "gradient", gradient(maskless), gradient(lambda *given: jax_dropout(*given)[0])
+    yield "gradient", gradient(maskless), stock_gradient
 
 
 if __name__ == "__main__":

@@ -52,6 +52,8 @@ def test_iree_runs_the_gradient():
     [
         {},
         {"algorithm": "philox"},
+        {"algorithm": "mix32", "mask": "none"},
+        {"algorithm": "mix32", "mask": "packed"},
         {"mask": "bool"},
         {"mask": "packed", "random_bits": 16},
         {"mask": "none", "random_bits": 8},

@@ -28,6 +28,8 @@ Dropout a,6,f32 drop_prob=0.25 mask=bool
 Dropout a,b,3,f32 drop_prob=0.5 mask=none
 Dropout a,b,f32 drop_prob=0.25 algorithm=philox
 Dropout a,b,f32 drop_prob=0.25 random_bits=16
+Dropout a,b,f32 drop_prob=0.25 algorithm=mix32
+Dropout a,3,f32 drop_prob=0.25 mask=packed pack_axis=0 algorithm=mix32
 Dropout a,8,64,f32 drop_prob=0.25 mask=packed random_bits=8
 Dropout a,b,f32 drop_prob=0.25 mask=packed pack_axis=0
 Dropout a,b,4,f32 a,1,1,f32=0.25,0.75,2 broadcast_dims=[1]
@@ -49,6 +51,7 @@ Beta a,b,f32=0.5,3 b,f32=2,1
 Bernoulli a,f32=0.2,0.7
 RandInt shape=a low=-5 high=1000
 Poisson a,f32=3,40
+Poisson shape=a,b lam=30 algorithm=mix32
 Binomial shape=a,b n=100 p=0.25
 Dirichlet a,b,f32=0.5,3,1
 Categorical a,b,70,f32 top_p=0.5

@@ -54,6 +54,8 @@ def test_iree_draws_the_same_sample(op, operands, attrs):
         ("Bernoulli", {"p": 0.3}, P("devices", None)),
         ("RandInt", {"low": 0, "high": 1000}, P(None, "devices")),
         ("Poisson", {"lam": 3}, P("devices", None)),
+        ("Poisson", {"lam": 30, "algorithm": "mix32"}, P(None, "devices")),
+        ("Gamma", {"alpha": 2.5, "algorithm": "mix32"}, P(None, "devices")),
         ("Binomial", {"n": 100, "p": 0.3}, P(None, "devices")),
     ],
 )

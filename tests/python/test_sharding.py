@@ -64,6 +64,14 @@ def test_other_forms_need_none_either(mesh, attrs):
     assert not COLLECTIVES.search(program)
 
 
+@pytest.mark.parametrize(
+    ("shape", "spec"), [((64, 256), P("a", "b")), ((8, 64, 32), P(None, "a", "b"))], ids=str
+)
+def test_mix32_needs_none_on_any_axis(mesh, shape, spec):
+    dropout = functools.partial(rj.dropout, rate=0.25, algorithm="mix32")
+    assert not COLLECTIVES.search(check(dropout, mesh, spec, X.reshape(shape)))
+
+
 def test_alpha_dropout_and_rrelu(mesh):
     check(functools.partial(rj.alpha_dropout, rate=0.25, mask="none"), mesh, P("a", "b"))
     check(rj.rrelu, mesh, P("a", "b"))

@@ -32,14 +32,21 @@ def test_a_draw_on_a_gpu_takes_few_kernels_and_little_scratch(h100):
         assert ours["scratch"] <= (1 << 22 if name in names else 1 << 20), name
 
 
+@pytest.mark.parametrize("mask", ["none", "bool", "bytes"])
+def test_mix32_dropout_on_a_gpu_is_one_pass(h100, mask):
+    ours, _ = h100[f"Dropout mix32 {mask}"]
+    assert ours["large kernels"] == 1 and ours["scratch"] <= 1 << 11
+
+
 @pytest.mark.parametrize("name", ["Gamma", "Poisson"])
 def test_rejection_on_a_gpu_takes_less_than_jaxs(h100, name):
     ours, stock = h100[name]
     assert ours["kernels"] < stock["kernels"] and ours["scratch"] < stock["scratch"]
 
 
-def test_a_gradient_on_a_gpu_stores_no_more_than_jaxs(h100):
-    ours, stock = h100["gradient"]
+@pytest.mark.parametrize("name", ["gradient", "gradient with mix32"])
+def test_a_gradient_on_a_gpu_stores_no_more_than_jaxs(h100, name):
+    ours, stock = h100[name]
     assert ours["kernels"] <= 10 and ours["scratch"] <= 1.1 * stock["scratch"]
 
 

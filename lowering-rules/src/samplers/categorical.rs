@@ -143,11 +143,18 @@ impl<'b> Filters<'b> {
         let before = temperature.gt(step).select(1.0 / step, one);
         let between = temperature.lt(1.0 / step).select(step, one);
         let after = (1.0 / (temperature * (before * between))).max(least).min(most);
+        let kept = temperature.eq(0).select(top_k.min(1), top_k);
         Ok(Self {
-            peak: greatest(logits),
+            peak: match kept.known().map(|count| count as usize) {
+                // The draw ranks these classes anyway.
+                Some(count @ 2..) if count < classes && logits.size() > 0 => {
+                    greatest(top(logits, count)[0])
+                }
+                _ => greatest(logits),
+            },
             factors: [before, between, after].map(|factor| factor.cast(real)),
             top_k,
-            kept: temperature.eq(0).select(top_k.min(1), top_k),
+            kept,
             has_top_p: top_p.lt(1),
             top_p: top_p.max(LEAST_TOP_P).cast(real),
             min_p: min_p.cast(real),

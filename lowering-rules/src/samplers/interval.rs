@@ -60,22 +60,17 @@ pub(super) enum LowerBound {
 }
 
 impl<'b> Draw<'_, 'b> {
-    /// The first and the last value of `dtype` between the op's two parameters, in the widened type. A
-    /// sample clamped to them stays inside when it is rounded. Between equal bounds, both are that
-    /// bound. Any other interval with no value is invalid.
+    /// The [`ends`] of the op's two parameters. An interval with no value is invalid.
     pub fn interval(
         &mut self,
         [low, high]: [Tensor<'b>; 2],
         lower_bound: LowerBound,
         dtype: DType,
     ) -> Result<[Tensor<'b>; 2]> {
-        let is_open = lower_bound == LowerBound::Excluded;
-        let ends = [first_from(low, is_open, dtype), -first_from(-high, true, dtype)];
-        let is_point = low.eq(high) & low.abs().le(Format::of(dtype).greatest);
-        let [first, last] = ends.map(|end| is_point.select(low, end));
+        let [first, last] = ends([low, high], lower_bound, dtype);
         let names: Vec<_> = self.op.parameter_names().collect();
         if names.iter().all(|name| self.op.fails(first.le(last), name)) {
-            let opening = if is_open { '(' } else { '[' };
+            let opening = if lower_bound == LowerBound::Excluded { '(' } else { '[' };
             return Err(Error::input(format!(
                 "`{}` and `{}` must have a value of {dtype} between them, \
                  got the empty range `{opening}{}, {})`",
@@ -88,6 +83,15 @@ impl<'b> Draw<'_, 'b> {
         self.is_valid = self.is_valid & first.le(last);
         Ok([first, last])
     }
+}
+
+/// The first and the last value of `dtype` between two bounds, in the widened type. A sample clamped to
+/// them stays inside when it is rounded. Between equal bounds, both are that bound.
+pub(super) fn ends([low, high]: [Tensor; 2], lower_bound: LowerBound, dtype: DType) -> [Tensor; 2] {
+    let is_open = lower_bound == LowerBound::Excluded;
+    let ends = [first_from(low, is_open, dtype), -first_from(-high, true, dtype)];
+    let is_point = low.eq(high) & low.abs().le(Format::of(dtype).greatest);
+    ends.map(|end| is_point.select(low, end))
 }
 
 /// The least value of `dtype` from `x` on, or past `x` if `is_open`. It rounds by arithmetic,

@@ -66,11 +66,13 @@ pub(super) fn top(scores: Tensor, k: usize) -> [Tensor; 2] {
     if size < 8 {
         return sorted_top(scores, k);
     }
-    let [_, groups] = sorted_top(greatest(grouped(scores, size, NEVER)), k);
+    let [maxima, groups] = sorted_top(greatest(grouped(scores, size, NEVER)), k);
     let [groups] = scores.builder().sort([groups], 1, |[a], [b]| a.lt(b));
     let members = members(groups * size, size).reshape(&[scores.shape()[0], k * size]);
-    let found = members.lt(scores.shape()[1]).select(take(scores, members), NEVER);
-    let [best, places] = sorted_top(found, k);
+    let found = take(scores, members);
+    // With the others out of the way, the heap of XLA's top-k seldom changes.
+    let may_be_top = members.lt(scores.shape()[1]) & !found.lt(across(maxima.at(1, k - 1), found));
+    let [best, places] = sorted_top(may_be_top.select(found, NEVER), k);
     [best, take(members, places)]
 }
 

@@ -2,17 +2,17 @@
 //! With `mix32` in `F32`, the first one is the law.
 
 use super::{
-    interval::{Format, LowerBound, Scale},
+    interval::{Format, LowerBound, Scale, ends},
     parameters::{Draw, number},
     quadrature::integrate,
     rejection::Wanted,
-    source::Source,
+    source::{Bits, Source},
     special::{NORMAL_TAIL_ERROR, normal_tail, rough_normal_tail, series},
     variates::Point,
 };
 use crate::{
     Call, Result, Results, Rule, Signature,
-    backend::{self, quotient, settled},
+    backend::{quotient, settled},
 };
 use randhlo_hlo::{DType, Tensor};
 
@@ -39,21 +39,39 @@ pub(super) fn rules() -> Vec<Rule> {
 }
 
 fn truncated_normal<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (mut draw, dtype, [lower, upper]) = Draw::of_floats(op)?;
-    let [first, last] = draw.interval([lower, upper], LowerBound::Excluded, dtype)?;
-
-    // Mirrored if need be, so that b >= |a|. A tiny interval is widened: its law stays uniform.
-    let is_mirrored = upper.lt(-lower);
-    let (a, b) = (lower.max(-upper), upper.max(-lower));
-    let scale = Scale::for_magnitude(b.min(1));
-    let [a, b] = [a, b].map(|it| scale.apply(it));
-    draw.finish(dtype, |source| {
-        let x = match source.is_hashed() && a.dtype() == DType::F32 {
-            true => inverted_unless_steep(source, a, b, draw.is_valid),
-            false => by_rejection(source, a, b, draw.is_valid),
-        };
-        (is_mirrored.select(-x, x) * scale.inverse()).max(first).min(last)
+    let (mut draw, dtype, bounds) = Draw::of_floats(op)?;
+    _ = draw.interval(bounds, LowerBound::Excluded, dtype)?;
+    draw.finish(dtype, |source| match source.is_hashed() && dtype != DType::F64 {
+        true => inverted_unless_steep(source, bounds, dtype),
+        false => {
+            let interval = Interval::new(bounds, dtype);
+            interval.restore(by_rejection(source, interval.a, interval.b, draw.is_valid))
+        }
     })
+}
+
+/// The bounds, mirrored if need be so that b >= |a|. A tiny interval is widened: its law stays uniform.
+struct Interval<'b> {
+    a: Tensor<'b>,
+    b: Tensor<'b>,
+    is_mirrored: Tensor<'b>,
+    scale: Scale<'b>,
+    ends: [Tensor<'b>; 2],
+}
+
+impl<'b> Interval<'b> {
+    fn new([lower, upper]: [Tensor<'b>; 2], dtype: DType) -> Self {
+        let ends = ends([lower, upper], LowerBound::Excluded, dtype);
+        let is_mirrored = upper.lt(-lower);
+        let (a, b) = (lower.max(-upper), upper.max(-lower));
+        let scale = Scale::for_magnitude(b.min(1));
+        Self { a: scale.apply(a), b: scale.apply(b), is_mirrored, scale, ends }
+    }
+
+    /// A sample from [a, b], between the bounds as they came.
+    fn restore(&self, x: Tensor<'b>) -> Tensor<'b> {
+        (self.is_mirrored.select(-x, x) * self.scale.inverse()).max(self.ends[0]).min(self.ends[1])
+    }
 }
 
 fn is_steep<'b>(a: Tensor<'b>, b: Tensor<'b>) -> Tensor<'b> {
@@ -78,27 +96,33 @@ fn by_rejection<'b>(
 /// With precise tails nothing has to be rejected, so the usual intervals take one pass.
 fn inverted_unless_steep<'b>(
     source: Source<'b>,
-    a: Tensor<'b>,
-    b: Tensor<'b>,
-    is_valid: Tensor<'b>,
+    bounds: [Tensor<'b>; 2],
+    dtype: DType,
 ) -> Tensor<'b> {
+    /// Marks what is left to draw. As a second result, a mask would take a pass of its own.
+    const STEEP: f64 = f64::INFINITY;
     let [for_flat, for_steep] = source.split();
-    let flat = for_flat.once("truncated", [a, b], |source, [a, b]| {
-        inverted(a, b, source.bits().point(a.dtype()), normal_tail, 0.0)
-    });
-    let is_steep = is_steep(a, b);
-    let is_any_steep = match is_steep.rank() {
-        0 => is_steep,
-        _ => backend::of(a.builder()).any_below(!is_steep, 1),
+    let flat = |source: Source<'b>, bounds| {
+        let interval @ Interval { a, b, ends: [first, last], .. } = Interval::new(bounds, dtype);
+        let x = interval.restore(inverted(a, b, source.bits().point(a.dtype()), normal_tail, 0.0));
+        first.le(last).select(is_steep(a, b).select(STEEP, x), 0)
     };
-    let with_steep = || {
-        let wanted = Wanted::Valid(is_steep & is_valid);
-        let steep = for_steep.first_accepted(a.dtype(), wanted, [a, b], |[a, b], bits, judge| {
+    let steep = |is_wanted| {
+        let interval @ Interval { a, b, .. } = Interval::new(bounds, dtype);
+        let propose = |[a, b]: [Tensor<'b>; 2], bits: Bits<'b>, judge| {
             from_exponential(a, b, bits.point(a.dtype()), judge)
-        });
-        [is_steep.select(steep, flat)]
+        };
+        let wanted = Wanted::Valid(is_wanted);
+        interval.restore(for_steep.first_accepted(a.dtype(), wanted, [a, b], propose))
     };
-    is_any_steep.branch(with_steep, || [flat])[0]
+    if bounds.iter().all(|bound| bound.rank() == 0) {
+        let Interval { a, b, ends: [first, last], .. } = Interval::new(bounds, dtype);
+        let draw_flat = || [for_flat.once("truncated", bounds, flat)];
+        return is_steep(a, b).branch(|| [steep(first.le(last))], draw_flat)[0];
+    }
+    let flat = for_flat.once("truncated", bounds, flat);
+    let is_any_steep = flat.reduce(&Vec::from_iter(0..flat.rank()), 0, Tensor::max).eq(STEEP);
+    is_any_steep.branch(|| [flat.eq(STEEP).select(steep(flat.eq(STEEP)), flat)], || [flat])[0]
 }
 
 /// With u of the probability below z, dz/da = (1 - u) phi(a) / phi(z) and dz/db = u phi(b) / phi(z).

@@ -1,5 +1,6 @@
 //! RngBitGenerator and the host generators.
 
+mod mix32;
 pub mod reference;
 pub mod strategies;
 
@@ -8,7 +9,7 @@ use proptest::{prelude::*, sample::select};
 use randhlo::{
     Array, DType, Emit, Op,
     host::{
-        Philox, ThreeFry,
+        Mix32, Philox, ThreeFry,
         rand_core::{Rng, SeedableRng},
     },
 };
@@ -16,6 +17,7 @@ use randhlo::{
 cases! { reference::rng_bit_generator;
     bits_threefry: "RngBitGenerator 2x2xi32=1,2,3,4 shape=[3,5]",
     bits_philox_long_counter: "RngBitGenerator 3xui64=1,18446744073709551615,3 shape=[2,4] dtype=ui16 algorithm=philox",
+    bits_mix32: "RngBitGenerator 2x2xi32=1,2,3,4 shape=[3,5] algorithm=mix32",
     bits_empty: "RngBitGenerator 4xui32=1,2,3,4 shape=[2,0] dtype=ui8",
 }
 
@@ -104,7 +106,7 @@ proptest! {
 
 #[test]
 fn a_ui64_draw_fills_all_64_bits() {
-    for algorithm in ["three_fry", "philox"] {
+    for algorithm in ["three_fry", "philox", "mix32"] {
         let line =
             format!("RngBitGenerator 2xui64=7,0 shape=[4096] dtype=ui64 algorithm={algorithm}");
         let words = Case::new(&line).run()[0].to_vec::<u64>().unwrap();
@@ -153,6 +155,7 @@ fn host_generators_are_seeded_like_the_cli_and_serve_rand() {
     for (algorithm, host) in [
         ("three_fry", ThreeFry::seed_from_u64(42).random::<[u32; 5]>()),
         ("philox", Philox::from_seed(42u64.to_le_bytes()).random()),
+        ("mix32", Mix32::seed_from_u64(42).random()),
     ] {
         let op = Op::new("RngBitGenerator").attr("shape", [5]).attr("algorithm", algorithm);
         assert_eq!(run_both(&op, &[Array::key(42)])[0].to_vec::<u32>().unwrap(), host);

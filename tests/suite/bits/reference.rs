@@ -2,7 +2,7 @@
 
 use randhlo::{
     Array, DType, Op, TensorType, Value,
-    host::{Philox, ThreeFry, rand_core::Rng},
+    host::{Mix32, Philox, ThreeFry, rand_core::Rng},
 };
 
 /// An attribute as text, or `default`.
@@ -28,7 +28,13 @@ pub fn draw(op: &Op, key: &Array, shape: &[usize], width: u32) -> (Vec<u64>, Arr
     let mut state: Vec<_> =
         key.bytes().as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes)).collect();
     let count = shape.iter().product();
-    let bits = if word(op, "algorithm", "three_fry") == "philox" {
+    let algorithm = word(op, "algorithm", "three_fry");
+    let bits = if algorithm == "mix32" {
+        let mut generator = Mix32::new(state[0], state[1]);
+        let bits = in_order(&mut generator, count, width);
+        state[1] = generator.counter();
+        bits
+    } else if algorithm == "philox" {
         let high = *state.get(2).unwrap_or(&state[0]);
         let mut generator =
             Philox::with_long_counter(state[0], u128::from(high) << 64 | u128::from(state[1]));

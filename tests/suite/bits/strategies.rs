@@ -26,6 +26,9 @@ pub fn keys() -> impl Strategy<Value = (&'static str, Array)> {
             ("philox", "2x2xi32"),
             ("philox", "4xui32"),
             ("philox", "3xui64"),
+            ("mix32", "2x2xi32"),
+            ("mix32", "2xui64"),
+            ("mix32", "4xui32"),
         ][..],
     );
     (kinds, counter(), counter(), counter()).prop_map(|((algorithm, ty), key, low, high)| {

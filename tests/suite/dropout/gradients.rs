@@ -33,6 +33,7 @@ fn dropout_gradients_agree_with_finite_differences() {
     for line in [
         "Dropout drop_prob=0.3",
         "Dropout drop_prob=0.3 mask=none algorithm=philox",
+        "Dropout drop_prob=0.3 mask=none algorithm=mix32",
         "Dropout drop_prob=0.3 mask=packed random_bits=8",
         "Dropout drop_prob=0.3 training=false",
         "AlphaDropout drop_prob=0.3",

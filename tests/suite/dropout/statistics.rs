@@ -24,7 +24,7 @@ fn fewer_random_bits_leave_y_unbiased() {
 
 #[test]
 fn decisions_are_uncorrelated_at_every_lag() {
-    for algorithm in ["three_fry", "philox"] {
+    for algorithm in ["three_fry", "philox", "mix32"] {
         for random_bits in [32, 16, 8] {
             let op = Op::new("Dropout").attr("drop_prob", 0.5).attr("algorithm", algorithm);
             let op = op.attr("random_bits", random_bits).attr("mask", "bool");

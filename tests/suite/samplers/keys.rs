@@ -43,9 +43,12 @@ fn compiled(op: &Op, inputs: &[Array]) -> impl Fn(&[Array]) -> Array + use<> {
 
 #[test]
 fn the_streams_of_a_family_neither_overlap_nor_correlate() {
-    for (algorithm, parent) in
-        [("three_fry", "2x2xi32=0"), ("philox", "4xui32=1,0,0,0"), ("philox", "3xui64=0")]
-    {
+    for (algorithm, parent) in [
+        ("three_fry", "2x2xi32=0"),
+        ("philox", "4xui32=1,0,0,0"),
+        ("philox", "3xui64=0"),
+        ("mix32", "2xui64=0"),
+    ] {
         let parent = array(parent);
         let op = |name| Op::new(name).attr("algorithm", algorithm);
         let fold_in = compiled(&op("FoldIn"), &[array("i64=0"), parent.clone()]);
@@ -96,4 +99,11 @@ fn a_derived_key_depends_on_neither_the_count_nor_the_type_of_the_data() {
     assert_eq!(split(2), split(5)[..2]);
     let fold = |data| Case::new(&format!("FoldIn {data} 2xui64=3,0")).run();
     assert_eq!(fold("i8=-1"), fold("ui64=18446744073709551615"));
+}
+
+#[test]
+fn mix32_derives_the_keys_that_threefry_does() {
+    for line in ["Split count=3 2xui64=5,6", "FoldIn i32=7 2xui64=5,6"] {
+        assert_eq!(Case::new(&format!("{line} algorithm=mix32")).run(), Case::new(line).run());
+    }
 }

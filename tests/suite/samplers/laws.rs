@@ -116,10 +116,12 @@ macro_rules! laws {
 
 laws! {
     uniform: "Uniform" [
-        "low=0 high=1", "low=-3 high=5 dtype=f64", "low=2 high=3 algorithm=philox"
+        "low=0 high=1", "low=-3 high=5 dtype=f64", "low=2 high=3 algorithm=philox",
+        "low=0 high=1 algorithm=mix32"
     ] but not ["low=0 high=0.99"];
     normal: "Normal" [
-        "mean=1 std=1", "mean=-3 std=0.5 dtype=f64", "mean=0 std=1e20 algorithm=philox"
+        "mean=1 std=1", "mean=-3 std=0.5 dtype=f64", "mean=0 std=1e20 algorithm=philox",
+        "mean=0 std=1 algorithm=mix32"
     ] but not ["mean=1.01 std=1", "mean=1 std=1.01"];
     exponential: "Exponential" ["rate=1", "rate=1e-3 dtype=f64"] but not ["rate=1.01"];
     gumbel: "Gumbel" ["dtype=f32", "dtype=f64 algorithm=philox"] but not [];
@@ -127,11 +129,14 @@ laws! {
         "lower=-2 upper=2", "lower=-inf upper=inf", "lower=0 upper=inf", "lower=2.9 upper=3.5",
         "lower=-inf upper=-1 dtype=f64", "lower=-0.25 upper=0.25", "lower=1 upper=1.5",
         "lower=1e-20 upper=3e-7", "lower=3 upper=4 dtype=f64", "lower=5.5 upper=1e6",
-        "lower=-inf upper=-30 dtype=f64 algorithm=philox"
+        "lower=-inf upper=-30 dtype=f64 algorithm=philox", "lower=-2 upper=2 algorithm=mix32",
+        "lower=2.9 upper=3.5 algorithm=mix32", "lower=-inf upper=-1 algorithm=mix32",
+        "lower=4 upper=9 algorithm=mix32"
     ] but not ["lower=-2 upper=1.98"];
     gamma: "Gamma" [
         "alpha=2.5", "alpha=0.01", "alpha=0.1 scale=1e20", "alpha=0.999 dtype=f64", "alpha=1",
-        "alpha=30 scale=0.1 algorithm=philox", "alpha=1e4 dtype=f64", "alpha=1e8"
+        "alpha=30 scale=0.1 algorithm=philox", "alpha=1e4 dtype=f64", "alpha=1e8",
+        "alpha=2.5 algorithm=mix32", "alpha=0.3 dtype=f64 algorithm=mix32"
     ] but not ["alpha=2.525", "alpha=2.5 scale=1.01"];
     beta: "Beta" [
         "alpha=2 beta=3", "alpha=0.5 beta=0.5 dtype=f64", "alpha=0.2 beta=40",
@@ -145,12 +150,14 @@ laws! {
     poisson: "Poisson" [
         "lam=3", "lam=1e-3", "lam=9.99 dtype=f64", "lam=10", "lam=14.05 dtype=f64",
         "lam=30 algorithm=philox", "lam=1000.5 dtype=f32", "lam=1e7", "lam=1000000031",
-        "lam=4e9 dtype=ui32"
+        "lam=4e9 dtype=ui32", "lam=1e-3 algorithm=mix32", "lam=30 algorithm=mix32",
+        "lam=40000.5 algorithm=mix32", "lam=1e7 algorithm=mix32"
     ] but not ["lam=3.03"];
     binomial: "Binomial" [
         "n=100 p=0.3", "n=1 p=0.5", "n=19 p=0.5 dtype=f64", "n=20 p=0.5", "n=50 p=0.9",
         "n=1000 p=0.98 dtype=f64", "n=2e9 p=1e-9", "n=2e9 p=1e-8 algorithm=philox",
-        "n=1999999999 p=0.4999", "n=4e9 p=0.75 dtype=ui32"
+        "n=1999999999 p=0.4999", "n=4e9 p=0.75 dtype=ui32", "n=1 p=0.5 algorithm=mix32",
+        "n=50 p=0.9 algorithm=mix32", "n=2e9 p=1e-8 algorithm=mix32"
     ] but not ["n=101 p=0.3", "n=100 p=0.303"];
 }
 
@@ -172,12 +179,14 @@ fn each_element_follows_its_own_parameters() {
             ["lower=-1 upper=2", "lower=8 upper=9", "lower=-0.125 upper=0.25"],
         ),
     ] {
-        let sample = draw(&format!("{line} shape=[{},3]", DRAWS / 2));
-        for (column, parameters) in columns.iter().enumerate() {
-            let truth = format!("{} {parameters}", line.split(' ').next().unwrap());
-            let column: Vec<_> = sample[column..].iter().step_by(3).copied().collect();
-            let p = fit_cdf(&column, &law(&truth));
-            assert!(p > LEVEL, "{truth}: p = {p:e}");
+        for algorithm in ["three_fry", "mix32"] {
+            let sample = draw(&format!("{line} shape=[{},3] algorithm={algorithm}", DRAWS / 2));
+            for (column, parameters) in columns.iter().enumerate() {
+                let truth = format!("{} {parameters}", line.split(' ').next().unwrap());
+                let column: Vec<_> = sample[column..].iter().step_by(3).copied().collect();
+                let p = fit_cdf(&column, &law(&truth));
+                assert!(p > LEVEL, "{truth} with {algorithm}: p = {p:e}");
+            }
         }
     }
 }

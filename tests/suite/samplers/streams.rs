@@ -68,7 +68,7 @@ fn known_answers() {
 #[test]
 fn an_element_depends_on_neither_the_shape_nor_the_mode() {
     let shapes = ["[3,5,6400]", "[7,9331]", "[999]"].into_iter().cycle();
-    let algorithms = ["three_fry", "philox"].into_iter().cycle();
+    let algorithms = ["three_fry", "philox", "mix32", "three_fry", "mix32"].into_iter().cycle();
     for ((line, algorithm), shape) in ELEMENTWISE.iter().zip(algorithms).zip(shapes) {
         let bytes = |shape, emit| {
             let op = Case::new(&format!("{line} shape={shape} algorithm={algorithm}")).op;
@@ -81,7 +81,7 @@ fn an_element_depends_on_neither_the_shape_nor_the_mode() {
 
 #[test]
 fn successive_draws_are_independent() {
-    for line in ["Normal", "Gamma alpha=0.5", "Poisson lam=20"] {
+    for line in ["Normal", "Gamma alpha=0.5", "Poisson lam=20", "Gamma alpha=0.5 algorithm=mix32"] {
         let op = Case::new(&format!("{line} shape=20000")).op;
         let first = run(&op, &[Array::key(0)]);
         let [first, second] =

@@ -55,6 +55,7 @@ def _contests(is_small: bool) -> Iterator[tuple[str, Field]]:
         {"mask": "none"},
         {"mask": "packed", "random_bits": 16},
         {"mask": "bool", "algorithm": "philox"},
+        {"mask": "none", "algorithm": "mix32"},
     ]
     for attrs in variants:
         name = " ".join(f"{attribute}={value}" for attribute, value in attrs.items())
