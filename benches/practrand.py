@@ -80,18 +80,21 @@ def masks(key: Array, _: Array) -> tuple[Array, Array]:
     return mask, key
 
 
-def weakened(key: Array, _: Array) -> tuple[Array, Array]:
-    """`consecutive` without the hash's last sum, so that no word repeats within a run."""
-    (a, _), _ = randhlo.jax.call("RngBitGenerator", key, shape=2)
-    sound, key = words(key, 1 << 24)
-    inner = jnp.arange(1 << 24, dtype=np.uint32) + a
-    inner = (inner ^ inner >> 16) * 0x21F0AAAD
-    inner = (inner ^ inner >> 15) * 0x735A2D97
-    return sound - (inner ^ inner >> 15), key
+def weakened(key: Array, chunk: Array) -> tuple[Array, Array]:
+    """The hash without its last sum, and with one run's key throughout."""
+
+    def mix(x: Array) -> Array:
+        x = (x ^ x >> 16) * 0x21F0AAAD
+        x = (x ^ x >> 15) * 0x735A2D97
+        return x ^ x >> 15
+
+    (a, b), _ = randhlo.jax.call("RngBitGenerator", key, shape=2)
+    index = chunk.astype(np.uint32) * CHUNK + jnp.arange(CHUNK, dtype=np.uint32)
+    return mix(mix(index + a) ^ b), key
 
 
 STREAMS = {
-    "weakened": Stream(64, weakened, is_sound=False),
+    "weakened": Stream(16, weakened, is_sound=False),
     "consecutive": Stream(64, consecutive),
     "columns": Stream(16, columns),
     "tiny-draws": Stream(16, tiny_draws),
