@@ -71,7 +71,8 @@ impl<'b> Key<'b> {
         self.generator.native.unwrap_or_default()
     }
 
-    /// Whether words cost so little that they are better drawn again than stored.
+    /// Whether the generator is `mix32`: its words are better drawn again than stored, and some laws
+    /// have other methods under it.
     pub(crate) fn is_hashed(&self) -> bool {
         self.generator.is_hashed
     }
@@ -123,8 +124,11 @@ impl<'b> Key<'b> {
         self.varied_block_words(index, count, self.builder().scalar(0, DType::U32))
     }
 
-    /// The same in one of up to 144 independent variants of the stream: a `U32`, which may differ from
-    /// block to block.
+    /// As many as every generator keeps independent.
+    pub(crate) const VARIANTS: usize = 144;
+
+    /// The same in one of the stream's [variants](Self::VARIANTS): a `U32`, which may differ from block
+    /// to block.
     pub(crate) fn varied_block_words(
         &self,
         index: Tensor<'b>,

@@ -13,8 +13,8 @@ use randhlo_hlo::{DType, Tensor};
 pub(super) const GENERATOR: Generator =
     Generator { is_hashed: true, ..Generator::of_two_words("mix32", threefry::block) };
 
-/// The words that share a key. Tests see the hash through one key from 2^31 words on. This and the
-/// constants below are part of the format.
+/// The words that share a key. PractRand finds a pattern in 2^31 of them. This and the constants
+/// below are part of the format.
 const RUN: usize = 1 << 24;
 /// From the hash-prospector project.
 const MULTIPLIERS: [u32; 2] = [0x21f0_aaad, 0x735a_2d97];

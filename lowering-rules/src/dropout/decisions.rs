@@ -81,17 +81,26 @@ fn decide<'b>(
 }
 
 /// Whether drawing a decision again costs less than keeping it apart from the op that uses it.
-pub(super) fn is_cheap(key: &Key, rate: &Rate) -> bool {
+fn is_cheap(key: &Key, rate: &Rate) -> bool {
     key.is_hashed() && rate.random_bits() == 32
+}
+
+/// Whether the op that uses a decision draws it too, so that nothing holds it in between.
+pub(super) fn is_inline(key: &Key, mask: &Mask, rate: &Rate) -> bool {
+    is_cheap(key, rate) && !mask.is_stored() && loop_shape(key, mask, rate) == mask.shape()
+}
+
+fn loop_shape(key: &Key, mask: &Mask, rate: &Rate) -> Vec<usize> {
+    match rate.p().rank() {
+        0 => backend::of(key.builder()).loop_shape(key.builder(), mask.shape()),
+        _ => mask.shape().to_vec(),
+    }
 }
 
 /// Each element hashes its own index: inside the op that uses the decision, or else straight into
 /// the mask.
 fn hashed<'b>(key: &Key<'b>, mask: &Mask<'b>, rate: &Rate<'b>) -> Decisions<'b> {
-    let shape = match rate.p().rank() {
-        0 => backend::of(key.builder()).loop_shape(key.builder(), mask.shape()),
-        _ => mask.shape().to_vec(),
-    };
+    let shape = loop_shape(key, mask, rate);
     let keep = |key: &Key<'b>, rate: &Rate<'b>| rate.keeps(key.hashed_words(&shape));
     let once = |body: &dyn Fn(&Key<'b>, &Rate<'b>) -> Tensor<'b>| {
         key.once("keep", &rate.captures(), |key, inner| {
@@ -108,7 +117,7 @@ fn hashed<'b>(key: &Key<'b>, mask: &Mask<'b>, rate: &Rate<'b>) -> Decisions<'b> 
             });
             Decisions::Packed(Packed { cells, lanes })
         }
-        Form::None if shape == mask.shape() => Decisions::Plain(keep(key, rate)),
+        _ if is_inline(key, mask, rate) => Decisions::Plain(keep(key, rate)),
         _ => Decisions::Plain(once(&keep).reshape(mask.shape())),
     }
 }

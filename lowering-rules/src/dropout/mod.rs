@@ -67,7 +67,8 @@ fn forward<'b>(op: &Call<'b>, formula: Formula) -> Result<Results<'b>> {
         let (keep, stored) = decisions::draw(key, mask, rate);
         (apply(formula, x, keep, rate), stored)
     };
-    if mask.is_stored() || rate.certain_fate().is_some() || decisions::is_cheap(&key, &rate) {
+    if mask.is_stored() || rate.certain_fate().is_some() || decisions::is_inline(&key, mask, &rate)
+    {
         let (y, stored) = compute(x, &rate, &key);
         return Ok(results![y, stored, decisions::skip(key, mask, &rate)]);
     }

@@ -42,7 +42,7 @@ pub(super) fn perturbed<'b>(source: Source<'b>, log_weights: Tensor<'b>) -> Tens
 /// The same, with each row's noise that of a matrix of its own `width`.
 fn perturbed_as<'b>(source: Source<'b>, log_weights: Tensor<'b>, width: Tensor<'b>) -> Tensor<'b> {
     let (shape, real) = (log_weights.shape(), log_weights.dtype());
-    let noise = source.once("gumbel", [width], |source, [width]| {
+    let noise = source.narrowed(shape).once("gumbel", [width], |source, [width]| {
         let [row, class] = [0, 1]
             .map(|axis| width.builder().iota(shape, axis, index_type(width.builder(), shape)));
         source.bits_at(row * across(width, row).cast(row.dtype()) + class).point(real).gumbel()

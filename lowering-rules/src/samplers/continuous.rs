@@ -2,7 +2,7 @@
 //! variate generation", 1986, section II.2). Each spends 64 bits per element.
 
 use super::{
-    interval::{Format, LowerBound, Scale},
+    interval::{Format, LowerBound, Scale, ends},
     parameters::{Draw, number},
 };
 use crate::{Call, Result, Results, Rule, Signature, backend::settled};
@@ -43,7 +43,8 @@ fn uniform<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         let fits = bound.abs().le(Format::of(dtype).greatest);
         draw.check(fits, name, format_args!("be finite in {dtype}"))?;
     }
-    let [first, last] = draw.interval([low, high], LowerBound::Included, dtype)?;
+    draw.require_interval([low, high], LowerBound::Included, dtype)?;
+    let [first, last] = ends([low, high], LowerBound::Included, dtype);
     let scale = Scale::for_magnitude(low.abs().max(high.abs()));
     let arguments = [scale.apply(low), scale.apply(high), scale.inverse(), first, last];
     draw.finish(dtype, |source| {

@@ -60,13 +60,13 @@ pub(super) enum LowerBound {
 }
 
 impl<'b> Draw<'_, 'b> {
-    /// The [`ends`] of the op's two parameters. An interval with no value is invalid.
-    pub fn interval(
+    /// The op's two parameters are invalid unless they have a value of `dtype` between them.
+    pub fn require_interval(
         &mut self,
         [low, high]: [Tensor<'b>; 2],
         lower_bound: LowerBound,
         dtype: DType,
-    ) -> Result<[Tensor<'b>; 2]> {
+    ) -> Result<()> {
         let [first, last] = ends([low, high], lower_bound, dtype);
         let names: Vec<_> = self.op.parameter_names().collect();
         if names.iter().all(|name| self.op.fails(first.le(last), name)) {
@@ -81,7 +81,7 @@ impl<'b> Draw<'_, 'b> {
             )));
         }
         self.is_valid = self.is_valid & first.le(last);
-        Ok([first, last])
+        Ok(())
     }
 }
 

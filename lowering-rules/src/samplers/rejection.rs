@@ -7,7 +7,7 @@
 
 use super::source::{Bits, Source};
 use crate::{
-    backend,
+    Key, backend,
     bits::{
         counter::{flat_index, index_type},
         lanes::Lanes,
@@ -20,6 +20,7 @@ const TEAM: usize = 8;
 /// Every method here accepts more than 2 in 3 candidates, so with a sound generator no element needs
 /// this many. The limit only rules out an endless loop.
 const MOST_TRIES: usize = 100;
+const _: () = assert!(MOST_TRIES <= Key::VARIANTS);
 /// Stands for a rejected candidate. As a second result, a mask would make XLA run the cipher twice.
 const REJECTED: f64 = f64::INFINITY;
 

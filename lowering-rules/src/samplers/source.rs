@@ -71,7 +71,7 @@ impl<'b> Source<'b> {
         &self.shape
     }
 
-    /// The start of the stretch, for a tensor with no more elements.
+    /// The start of the stretch, for a tensor of `shape`.
     pub fn narrowed(self, shape: &[usize]) -> Self {
         Self { shape: shape.to_vec(), ..self }
     }
@@ -100,7 +100,7 @@ impl<'b> Source<'b> {
         self.bits_at(flat_index(self.builder(), &self.shape))
     }
 
-    /// The bits of the elements `index`, in either mode from plain ops.
+    /// The bits of the elements `index`, each below the source's size, in either mode from plain ops.
     pub fn bits_at(&self, index: Tensor<'b>) -> Bits<'b> {
         self.fused_bits(index, self.builder().scalar(0, DType::U32))
     }

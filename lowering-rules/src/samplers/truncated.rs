@@ -40,7 +40,7 @@ pub(super) fn rules() -> Vec<Rule> {
 
 fn truncated_normal<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (mut draw, dtype, bounds) = Draw::of_floats(op)?;
-    _ = draw.interval(bounds, LowerBound::Excluded, dtype)?;
+    draw.require_interval(bounds, LowerBound::Excluded, dtype)?;
     draw.finish(dtype, |source| match source.is_hashed() && dtype != DType::F64 {
         true => inverted_unless_steep(source, bounds, dtype),
         false => {
@@ -107,8 +107,8 @@ fn inverted_unless_steep<'b>(
         let x = interval.restore(inverted(a, b, source.bits().point(a.dtype()), normal_tail, 0.0));
         first.le(last).select(is_steep(a, b).select(STEEP, x), 0)
     };
+    let interval @ Interval { a, b, ends: [first, last], .. } = Interval::new(bounds, dtype);
     let steep = |is_wanted| {
-        let interval @ Interval { a, b, .. } = Interval::new(bounds, dtype);
         let propose = |[a, b]: [Tensor<'b>; 2], bits: Bits<'b>, judge| {
             from_exponential(a, b, bits.point(a.dtype()), judge)
         };
@@ -116,7 +116,6 @@ fn inverted_unless_steep<'b>(
         interval.restore(for_steep.first_accepted(a.dtype(), wanted, [a, b], propose))
     };
     if bounds.iter().all(|bound| bound.rank() == 0) {
-        let Interval { a, b, ends: [first, last], .. } = Interval::new(bounds, dtype);
         let draw_flat = || [for_flat.once("truncated", bounds, flat)];
         return is_steep(a, b).branch(|| [steep(first.le(last))], draw_flat)[0];
     }

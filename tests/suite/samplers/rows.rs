@@ -26,7 +26,7 @@ fn each_row_gives_what_the_attributes_give() {
         ["4", "1100", "0.5", "0.75"],
         ["1", "5000", "0.125", "0"],
     ];
-    for (classes, algorithm) in [(1200, "three_fry"), (20, "philox")] {
+    for (classes, algorithm) in [(1200, "three_fry"), (20, "philox"), (70, "mix32")] {
         let (logits, count) = ([logits(64, classes)], settings.len());
         let column = |at: usize| {
             let values = Vec::from_iter((0..64).map(|row| settings[row % count][at])).join(",");
@@ -58,6 +58,15 @@ fn one_operand_mixes_with_attributes_and_gives_the_same_key() {
         assert_eq!(found, expected, "{mixed}");
     }
     assert_eq!(draw("Normal 3xf32=0 mean=5 std=operand"), [5.0; 3]);
+}
+
+/// Noise for `top_k` classes of each row takes more runs than noise for its groups.
+#[test]
+fn an_operand_top_k_agrees_past_a_run_of_mix32() {
+    let rows = (1 << 23) / 64 + 100;
+    let [expected, found] = ["top_k=64", "i32=64 top_k=operand"]
+        .map(|it| draw(&format!("Categorical {rows}x65xf32=0 {it} algorithm=mix32")));
+    assert!(found == expected);
 }
 
 #[test]
