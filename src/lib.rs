@@ -20,7 +20,14 @@
 //! | run a module on a PJRT plugin | [`runtime`] | `examples/lower.rs` |
 //! | draw the same bits on the host | [`host`] | |
 
+// The command uses the library as any other program would.
+#[cfg(feature = "cli")]
+extern crate self as randhlo;
+
 mod array;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod embedding;
 pub mod host;
 pub mod kv_cache;

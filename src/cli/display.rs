@@ -1,6 +1,6 @@
 //! A result as text: nested rows as in NumPy, abridged when it is large.
 
-use crate::summary;
+use super::summary;
 use randhlo::{Array, DType, Value};
 
 /// The most elements that are shown in full.

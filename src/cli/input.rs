@@ -1,7 +1,7 @@
 //! An INPUT of `run`. Its type is known before its values are read, so that a run too large for
 //! memory is refused before it takes any.
 
-use crate::npy::NpyReader;
+use super::npy::NpyReader;
 use anyhow::{Context, Result, bail};
 use randhlo::{Array, TensorType, hlo::quoted};
 use std::path::Path;

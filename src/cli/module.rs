@@ -1,6 +1,6 @@
 //! A FILE that holds a module.
 
-use crate::{
+use super::{
     arguments::{Format, ModuleOutput},
     output,
 };

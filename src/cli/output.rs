@@ -1,6 +1,6 @@
 //! Writing results so that a failure loses nothing.
 
-use crate::draft;
+use super::draft;
 use anyhow::{Context, Result};
 use std::{
     fmt::Display,

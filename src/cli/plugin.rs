@@ -1,6 +1,6 @@
 //! The PJRT client of `run`, from `--plugin` and `--plugin-option`.
 
-use crate::{arguments::Run, output};
+use super::{arguments::Run, output};
 use anyhow::{Result, bail};
 use randhlo::{
     Value,

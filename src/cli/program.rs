@@ -1,6 +1,6 @@
 //! What `randhlo run` compiles: one op, or the `@main` of a file.
 
-use crate::{arguments::Run, input::Input, module::ModuleFile};
+use super::{arguments::Run, input::Input, module::ModuleFile};
 use anyhow::{Context, Result, ensure};
 use randhlo::{
     LegalizeOptions, Legalized, Op, Registry, Target, TensorType, hlo::quoted, rules::Key,

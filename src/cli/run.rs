@@ -1,6 +1,6 @@
 //! `randhlo run`.
 
-use crate::{
+use super::{
     arguments::Run,
     display,
     input::Input,

@@ -1,11 +1,14 @@
 //! The extension module `randhlo._native`. Only text crosses, so its MLIR never meets jaxlib's.
 //! Types and values are written as on the command line.
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod glibc;
+
 use pyo3::{create_exception, exceptions::PyValueError, prelude::*};
 use randhlo::{
     ErrorKind, LegalizeOptions, Op, Registry, Target, TensorType, hlo::Size, rules::Input,
 };
-use std::{path::PathBuf, sync::LazyLock};
+use std::{ffi::OsString, path::PathBuf, sync::LazyLock};
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::standard);
 
@@ -190,10 +193,16 @@ fn target_for(platform: &str) -> &'static str {
     Target::for_platform(platform).name()
 }
 
+/// Runs the `randhlo` command, and gives its exit status.
+#[pyfunction]
+fn command(arguments: Vec<OsString>) -> u8 {
+    randhlo::cli::main(arguments)
+}
+
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Error, legalize, lower, plan, ports, signatures, target_for};
+    use super::{Error, command, legalize, lower, plan, ports, signatures, target_for};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
