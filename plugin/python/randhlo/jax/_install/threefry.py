@@ -10,46 +10,34 @@ import functools
 from typing import Any
 
 import jax
-from jax.extend.core.primitives import jit_p, random_bits_p, random_split_p, threefry2x32_p
-from jax.interpreters import mlir
 
 from randhlo._op import Op
+from randhlo.jax._install import patch
+from randhlo.jax._install.patch import Function, Patch
 from randhlo.jax._module import Context, Value, emit_call, emit_out_of_line, forbid_inlining
 
-# What `install` replaced: for each primitive, the table that holds its rule, and JAX's own entry.
-_replaced: dict[Any, tuple[dict[Any, Any], Any]] = {}
+_PRIMITIVES = "jax.extend.core.primitives"
 
 
-def install() -> None:
-    """Makes `jax.random`, and so Flax, faster on CPU. Every value stays the same.
-
-    Functions that were compiled before are compiled again on their next call.
-    """
-    if _replaced:
-        return
-    # JAX has no public way to read a rule back.
-    common, cpu = mlir._lowerings, mlir._platform_specific_lowerings["cpu"]
-    replacements: list[tuple[dict[Any, Any], Any, Any]] = [
-        (cpu, threefry2x32_p, _cipher),
-        (common, random_bits_p, _draw),
-        (common, random_split_p, _draw),
-        (common, jit_p, _jit),
+def key_patches() -> list[Patch]:
+    """For `split` and `fold_in`."""
+    patch.from_mlir("LoweringRuleContext", "platforms", "dim_var_values")
+    patch.from_mlir("ModuleContext", "platforms", "ip", "symbol_table")
+    return [
+        *patch.lowerings(patch.find(f"{_PRIMITIVES}.threefry2x32_p"), _cipher, "cpu"),
+        *patch.lowerings(patch.find(f"{_PRIMITIVES}.random_split_p"), _draw),
     ]
-    for table, primitive, rule in replacements:
-        stock = table[primitive]
-        _replaced[primitive] = table, stock
-        table[primitive] = dataclasses.replace(stock, rule=functools.partial(rule, stock.rule))
-    jax.clear_caches()
 
 
-def uninstall() -> None:
-    """Undoes `install`."""
-    if not _replaced:
-        return
-    for primitive, (table, stock) in _replaced.items():
-        table[primitive] = stock
-    _replaced.clear()
-    jax.clear_caches()
+def draw_patches() -> list[Patch]:
+    patch.from_mlir("ModuleContext", "cached_primitive_lowerings", "lowering_cache")
+    patch.from_mlir("LoweringParameters", "override_lowering_rules")
+    bits_p = patch.find(f"{_PRIMITIVES}.random_bits_p")
+    inline_bits = bits_p, patch.stock_lowering(bits_p)
+    return [
+        *patch.lowerings(bits_p, _draw),
+        *patch.lowerings(patch.find(f"{_PRIMITIVES}.jit_p"), functools.partial(_jit, inline_bits)),
+    ]
 
 
 def _applies(context: Context) -> bool:
@@ -58,24 +46,24 @@ def _applies(context: Context) -> bool:
     return list(platforms) == ["cpu"] and not context.dim_var_values
 
 
-def _cipher(stock: Any, context: Context, *words: Value) -> Any:
+def _cipher(stock: Function, context: Context, *words: Value) -> Any:
     if not _applies(context):
         return stock(context, *words)
     return emit_call(context, *words, op=Op("ThreeFry2x32", (), "fused"), target="xla-cpu")
 
 
-def _draw(stock: Any, context: Context, keys: Value, **params: Any) -> Any:
-    if not _applies(context) or str(context.avals_in[0].dtype) != "key<fry>":
+def _draw(stock: Function, context: Context, keys: Value, **params: Any) -> Any:
+    if not _applies(context) or not patch.is_default(context.avals_in[0]):
         return stock(context, keys, **params)
     return emit_out_of_line(context, stock, keys, **params)
 
 
-def _jit(stock: Any, context: Context, *operands: Value, **params: Any) -> Any:
+def _jit(inline_bits: Any, stock: Function, context: Context, *operands: Value, **params: Any) -> Any:
     """Keeps `bernoulli`, which is all that dropout draws, in one piece. Its loop then stores only
     bytes, so LLVM takes 32 elements at a time instead of 8, which hides the cipher's latency."""
     if not _is_bernoulli(**params) or not _applies(context):
         return stock(context, *operands, **params)
-    inner = context.replace(module_context=_with_inline_bits(context.module_context))
+    inner = context.replace(module_context=_with_rule(context.module_context, inline_bits))
     results = stock(inner, *operands, **params)
     for result in jax.tree.leaves(results)[:1]:
         forbid_inlining(result.owner)
@@ -88,10 +76,9 @@ def _is_bernoulli(name: str, jaxpr: Any, **_: Any) -> bool:
     return name == "_bernoulli" and bool(jaxpr.jaxpr.debug_info.func_filename == source)
 
 
-def _with_inline_bits(outer: Any) -> Any:
+def _with_rule(outer: Any, override: tuple[Any, Function]) -> Any:
     parameters = outer.lowering_parameters
-    _, stock = _replaced[random_bits_p]
-    overrides = (*(parameters.override_lowering_rules or ()), (random_bits_p, stock.rule))
+    overrides = (*(parameters.override_lowering_rules or ()), override)
     # What is lowered in there differs from the same thing outside, so it has caches of its own.
     functions, equations = outer.cached_primitive_lowerings.setdefault(__name__, ({}, {}))
     return outer.replace(
