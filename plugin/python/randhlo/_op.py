@@ -1,5 +1,6 @@
 """An op with its attributes, and Python's values and types written as on the command line."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, Self
@@ -89,7 +90,13 @@ def _value_text(name: str, value: object) -> str:
         case list() | tuple() | range():
             return f"[{','.join(_value_text(name, item) for item in value)}]"
         case np.dtype() | type():
-            return np.dtype(value).name
+            return _dtype_name(value)
         case _ if hasattr(value, "__array__"):
             return _value_text(name, np.asarray(value).tolist())
     raise TypeError(f"`{name}` must be a number, a flag, a word, a dtype or a list, got {value!r}")
+
+
+@functools.cache
+def _dtype_name(dtype: Any) -> str:
+    """NumPy takes microseconds to find it, which an eager call would feel."""
+    return np.dtype(dtype).name

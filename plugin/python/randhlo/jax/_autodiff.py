@@ -49,10 +49,11 @@ class Plan:
 def _times(slope: Array, tangent: Array, batch_dims: int) -> Array:
     """Past the batch's axes, a parameter broadcasts with the last axes aligned."""
     missing = range(batch_dims, batch_dims + slope.ndim - jnp.ndim(tangent))
-    aligned = jnp.expand_dims(jnp.asarray(tangent, slope.dtype), tuple(missing))
-    spread = jnp.broadcast_to(aligned, slope.shape)
+    spread = jnp.broadcast_to(jnp.expand_dims(tangent, tuple(missing)), slope.shape)
     sharding = jax.typeof(slope).sharding
-    return slope * (jax.reshard(spread, sharding) if sharding.mesh.explicit_axes else spread)
+    # The conversion comes last: under `vmap`, JAX cannot transpose one of a value on no mesh.
+    placed = jax.reshard(spread, sharding) if sharding.mesh.explicit_axes else spread
+    return slope * placed.astype(slope.dtype)
 
 
 @functools.lru_cache(maxsize=512)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -15,6 +15,7 @@ from randhlo._op import Emit, Op, type_text
 from randhlo._registry import signature, with_keyword_operands
 from randhlo.jax import _autodiff
 from randhlo.jax._primitive import bind
+from randhlo.jax._sharding import OutSharding, resharded
 
 _autodiff.register()
 
@@ -46,11 +47,17 @@ def draw(
         raise TypeError(f"{name}: `{min(repeated)}` is given twice")
     if not any(map(_is_array, parameters.values())):
         return run(name, (*operands, key), {**parameters, **attrs}, count=1)[0]
-    return run(name, (*operands, *parameters.values(), key), attrs, count=1)[0]
+    # An integer that no operand can hold, such as a bound of 2**32, stays an attribute.
+    wide = {it: value for it, value in parameters.items() if _is_too_wide(value)}
+    narrow = {it: value for it, value in parameters.items() if it not in wide}
+    marks = dict.fromkeys(narrow, "operand") | wide if wide else {}
+    return run(name, (*operands, *narrow.values(), key), {**marks, **attrs}, count=1)[0]
 
 
 def _is_array(value: Any) -> bool:
     """As opposed to a number on the host."""
+    if value is None or type(value) in (int, float, str):
+        return False
     is_jax = isinstance(value, Array | list | tuple) or hasattr(value, "__jax_array__")
     return is_jax or np.ndim(value) > 0
 
@@ -61,34 +68,57 @@ def run(
     """The first `count` results. Only those are computed."""
     given, attrs = with_keyword_operands(name, operands, attrs, _is_array)
     emit, target = attrs.pop("emit", "fused"), attrs.pop("target", None)
+    out_sharding: OutSharding = attrs.pop("out_sharding", None)
     shape = attrs.get("shape", ())
     sizes = tuple(shape) if isinstance(shape, list | tuple) else (shape,)
     if is_symbolic := any(map(jax.export.is_symbolic_dim, sizes)):
         attrs["shape"] = ["?" if jax.export.is_symbolic_dim(size) else size for size in sizes]
     try:
-        op = dataclasses.replace(Op.of(name, attrs, emit, target), sizes=sizes * is_symbolic)
+        op = Op.of(name, attrs, emit, target)
     except jax.errors.TracerArrayConversionError:
         traced = (key for key, value in attrs.items() if _is_traced(value))
         raise TypeError(
             f"{name}: the attribute `{next(traced)}` is traced; make it a static argument"
         ) from None
-    results: list[Array] = _run(op, count, *(_array(name, operand) for operand in given))
+    if is_symbolic:
+        op = dataclasses.replace(op, sizes=sizes)
+    results: list[Array] = _compiled(op, count, out_sharding)(*[_array(name, it) for it in given])
     return results
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), inline=True)
-def _run(op: Op, count: int | None, *operands: Any) -> list[Array]:
-    has_key = signature(op.name)["has_key"] and bool(operands)
-    if any(map(_is_jax_key, operands[: len(operands) - has_key])):
+@functools.lru_cache(maxsize=4096)
+def _compiled(op: Op, count: int | None, out_sharding: OutSharding) -> Callable[..., list[Array]]:
+    def _run(*operands: Any) -> list[Array]:
+        first, *others = bind(op, *_operands(op, operands))[:count]
+        return [resharded(first, out_sharding), *others]
+
+    return jax.jit(_run, inline=True)
+
+
+def _operands(op: Op, given: tuple[Any, ...]) -> list[Array]:
+    known = signature(op.name)
+    has_key = known["has_key"] and bool(given)
+    if any(map(_is_jax_key, given[: len(given) - has_key])):
         raise _native.Error(
             f"{op.name}: a key is out of place; it comes last in `call`, and first elsewhere"
         )
-    arrays = [jnp.asarray(operand) for operand in operands]
+    arrays = [jnp.asarray(operand) for operand in given]
     if has_key:
-        arrays[-1] = _state(op, arrays[-1])
+        key, arrays[-1] = arrays[-1], _state(op, arrays[-1])
+        # An op that gives only a key derives it, and like `jax.random.fold_in` uses none up.
+        if _is_jax_key(key) and len(known["results"]) > 1:
+            _use_up(key)
     if op.sizes:
         arrays.insert(len(arrays) - has_key, jnp.stack([jnp.int32(size) for size in op.sizes]))
-    return bind(op, *arrays)[:count]
+    return arrays
+
+
+def _use_up(keys: Array) -> None:
+    """Tells `jax.debug_key_reuse`, by a draw that is never computed."""
+    draw: Callable[..., Array] = jax.random.bits
+    for _ in keys.shape:
+        draw = jax.vmap(draw)
+    draw(keys)
 
 
 def _state(op: Op, key: Array) -> Array:
@@ -115,32 +145,47 @@ def _is_jax_key(operand: Any) -> bool:
 
 
 def _array(name: str, operand: Any) -> Any:
+    if isinstance(operand, Array | float):
+        return operand
     if isinstance(operand, list | tuple) or hasattr(operand, "__jax_array__"):
         return jnp.asarray(operand)
-    if not isinstance(operand, Array | np.ndarray | np.generic | int | float):
+    if not isinstance(operand, np.ndarray | np.generic | int):
         kind = type(operand).__name__
         raise TypeError(f"{name}: expected an array, a number or a key, got {kind}")
-    has_x64 = jax.dtypes.canonicalize_dtype(np.int64) == np.int64
     if isinstance(operand, int) and not isinstance(operand, bool):
-        return _narrowed(name, operand, has_x64)
+        return _narrowed(name, operand)
     # JAX would silently cut a 64-bit key, seed or bound in half.
-    if isinstance(operand, np.ndarray | np.generic) and not has_x64:
+    if isinstance(operand, np.ndarray | np.generic) and not _has_x64():
         if operand.dtype == np.uint64:
             raise _native.Error(f"{name}: a uint64 operand needs jax_enable_x64")
         if operand.dtype == np.int64:
-            return _narrowed(name, operand, has_x64)
+            return _narrowed(name, operand)
     return operand
 
 
-def _narrowed(name: str, integers: Any, has_x64: bool) -> Any:
-    """In the first type that holds them. That is int32 with x64 too, since sizes must be."""
+def _narrowed(name: str, integers: Any) -> Any:
     values = np.asarray(integers)
     low, high = int(values.min(initial=0)), int(values.max(initial=0))
-    for dtype in ("int32", "int64", "uint64") if has_x64 else ("int32", "uint32"):
-        if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
-            return values.astype(dtype)
-    problem = "does not fit in 64 bits" if has_x64 else "needs jax_enable_x64"
+    if dtype := _type_for(low, high):
+        return values.astype(dtype)
+    problem = "does not fit in 64 bits" if _has_x64() else "needs jax_enable_x64"
     raise _native.Error(f"{name}: the integer {max(low, high, key=abs)} {problem}")
+
+
+def _is_too_wide(value: Any) -> bool:
+    return isinstance(value, int | np.integer) and not _type_for(int(value), int(value))
+
+
+def _type_for(low: int, high: int) -> str | None:
+    """The first type that holds both. That is int32 with x64 too, since sizes must be."""
+    if low >= -(2**31) and high < 2**31:
+        return "int32"
+    wider = ("int64", "uint64") if _has_x64() else ("uint32",)
+    return next((it for it in wider if np.iinfo(it).min <= low and high <= np.iinfo(it).max), None)
+
+
+def _has_x64() -> bool:
+    return bool(jax.dtypes.canonicalize_dtype(np.int64) == np.int64)
 
 
 def _is_traced(value: object) -> bool:

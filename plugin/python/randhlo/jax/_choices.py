@@ -1,5 +1,6 @@
 """The samplers that work along an axis, with the arguments of their namesakes in jax.random."""
 
+import functools
 import math
 import operator
 from typing import Any, cast
@@ -8,11 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
 from randhlo._native import Error
 from randhlo.jax._call import draw
-from randhlo.jax._samplers import DType, Shape, canonical, randint
+from randhlo.jax._samplers import DType, Shape, canonical, check_mode, gumbel, randint, sizes
+from randhlo.jax._sharding import replicated, resharded, sharded_as
+
+_FILTERS = {"temperature", "top_k", "top_p", "min_p"}
 
 
 def dirichlet(
@@ -32,6 +37,8 @@ def categorical(
     logits: ArrayLike,
     axis: int = -1,
     shape: Shape = None,
+    replace: bool = True,
+    mode: str | None = None,
     *,
     dtype: DType = None,
     **attrs: Any,
@@ -39,10 +46,57 @@ def categorical(
     """Classes along `axis`, drawn from softmax(logits); -1 where a row has no possible class.
 
     `attrs` may hold `temperature`, `top_k`, `top_p` and `min_p`, which are applied in that order.
-    Each is a number, or an array that broadcasts to the rows.
+    Each is a number, an array that broadcasts to the rows, or None for none. Without `replace`
+    there are no filters, and the axes that `shape` adds hold different classes of one row.
     """
-    rows = _rows(jnp.moveaxis(_floats(logits), axis, -1), shape)
-    return draw("Categorical", key, (rows,), {}, {"dtype": canonical(dtype, int), **attrs})
+    check_mode("categorical", mode)
+    attrs = {name: it for name, it in attrs.items() if it is not None or name not in _FILTERS}
+    rows, dtype = jnp.moveaxis(_floats(logits), axis, -1), canonical(dtype, int)
+    if not replace:
+        return _without_replacement(key, rows, shape, dtype, **attrs)
+    return draw("Categorical", key, (_rows(rows, shape),), {}, {"dtype": dtype, **attrs})
+
+
+def _without_replacement(
+    key: ArrayLike, rows: Array, shape: Shape, dtype: np.dtype[Any], **attrs: Any
+) -> Array:
+    if filters := attrs.keys() & _FILTERS:
+        raise Error(f"categorical: `{min(filters)}` needs replace=True")
+    *batch, classes = rows.shape
+    if dtype.kind not in "iu" or classes > np.iinfo(dtype).max:
+        raise Error(
+            f"categorical: `dtype` must be an integer type that holds {classes}, got {dtype}"
+        )
+    shape = tuple(batch) if shape is None else sizes(shape)
+    if jnp.broadcast_shapes(shape, tuple(batch)) != shape:
+        raise Error(f"categorical: the rows, {tuple(batch)}, must broadcast to `shape`, {shape}")
+    added = shape[: len(shape) - len(batch)]
+    if math.prod(added) > classes:
+        raise Error(
+            f"categorical: {classes} classes cannot give {math.prod(added)} samples with "
+            "replace=False"
+        )
+    out_sharding = attrs.pop("out_sharding", None)
+    real = np.float64 if rows.dtype == np.float64 else np.float32
+    noise = gumbel(key, (*shape[len(added) :], classes), real, **attrs)
+    layout = jax.typeof(rows).sharding
+    layout = layout.update(spec=PartitionSpec(*[None] * len(added), *tuple(layout.spec)[:-1]))
+    found = sharded_as(layout, functools.partial(_greatest, added=added, dtype=dtype), rows, noise)
+    return resharded(found, out_sharding)
+
+
+@functools.partial(jax.jit, static_argnames=("added", "dtype"))
+def _greatest(rows: Array, noise: Array, added: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Gumbel top-k (Kool et al., "Stochastic beams and where to find them", 2019)."""
+    rows = jnp.broadcast_to(rows.astype(noise.dtype), noise.shape)
+    top = jnp.max(
+        rows, -1, keepdims=True, where=jnp.isfinite(rows), initial=jnp.finfo(rows.dtype).min
+    )
+    # No noise lifts a finite logit past 64, so the infinite ones come first, in random order.
+    scores, classes = jax.lax.top_k(jnp.minimum(rows - top, 64) + noise, math.prod(added))
+    is_possible = (scores > -np.inf) & ~jnp.isnan(rows).any(-1, keepdims=True)
+    classes = jnp.where(is_possible, classes, -1).astype(dtype)
+    return jnp.moveaxis(classes, -1, 0).reshape((*added, *noise.shape[:-1]))
 
 
 def shuffle(key: ArrayLike, x: ArrayLike, axis: int = 0, **attrs: Any) -> Array:
@@ -58,18 +112,22 @@ def permutation(
     With `independent`, each vector along `axis` gets an order of its own.
     """
     if np.ndim(x) == 0:
+        if axis not in (0, -1):
+            raise Error(f"permutation: a range has one axis, so `axis` must be 0 or -1, got {axis}")
         return draw("Permutation", key, (), {}, {"n": x, "dtype": canonical(None, int), **attrs})
     if not independent:
         return shuffle(key, x, axis, **attrs)
+    out_sharding = attrs.pop("out_sharding", None)
     last = jnp.moveaxis(jnp.asarray(x), axis, -1)
     count = math.prod(last.shape[:-1])
     keys = draw("Split", key, (), {}, {"count": count, **attrs})
 
-    def shuffle_row(key: Array, row: Array) -> Array:
-        return shuffle(key, row, **attrs)
+    def shuffle_rows(keys: Array, last: Array) -> Array:
+        rows = last.reshape(count, last.shape[-1])
+        return jax.vmap(functools.partial(shuffle, **attrs))(keys, rows).reshape(last.shape)
 
-    rows = jax.vmap(shuffle_row)(keys, last.reshape(count, last.shape[-1]))
-    return jnp.moveaxis(rows.reshape(last.shape), -1, axis)
+    shuffled = sharded_as(jax.typeof(last).sharding, shuffle_rows, keys, last)
+    return resharded(jnp.moveaxis(shuffled, -1, axis), out_sharding)
 
 
 def choice(
@@ -79,6 +137,7 @@ def choice(
     replace: bool = True,
     p: ArrayLike | None = None,
     axis: int = 0,
+    mode: str | None = None,
     **attrs: Any,
 ) -> Array:
     """Draws from the integers of [0, a), or from the slices of the array `a` along `axis`.
@@ -86,9 +145,11 @@ def choice(
     The weights `p` need not sum to 1. If they are invalid, or leave nothing to draw, the result is
     -1 for an integer `a`, and `jnp.take`'s fill value (NaN for floats) for an array.
     """
+    check_mode("choice", mode)
+    out_sharding = attrs.pop("out_sharding", None)
     is_range = np.ndim(a) == 0
     size = operator.index(cast(int, a)) if is_range else np.shape(a)[axis]
-    shape = _sizes(shape)
+    shape = sizes(shape)
     count = math.prod(shape)
     if count > size and (size <= 0 or not replace):
         raise Error(f"choice: {size} items cannot give {count} samples with replace={replace}")
@@ -96,27 +157,31 @@ def choice(
         if jnp.shape(p := _floats(p)) != (size,):
             raise Error(f"choice: `p` must have a weight for each of {size} items, got {p.shape}")
         own = {"num_samples": count, "replacement": replace, "dtype": canonical(None, int)}
-        indices = draw("Multinomial", key, (p[None],), {}, own | attrs).reshape(shape)
+        indices = draw("Multinomial", key, (replicated(p)[None],), {}, own | attrs).reshape(shape)
     elif replace:
         indices = randint(key, shape, 0, max(size, 1), None, **attrs)
     else:
         indices = permutation(key, size, 0, False, **attrs)[:count].reshape(shape)
-    if is_range:
-        return indices
-    return jnp.take(jnp.asarray(a), jnp.where(indices < 0, size, indices), axis)
+    return resharded(
+        indices if is_range else _take(jnp.asarray(a), indices, operator.index(axis)), out_sharding
+    )
 
 
-def _sizes(shape: Shape) -> tuple[int, ...]:
-    return (
-        ()
-        if shape is None
-        else tuple(shape if isinstance(shape, list | tuple) else np.ravel(shape).tolist())
+@functools.partial(jax.jit, static_argnums=2)
+def _take(a: Array, indices: Array, axis: int) -> Array:
+    """The other axes keep their sharding."""
+    layout, axis = jax.typeof(a).sharding, axis % a.ndim
+    parts = tuple(layout.spec)
+    spec = PartitionSpec(*parts[:axis], *[None] * indices.ndim, *parts[axis + 1 :])
+    past_the_end = jnp.where(indices < 0, a.shape[axis], indices)
+    return sharded_as(
+        layout.update(spec=spec), functools.partial(jnp.take, axis=axis), a, past_the_end
     )
 
 
 def _rows(row: Array, shape: Shape) -> Array:
     """Broadcasts all axes but the last to `shape`."""
-    return row if shape is None else jnp.broadcast_to(row, (*_sizes(shape), *row.shape[-1:]))
+    return row if shape is None else jnp.broadcast_to(row, (*sizes(shape), *row.shape[-1:]))
 
 
 def _floats(values: ArrayLike) -> Array:

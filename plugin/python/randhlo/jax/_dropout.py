@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -16,9 +17,9 @@ def dropout(key: ArrayLike, x: ArrayLike, rate: ArrayLike, **attrs: Any) -> Arra
     `rate` is a number, or an array that broadcasts to the mask's shape; it may be traced. `attrs`
     are those of the op Dropout: `mask` (what the backward pass keeps: "bool", "bytes", "packed" or
     "none"; here "none" by default with mix32, and else "bool"), `random_bits`, `broadcast_dims`,
-    `training` and `algorithm`; and `emit`.
+    `training` (it may be traced) and `algorithm`; and `emit`.
     """
-    return draw("Dropout", key, (x,), {"drop_prob": _real(rate)}, _with_mask(attrs))
+    return _draw("Dropout", key, x, {"drop_prob": _real(rate)}, _with_mask(attrs))
 
 
 def alpha_dropout(key: ArrayLike, x: ArrayLike, rate: ArrayLike, **attrs: Any) -> Array:
@@ -26,7 +27,7 @@ def alpha_dropout(key: ArrayLike, x: ArrayLike, rate: ArrayLike, **attrs: Any) -
 
     The arguments are those of `dropout`.
     """
-    return draw("AlphaDropout", key, (x,), {"drop_prob": _real(rate)}, _with_mask(attrs))
+    return _draw("AlphaDropout", key, x, {"drop_prob": _real(rate)}, _with_mask(attrs))
 
 
 def rrelu(
@@ -36,7 +37,23 @@ def rrelu(
 
     With `training=False` every slope is their mean.
     """
-    return draw("RRelu", key, (x,), {}, {"lower": lower, "upper": upper, **attrs})
+    return _draw("RRelu", key, x, {}, {"lower": lower, "upper": upper, **attrs})
+
+
+def _draw(
+    name: str, key: ArrayLike, x: ArrayLike, parameters: dict[str, Any], attrs: dict[str, Any]
+) -> Array:
+    """A traced `training` chooses between the op with and without it."""
+    training = attrs.get("training")
+    if not isinstance(training, jax.core.Tracer):
+        return draw(name, key, (x,), parameters, attrs)
+    if training.shape or training.dtype != bool:
+        raise TypeError(f"{name}: a traced `training` must be one bool, got {jax.typeof(training)}")
+    # That one draws nothing, so it must not use the key up.
+    without = draw(name, np.zeros(2, np.uint32), (x,), parameters, attrs | {"training": False})
+    return jnp.where(
+        training, draw(name, key, (x,), parameters, attrs | {"training": True}), without
+    )
 
 
 def _with_mask(attrs: dict[str, Any]) -> dict[str, Any]:

@@ -1,21 +1,29 @@
 """The elementwise samplers, with the arguments of their namesakes in jax.random.
 
 A parameter is a number or an array, and may be traced. Parameters broadcast against each other and
-against `shape`. `attrs` are further attributes of the op, such as `algorithm`, and `emit`.
+against `shape`. `attrs` are further attributes of the op, such as `algorithm`; and `emit` and
+`out_sharding`. JAX's `mode` and `method` trade precision for speed. They are checked and change
+nothing, since every draw here is as precise as the best of them.
 """
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
+from randhlo._native import Error
 from randhlo.jax._call import draw
+from randhlo.jax._sharding import resharded
 
 Shape: TypeAlias = Sequence[int] | int | None
 DType: TypeAlias = DTypeLike | None
+
+_MODES = (None, "low", "high", "highest")
+_METHODS = ("exact", "approximate")
 
 
 def bits(key: ArrayLike, shape: Shape = (), dtype: DType = None, **attrs: Any) -> Array:
@@ -42,10 +50,33 @@ def normal(
     *,
     mean: ArrayLike = 0.0,
     std: ArrayLike = 1.0,
+    mode: str | None = None,
     **attrs: Any,
 ) -> Array:
-    """Normal floats, differentiable in `mean` and `std`."""
-    return _sample("Normal", key, shape, canonical(dtype, float), attrs, mean=mean, std=std)
+    """Normal floats, differentiable in `mean` and `std`. The two parts of a complex one are
+    independent, and each has half the variance."""
+    check_mode("normal", mode)
+    dtype = canonical(dtype, float)
+    if dtype.kind == "c":
+        return _complex_normal(key, sizes(shape), dtype, mean, std, **attrs)
+    return _sample("Normal", key, shape, dtype, attrs, mean=mean, std=std)
+
+
+def _complex_normal(
+    key: ArrayLike, shape: tuple[int, ...], dtype: Any, mean: Any, std: Any, **attrs: Any
+) -> Array:
+    out_sharding = attrs.pop("out_sharding", None)
+    mean = jnp.asarray(mean, dtype)
+    shape = jnp.broadcast_shapes(shape, mean.shape, np.shape(std))
+    spread = jnp.asarray(std)[..., None] if np.ndim(std) else std
+    parts = normal(key, (*shape, 2), np.finfo(dtype).dtype, std=spread, **attrs)
+    return resharded(_as_complex(parts, mean), out_sharding)
+
+
+@jax.jit
+def _as_complex(parts: Array, mean: Array) -> Array:
+    real, imaginary = jnp.unstack(parts * 0.5**0.5, axis=-1)
+    return jax.lax.complex(real, imaginary) + jax.lax.broadcast_to_rank(mean, real.ndim)
 
 
 def truncated_normal(
@@ -54,9 +85,12 @@ def truncated_normal(
     upper: ArrayLike,
     shape: Shape = None,
     dtype: DType = None,
+    *,
+    mode: str = "low",
     **attrs: Any,
 ) -> Array:
     """Standard normal floats, given that they lie between two bounds, differentiable in both."""
+    check_mode("truncated_normal", mode)
     dtype = canonical(dtype, float)
     return _sample("TruncatedNormal", key, shape, dtype, attrs, lower=lower, upper=upper)
 
@@ -73,8 +107,11 @@ def exponential(
     return _sample("Exponential", key, shape, canonical(dtype, float), attrs, rate=rate)
 
 
-def gumbel(key: ArrayLike, shape: Shape = (), dtype: DType = None, **attrs: Any) -> Array:
+def gumbel(
+    key: ArrayLike, shape: Shape = (), dtype: DType = None, mode: str | None = None, **attrs: Any
+) -> Array:
     """Standard Gumbel floats."""
+    check_mode("gumbel", mode)
     return _sample("Gumbel", key, shape, canonical(dtype, float), attrs)
 
 
@@ -85,16 +122,25 @@ def gamma(
     dtype: DType = None,
     *,
     scale: ArrayLike = 1.0,
+    method: str = "exact",
     **attrs: Any,
 ) -> Array:
     """Gamma floats with mean a * scale, differentiable in both."""
+    _check("gamma", "method", method, _METHODS)
     return _sample("Gamma", key, shape, canonical(dtype, float), attrs, alpha=a, scale=scale)
 
 
 def loggamma(
-    key: ArrayLike, a: ArrayLike, shape: Shape = None, dtype: DType = None, **attrs: Any
+    key: ArrayLike,
+    a: ArrayLike,
+    shape: Shape = None,
+    dtype: DType = None,
+    *,
+    method: str = "exact",
+    **attrs: Any,
 ) -> Array:
     """The logarithms of gamma floats, exact at a tiny `a`, and differentiable in it."""
+    _check("loggamma", "method", method, _METHODS)
     return _sample("LogGamma", key, shape, canonical(dtype, float), attrs, alpha=a)
 
 
@@ -104,14 +150,20 @@ def beta(
     b: ArrayLike,
     shape: Shape = None,
     dtype: DType = None,
+    *,
+    method: str = "exact",
     **attrs: Any,
 ) -> Array:
     """Beta floats with mean a / (a + b), differentiable in both."""
+    _check("beta", "method", method, _METHODS)
     return _sample("Beta", key, shape, canonical(dtype, float), attrs, alpha=a, beta=b)
 
 
-def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: Shape = None, **attrs: Any) -> Array:
+def bernoulli(
+    key: ArrayLike, p: ArrayLike = 0.5, shape: Shape = None, mode: str = "low", **attrs: Any
+) -> Array:
     """Flags that are true with probability `p`."""
+    check_mode("bernoulli", mode)
     return _sample("Bernoulli", key, shape, None, attrs, p=p)
 
 
@@ -128,9 +180,16 @@ def randint(
 
 
 def poisson(
-    key: ArrayLike, lam: ArrayLike, shape: Shape = None, dtype: DType = None, **attrs: Any
+    key: ArrayLike,
+    lam: ArrayLike,
+    shape: Shape = None,
+    dtype: DType = None,
+    *,
+    method: str = "exact",
+    **attrs: Any,
 ) -> Array:
     """Poisson counts with mean `lam`."""
+    _check("poisson", "method", method, _METHODS)
     return _sample("Poisson", key, shape, canonical(dtype, int), attrs, lam=lam)
 
 
@@ -149,6 +208,21 @@ def binomial(
 def canonical(dtype: DType, default: DTypeLike) -> np.dtype[Any]:
     """As in jax.random: 64-bit types, and so the defaults, have 32 bits unless x64 is on."""
     return np.dtype(jax.dtypes.canonicalize_dtype(default if dtype is None else dtype))
+
+
+def sizes(shape: Shape) -> tuple[int, ...]:
+    if shape is None:
+        return ()
+    return tuple(shape if isinstance(shape, list | tuple) else np.ravel(shape).tolist())
+
+
+def check_mode(function: str, mode: str | None) -> None:
+    _check(function, "mode", mode, _MODES)
+
+
+def _check(function: str, name: str, value: str | None, allowed: tuple[str | None, ...]) -> None:
+    if value not in allowed:
+        raise Error(f"{function}: `{name}` must be one of {allowed}, got {value!r}")
 
 
 def _sample(

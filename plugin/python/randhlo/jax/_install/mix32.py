@@ -21,7 +21,7 @@ from randhlo.jax._install import patch
 from randhlo.jax._install.patch import Function, Patch
 from randhlo.jax._module import Context, Value
 from randhlo.jax._samplers import bits, gamma, loggamma
-from randhlo.jax._sharding import typed_like
+from randhlo.jax._sharding import sharded_as
 
 FLOATS = [DTYPES[name] for name in ("f16", "bf16", "f32", "f64")]
 
@@ -96,7 +96,9 @@ def _with_our_slope(stock: Function) -> Function:
 
     @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
     def slope(sample: Array, a: Array, log_space: bool) -> Array:
-        return typed_like(jax.typeof(sample), functools.partial(_slope, log_space), sample, a)
+        return sharded_as(
+            jax.typeof(sample).sharding, functools.partial(_slope, log_space), sample, a
+        )
 
     @slope.defjvp
     def _(log_space: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:

@@ -23,7 +23,7 @@ from randhlo.jax._install import patch
 from randhlo.jax._install.mix32 import FLOATS
 from randhlo.jax._install.patch import Function, Patch
 from randhlo.jax._samplers import binomial, normal, poisson
-from randhlo.jax._sharding import typed_like
+from randhlo.jax._sharding import sharded_as
 
 # Below these sizes JAX's own methods are faster, once they draw from mix32. Values depend on them.
 _LEAST_CLASSES = 32
@@ -66,7 +66,7 @@ def _stand_in(
         theirs = functools.partial(stock, **static)
         (like,) = jax.make_jaxpr(theirs)(*operands).out_avals
         axis = {"axis": static["axis"]} if "axis" in static else {}
-        return typed_like(like, functools.partial(ours, theirs, like, **axis), *operands)
+        return sharded_as(like.sharding, functools.partial(ours, theirs, like, **axis), *operands)
 
     sample.__name__ = stock.__name__
     compiled = jax.jit(sample, static_argnames=names[len(arrays) :])

@@ -58,7 +58,9 @@ def _draw(stock: Function, context: Context, keys: Value, **params: Any) -> Any:
     return emit_out_of_line(context, stock, keys, **params)
 
 
-def _jit(inline_bits: Any, stock: Function, context: Context, *operands: Value, **params: Any) -> Any:
+def _jit(
+    inline_bits: Any, stock: Function, context: Context, *operands: Value, **params: Any
+) -> Any:
     """Keeps `bernoulli`, which is all that dropout draws, in one piece. Its loop then stores only
     bytes, so LLVM takes 32 elements at a time instead of 8, which hides the cipher's latency."""
     if not _is_bernoulli(**params) or not _applies(context):
