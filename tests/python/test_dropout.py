@@ -190,9 +190,9 @@ def test_rrelu_draws_a_slope_for_each_negative_element():
         (lambda: call("Dropuot", X, KEY), randhlo.Error, "`Dropuot`.*Dropout"),
         (lambda: call("RngBitGenerator", KEY, shape=2, dtype="ui64"), randhlo.Error, "x64"),
         (
-            lambda: jax.jit(lambda flag: dropout(KEY, X, 0.1, training=flag))(True),
+            lambda: jax.jit(lambda bits: dropout(KEY, X, 0.1, random_bits=bits))(8),
             TypeError,
-            "`training` is traced",
+            "`random_bits` is traced",
         ),
     ],
 )

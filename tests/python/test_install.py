@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 from flax import linen as nn
 from jax import P, random
+from jax._src.interpreters import mlir
+from jax._src.random import core
 from jax.extend.random import threefry2x32_p
 from numpy.testing import assert_array_equal
 
+import randhlo
 import randhlo.jax
 
 
@@ -134,3 +137,25 @@ def test_the_rule_is_jaxs_primitive():
     shapes = [(), (), (5, 70), (5, 70)]
     words = [np.random.default_rng(3).integers(1 << 32, size=s, dtype=np.uint32) for s in shapes]
     assert_array_equal(randhlo.jax.call("ThreeFry2x32", *words), threefry2x32_p.bind(*words))
+
+
+@pytest.mark.parametrize(
+    ("same_values", "module", "name", "other", "need"),
+    [
+        (True, mlir, "_lowerings", {}, "a lowering rule for random_split"),
+        (True, mlir, "LoweringParameters", object, "LoweringParameters.override_lowering_rules"),
+        (False, core, "_shuffle", None, "jax._src.random.core._shuffle"),
+        (False, core, "_poisson", lambda key, lam, shape, dtype, low: 0, "not `key .* low`"),
+    ],
+)
+def test_an_unknown_jax_is_refused_and_left_alone(
+    monkeypatch, same_values, module, name, other, need
+):
+    before = random.bits(random.key(0))
+    with monkeypatch.context() as changed:
+        changed.setattr(module, name, other)
+        with pytest.raises(randhlo.Error, match=f"does not know JAX .* needs .*{need}") as error:
+            randhlo.jax.install(same_values=same_values)
+    assert error.value.kind == "unsupported"
+    assert random.bits(random.key(0)) == before
+    assert "randhlo" not in jax.jit(random.split).lower(random.key(0)).as_text()

@@ -104,8 +104,8 @@ def test_no_python_file_names_an_op_but_its_wrapper():
         assert len(files) <= 1 and set(files) <= {
             "_choices.py",
             "_dropout.py",
-            "_install.py",
             "_samplers.py",
+            "threefry.py",
         }, name
 
 
