@@ -86,8 +86,9 @@ impl<'c: 'a, 'a, 'f> Emitter<'c, 'a, 'f> {
         let operands = self.recorder.types(node.operands.iter().copied());
         let mut attributes = spelling::attributes(&node.op, &operands, &results);
         let (name, regions) = match &node.op {
-            Op::Call { name, .. } => {
-                attributes.push(("callee", format!("@{}", self.callee(name, &node.regions[0]))));
+            Op::Call { name, may_inline } => {
+                let callee = self.callee(name, &node.regions[0], *may_inline);
+                attributes.push(("callee", format!("@{callee}")));
                 ("func.call".to_owned(), vec![])
             }
             op => {
@@ -108,14 +109,15 @@ impl<'c: 'a, 'a, 'f> Emitter<'c, 'a, 'f> {
     }
 
     /// The symbol of a private function with this body, which is made if it is new.
-    fn callee(&mut self, name: &str, source: &trace::Block) -> String {
+    fn callee(&mut self, name: &str, source: &trace::Block, may_inline: bool) -> String {
         let structure = functions::structure(name, source, self.recorder);
         // Refinement gives a function one set of sizes, so one with dynamic sizes serves one caller.
         let is_static =
             self.recorder.types(source.arguments.clone()).iter().all(TensorType::is_static);
         self.functions.find(&structure).filter(|_| is_static).unwrap_or_else(|| {
             let body = self.function(source);
-            self.functions.add_private(self.context, structure, body)
+            // MLIR's inliner runs before dynamic sizes are refined.
+            self.functions.add_private(self.context, structure, body, !may_inline && !is_static)
         })
     }
 

@@ -7,9 +7,9 @@ use crate::{
 use melior::{
     Context,
     ir::{
-        Block, BlockLike, Identifier, Location, Operation, Region, RegionLike, Type,
+        Attribute, Block, BlockLike, Identifier, Location, Operation, Region, RegionLike, Type,
         attribute::{StringAttribute, TypeAttribute},
-        operation::{OperationBuilder, OperationLike},
+        operation::{OperationBuilder, OperationLike, OperationMutLike},
         r#type::FunctionType,
     },
 };
@@ -84,15 +84,21 @@ impl<'c> Functions<'c> {
         self.symbols.get(structure).cloned()
     }
 
-    /// Returns the new function's symbol.
+    /// Returns the new function's symbol. `no_inline` keeps MLIR's own inliner off it.
     pub fn add_private(
         &mut self,
         context: &'c Context,
         structure: Structure,
         body: Body<'c>,
+        no_inline: bool,
     ) -> String {
         let symbol = self.reserve(&structure.0);
-        self.waiting.push(body.into_function(context, &symbol, "private"));
+        let mut function = body.into_function(context, &symbol, "private");
+        if no_inline {
+            // On a call, MLIR 22 prints it in a form that later versions refuse.
+            function.set_attribute("no_inline", Attribute::unit(context));
+        }
+        self.waiting.push(function);
         self.symbols.insert(structure, symbol.clone());
         symbol
     }

@@ -70,10 +70,7 @@ pub(super) fn attributes(op: &Op, operands: &[TensorType], results: &[TensorType
             vec![("rng_algorithm", format!("#stablehlo<rng_algorithm {name}>"))]
         }
         Op::Call { may_inline: false, .. } => {
-            // The second is for MLIR's own inliner, which runs before dynamic sizes are refined.
-            let is_dynamic = !operands.iter().all(TensorType::is_static);
-            let for_xla = ("mhlo.frontend_attributes", r#"{inlineable = "false"}"#.into());
-            [for_xla].into_iter().chain(is_dynamic.then(|| ("no_inline", "unit".into()))).collect()
+            vec![("mhlo.frontend_attributes", r#"{inlineable = "false"}"#.into())]
         }
         _ => vec![],
     }
