@@ -48,7 +48,9 @@ def test_the_wheel(tmp_path):
     # The pretty form takes jaxlib, and here only the wheel's own environment has one.
     dropout = ["lower", "Dropout", "4x8xf32", "--attr", "drop_prob=0.25", "--pretty"]
     assert "= stablehlo.xor" in run(command, *dropout, PATH="", XDG_DATA_HOME=str(tmp_path))
-    mistake = subprocess.run([command, "lower", "Dropuot"], capture_output=True, text=True)
+    mistake = subprocess.run(
+        [command, "lower", "Dropuot"], check=False, capture_output=True, text=True
+    )
     assert mistake.returncode == 1 and "`Dropuot`" in mistake.stderr
 
     # The example borrows Flax from this environment.

@@ -19,9 +19,10 @@ import randhlo.jax as rj
 
 KEY = random.key(3)
 N = 20_000
-WEIGHTS = np.arange(64, dtype=np.float32) ** 2 / 85344
-LOGITS = np.log(WEIGHTS, where=WEIGHTS > 0, out=np.full_like(WEIGHTS, -inf))
-BY_WEIGHT = stats.rv_discrete(values=(range(64), np.arange(64) ** 2 / 85344))
+# Enough classes for our rule.
+CLASSES = np.arange(128)
+BY_WEIGHT = stats.rv_discrete(values=(CLASSES, CLASSES**2 / (CLASSES @ CLASSES)))
+WEIGHTS, LOGITS = np.float32([BY_WEIGHT.pmf(CLASSES), BY_WEIGHT.logpmf(CLASSES)])
 
 # A sampler of a key, a parameter and a shape; a value for the parameter; and the law.
 LAWS = {
@@ -37,7 +38,7 @@ LAWS = {
     ),
     "t": (random.t, 4.0, stats.t(4)),
     "poisson": (imported_early, 9.5, stats.poisson(9.5)),
-    "binomial": (lambda k, x, s: random.binomial(k, x, 0.3, s), 40.5, stats.binom(40, 0.3)),
+    "binomial": (lambda k, x, s: random.binomial(k, 40.5, x, s), 0.3, stats.binom(40, 0.3)),
     "categorical": (
         lambda k, x, s: random.categorical(k, jnp.expand_dims(x, -1) * LOGITS, shape=s),
         1.0,
@@ -100,6 +101,12 @@ def test_the_slow_samplers_are_our_rules():
     assert "Binomial" in lowered(lambda key: random.multinomial(key, 9.0, WEIGHTS))
     assert "Categorical" in lowered(lambda key: random.categorical(key, LOGITS))
     assert "Permutation" in lowered(lambda key: random.choice(key, N, (3,), replace=False))
+
+
+def test_few_classes_take_gumbel_noise_from_a_loop_of_its_own():
+    draw = jax.jit(lambda key: random.categorical(key, LOGITS[:4], shape=(N,)))
+    assert re.search(r'call @_gumbel.*inlineable = "false"', draw.lower(KEY).as_text())
+    assert_follows(draw(KEY), stats.rv_discrete(values=(range(4), np.arange(4) ** 2 / 14)))
 
 
 def test_keys_and_other_generators_keep_their_values():
@@ -167,7 +174,7 @@ def test_out_sharding_is_jaxs_and_needs_no_communication():
 def test_shard_map():
     def draws(index):
         key = random.fold_in(KEY, index)
-        return [LAWS[name][0](key, LAWS[name][1], (5,)) for name in OWN]
+        return [LAWS[name][0](key, LAWS[name][1] + index / 8, (5,)) for name in OWN]
 
     loop = jax.jit(jax.vmap(draws))(np.arange(4))
     with jax.set_mesh(jax.make_mesh((4,), ("a",))):
@@ -178,8 +185,8 @@ def test_shard_map():
 
 def test_edges_are_jaxs():
     def edges():
-        n = np.float32([[-1], [-0.5], [0], [0.9], [nan], [inf]])
-        rows = np.zeros((4, 64), np.float32)
+        n = np.float32([[-1], [-0.5], [0], [0.9], [nan]])
+        rows = np.zeros((4, len(CLASSES)), np.float32)
         rows[0], rows[1, [9, 20]], rows[2, [7, 30]], rows[3, [3, 11]] = -inf, nan, inf, (inf, nan)
         return [
             random.gamma(KEY, np.float32([0, inf, nan, -2])),
@@ -188,6 +195,8 @@ def test_edges_are_jaxs():
             random.poisson(KEY, np.float32([-1, 0, nan, 1e10])),
             random.poisson(KEY, np.float32([0, 1e3]), dtype=np.int8),
             random.binomial(KEY, n, np.float32([0, 0.5, 1, nan, -1e-6, 1.00001])),
+            # With a p of 0 or 1 here, JAX's own loop would never end.
+            random.binomial(KEY, inf, np.float32([0.5, nan, -1e-6])),
             random.binomial(KEY, 7, np.float32([0, 1])),
             random.categorical(KEY, rows.T, 0),
             random.randint(KEY, (2,), np.int32([5, 300]), np.int32([5, 999]), np.uint8),
@@ -203,9 +212,11 @@ def test_counts_past_the_limits_of_our_rules():
         counts = random.poisson(KEY, np.float32([[1e10], [3]]), (2, N))
     assert_follows(counts[0], stats.norm(1e10, 1e5))
     assert_follows(counts[1], stats.poisson(3))
-    counts = random.binomial(KEY, np.float32([[1e12], [9]]), np.float32([[2e-12], [0.5]]), (2, N))
-    assert_follows(counts[0], stats.poisson(2))
-    assert_follows(counts[1], stats.binom(9, 0.5))
+    cases = [(1e12, 2e-12), (5e9, 1.9e-5), (5e9, 2.1e-5), (1e11, 0.3), (1e12, 1 - 1e-11), (9, 0.5)]
+    with jax.enable_x64():
+        counts = random.binomial(KEY, *np.transpose(cases), (N, len(cases)))
+    for found, case in zip(np.transpose(counts), cases, strict=True):
+        assert_follows(found, stats.binom(*case))
 
 
 def test_types_are_jaxs(x64):
@@ -234,7 +245,7 @@ def test_types_are_jaxs(x64):
         lambda: random.poisson(random.key(0, impl="rbg"), 1.0),
         lambda: random.binomial(KEY, np.ones(3), 0.5, (1,)),
         lambda: random.categorical(KEY, LOGITS, mode="best"),
-        lambda: random.categorical(KEY, np.ones(64, np.int32)),
+        lambda: random.categorical(KEY, CLASSES),
         lambda: random.permutation(KEY, 2000, axis=3),
     ],
 )

@@ -45,13 +45,15 @@ def emit_out_of_line(
     body = function.body.blocks.append(*inputs)
     with ir.InsertionPoint(body):
         func.ReturnOp(jax.tree.leaves(rule(context, *body.arguments, **params)))
-    call = func.CallOp(outputs, ir.FlatSymbolRefAttr.get(symbol), operands)
-    forbid_inlining(call)
-    return list(call.results)
+    return as_unit(list(func.CallOp(outputs, ir.FlatSymbolRefAttr.get(symbol), operands).results))
 
 
-def forbid_inlining(call: Any) -> None:
-    call.attributes["mhlo.frontend_attributes"] = ir.Attribute.parse('{inlineable = "false"}')
+def as_unit(results: list[Value]) -> list[Value]:
+    """Forbids XLA to inline the call that gives `results`."""
+    for result in jax.tree.leaves(results)[:1]:
+        mark = ir.Attribute.parse('{inlineable = "false"}')
+        result.owner.attributes["mhlo.frontend_attributes"] = mark
+    return results
 
 
 def _result_types(context: Context) -> list[ir.Type]:

@@ -19,7 +19,7 @@ from randhlo._op import DTYPES
 from randhlo.jax._call import run
 from randhlo.jax._install import patch
 from randhlo.jax._install.patch import Function, Patch
-from randhlo.jax._module import Context, Value
+from randhlo.jax._module import Context, Value, as_unit
 from randhlo.jax._samplers import bits, gamma, loggamma
 from randhlo.jax._sharding import sharded_as
 
@@ -27,7 +27,7 @@ FLOATS = [DTYPES[name] for name in ("f16", "bf16", "f32", "f64")]
 
 
 def patches() -> list[Patch]:
-    bits_p = patch.find("jax.extend.core.primitives.random_bits_p")
+    bits_p = patch.primitive("random_bits")
     gamma_p = patch.find("jax.random.random_gamma_p")
     patch.from_mlir("lower_with_sharding_in_types")
     patch.require_parameters(
@@ -39,6 +39,7 @@ def patches() -> list[Patch]:
     return [
         *patch.lowerings(bits_p, _lower_bits),
         *patch.lowerings(gamma_p, _lower_gamma),
+        *patch.lowerings(patch.primitive("jit"), _lower_jit),
         patch.always_lowered(bits_p),
         patch.always_lowered(gamma_p),
         patch.helper("_gamma_grad", _with_our_slope, "sample a log_space", ""),
@@ -70,6 +71,13 @@ def _lower_gamma(stock: Function, context: Context, keys: Value, a: Value, **par
         return [jnp.where(a == np.inf, a, sampler(key, a, None, a.dtype, algorithm="mix32"))]
 
     return _lower_for_each_key(draw, context, keys, a)
+
+
+def _lower_jit(stock: Function, context: Context, *operands: Value, **params: Any) -> Any:
+    """Gumbel noise usually feeds an `argmax`, and fused into that loop it is not vectorised."""
+    results = stock(context, *operands, **params)
+    is_apart = patch.is_jit_of("_gumbel", **params) and patch.is_static_on_cpu(context)
+    return as_unit(results) if is_apart else results
 
 
 def _lower_for_each_key(draw: Function, context: Context, *operands: Value) -> list[Value]:

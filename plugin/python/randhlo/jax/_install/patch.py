@@ -55,6 +55,10 @@ def find(path: str) -> Any:
     return found
 
 
+def primitive(name: str) -> Any:
+    return find(f"jax.extend.core.primitives.{name}_p")
+
+
 def from_mlir(name: str, *fields: str) -> Any:
     """A part of JAX's lowering. With `fields`, it is a dataclass that has them."""
     found = find(f"{_MLIR}.{name}")
@@ -113,6 +117,19 @@ def helper(name: str, wrap: Callable[[Function], Function], needed: str, optiona
 def is_default(key: Any) -> bool:
     """Whether a key, or its type, is of JAX's default generator."""
     return str(key.dtype) == "key<fry>"
+
+
+def is_static_on_cpu(context: Any) -> bool:
+    """`jax.export` allows other platforms and symbolic sizes."""
+    platforms = context.platforms or context.module_context.platforms
+    return list(platforms) == ["cpu"] and not context.dim_var_values
+
+
+def is_jit_of(function: str, /, name: str, jaxpr: Any, **_: Any) -> bool:
+    """Whether a `jit` with these parameters is of jax.random's `function`. A user's may have that
+    name too."""
+    source = jax.random.bernoulli.__code__.co_filename
+    return name == function and bool(jaxpr.jaxpr.debug_info.func_filename == source)
 
 
 def partitions_by_itself() -> bool:

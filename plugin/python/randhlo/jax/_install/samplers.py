@@ -26,10 +26,13 @@ from randhlo.jax._samplers import binomial, normal, poisson
 from randhlo.jax._sharding import sharded_as
 
 # Below these sizes JAX's own methods are faster, once they draw from mix32. Values depend on them.
-_LEAST_CLASSES = 32
+_LEAST_CLASSES = 128
 _LEAST_ITEMS = 1626
-# The greatest mean that our Poisson takes.
-_GREATEST_MEAN = 4e9
+# The greatest mean that our Poisson takes, and the most trials that our Binomial does.
+_LIMIT = 4e9
+# From this mean on, a count's law is a skewed normal one to 1e-5.
+_LARGE_MEAN = 1e5
+_PLAIN: dict[str, Function] = {"axis": operator.index, "replace": bool}
 
 
 def patches() -> list[Patch]:
@@ -57,16 +60,14 @@ def _stand_in(
     arrays: list[str],
     suits: Callable[..., bool] = lambda **_: True,
 ) -> Function:
-    """`ours` takes JAX's function of the arrays, the type of its result, the arrays, and `axis` if
-    there is one."""
+    """`ours` takes the type of JAX's result, the arrays, and `axis` if there is one."""
     signature = inspect.signature(stock)
     names = list(signature.parameters)
 
     def sample(*operands: Array, **static: Any) -> Array:
-        theirs = functools.partial(stock, **static)
-        (like,) = jax.make_jaxpr(theirs)(*operands).out_avals
+        (like,) = jax.make_jaxpr(functools.partial(stock, **static))(*operands).out_avals
         axis = {"axis": static["axis"]} if "axis" in static else {}
-        return sharded_as(like.sharding, functools.partial(ours, theirs, like, **axis), *operands)
+        return sharded_as(like.sharding, functools.partial(ours, like, **axis), *operands)
 
     sample.__name__ = stock.__name__
     compiled = jax.jit(sample, static_argnames=names[len(arrays) :])
@@ -76,57 +77,69 @@ def _stand_in(
         given = dict(zip(names, positional, strict=False)) | keywords
         if not patch.is_default(given["key"]) or patch.partitions_by_itself() or not suits(**given):
             return stock(*positional, **keywords)
-        if "axis" in given:
-            # It may be an array, which is no static argument.
-            given["axis"] = operator.index(given["axis"])
+        # These may be arrays, which are no static arguments.
+        given |= {name: plain(given[name]) for name, plain in _PLAIN.items() if name in given}
         operands = [given.pop(name) for name in arrays]
         return compiled(*operands, **given)
 
     return choose
 
 
-def _poisson(_: Function, like: ShapedArray, key: Array, lam: Array) -> Array:
+def _poisson(like: ShapedArray, key: Array, lam: Array) -> Array:
     """As in JAX, an invalid mean gives -1, and a count that the type cannot hold gives its top."""
     lam, top = lax.stop_gradient(jnp.asarray(lam, np.float32)), jnp.iinfo(like.dtype).max
     own, spare = jax.random.split(key)
-    counts = poisson(own, jnp.minimum(lam, _GREATEST_MEAN), like.shape, "uint32", algorithm="mix32")
+    counts = poisson(own, jnp.minimum(lam, _LIMIT), like.shape, "uint32", algorithm="mix32")
     counts = jnp.minimum(counts, np.uint32(min(top, 2**32 - 1))).astype(like.dtype)
     lam = jnp.broadcast_to(lam, like.shape)
-    if top > _GREATEST_MEAN:
-        # There the law's skew moves a count by less than f32 rounds it.
-        z = normal(spare, like.shape, np.float32, algorithm="mix32")
-        counts = jnp.where(lam > _GREATEST_MEAN, (lam + lam**0.5 * z).astype(like.dtype), counts)
+    if top > _LIMIT:
+        huge = _large_count(spare, lam.astype(float), 0.0).astype(like.dtype)
+        counts = jnp.where(lam > _LIMIT, huge, counts)
     return jnp.where((lam >= 0) & (lam < np.inf), counts, ~jnp.zeros_like(counts))
 
 
-def _binomial(theirs: Function, like: ShapedArray, key: Array, n: Array, p: Array) -> Array:
+def _binomial(like: ShapedArray, key: Array, n: Array, p: Array) -> Array:
     """As in JAX, `n` is rounded down and may be infinite, and `p` has no slack."""
     n, p = lax.stop_gradient((n, p))
     wide = np.float64 if like.dtype == np.float64 else np.float32
     is_whole = jnp.issubdtype(n.dtype, np.integer) and n.dtype.itemsize >= 4
-    trials = n if is_whole else jnp.floor(_widened(n))
-    chance, words = _widened(p), jax.random.key_data(key)
-    counts = binomial(key, trials, chance, like.shape, wide, algorithm="mix32")
+    n, p = n if is_whole else jnp.floor(_widened(n)), _widened(p)
+    own, spare = jax.random.split(key)
+    draw = functools.partial(binomial, own, shape=like.shape, dtype=wide, algorithm="mix32")
+    counts = draw(n, p) if n.dtype == np.int32 else _of_any_trials(draw, spare, n, p)
 
-    trials, chance = (jnp.broadcast_to(it, like.shape) for it in (trials, chance))
-    is_valid = (trials >= 0) & (chance >= 0) & (chance <= 1)
-    counts = jnp.where(is_valid, jnp.where(jnp.isinf(trials), np.inf, counts), np.nan)
-    counts = counts.astype(like.dtype)
-    if trials.dtype == np.int32:
-        return counts
-
-    def past_our_limit(is_wanted: Array) -> Any:
-        spare = jax.random.fold_in(jax.random.wrap_key_data(words, impl="threefry2x32"), 1)
-        return theirs(spare, jnp.where(is_wanted, trials, 0), p)
-
-    return _mended(counts, is_valid & jnp.isnan(counts), past_our_limit)
+    n, p = (jnp.broadcast_to(it, like.shape) for it in (n, p))
+    is_valid = (n >= 0) & (p >= 0) & (p <= 1)
+    return jnp.where(is_valid, jnp.where(jnp.isinf(n), np.inf, counts), np.nan).astype(like.dtype)
 
 
-def _has_many_items(x: Array, axis: int, **_: Any) -> bool:
-    return _is_at_least(np.shape(x)[axis], _LEAST_ITEMS)
+def _of_any_trials(draw: Function, key: Array, n: Array, p: Array) -> Array:
+    """Past `_LIMIT` trials, it counts the rarer outcome: in fewer trials with the same mean, or as
+    a large count. The law is then off by less than 1e-4 in all, as JAX's own is by rounding."""
+    n, p = jnp.broadcast_arrays(n, p)
+    limit = np.asarray(_LIMIT, n.dtype)
+    is_huge, rarer = n > limit, jnp.minimum(p, 1 - p)
+    mean = n.astype(p.dtype) * rarer
+    counts: Array = draw(jnp.minimum(n, limit), jnp.where(is_huge, mean / _LIMIT, p))
+
+    n, p, is_huge, rarer, mean = jnp.broadcast_arrays(n, p, is_huge, rarer, mean, counts)[:-1]
+    large = _large_count(key, mean, rarer).astype(counts.dtype)
+    counts = jnp.where(is_huge & (mean > _LARGE_MEAN), large, counts)
+    return jnp.where(is_huge & (p > 0.5), n.astype(counts.dtype) - counts, counts)
 
 
-def _shuffle(_: Function, like: ShapedArray, key: Array, x: Array, axis: int) -> Array:
+def _large_count(key: Array, mean: Array, p: Array | float) -> Array:
+    """A binomial count, or for a `p` of 0 a Poisson one, as a normal variate with the law's skew
+    (Cornish and Fisher, 1938)."""
+    z = normal(key, mean.shape, mean.dtype, algorithm="mix32")
+    return jnp.round(mean + (jnp.sqrt(mean * (1 - p)) * z + (1 - 2 * p) * (z * z - 1) / 6))
+
+
+def _has_many_items(x: Array, **_: Any) -> bool:
+    return _is_at_least(math.prod(np.shape(x)), _LEAST_ITEMS)
+
+
+def _shuffle(like: ShapedArray, key: Array, x: Array, axis: int) -> Array:
     """Each vector along `axis` gets an order of its own."""
     last = jnp.moveaxis(x, axis, -1)
     *others, size = last.shape
@@ -141,7 +154,7 @@ def _has_many_classes(logits_arr: Array, axis: int, replace: bool, **_: Any) -> 
     return bool(replace) and is_float and _is_at_least(logits_arr.shape[axis], _LEAST_CLASSES)
 
 
-def _categorical(_: Function, like: ShapedArray, key: Array, logits: Array, axis: int) -> Array:
+def _categorical(like: ShapedArray, key: Array, logits: Array, axis: int) -> Array:
     """As in JAX, a row whose greatest logit is not finite gives the first such class."""
     rows = jnp.moveaxis(lax.stop_gradient(logits), axis, -1)
     classes = categorical(key, rows, -1, like.shape, dtype=like.dtype, algorithm="mix32")

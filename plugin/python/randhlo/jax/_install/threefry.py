@@ -9,14 +9,10 @@ import dataclasses
 import functools
 from typing import Any
 
-import jax
-
 from randhlo._op import Op
 from randhlo.jax._install import patch
 from randhlo.jax._install.patch import Function, Patch
-from randhlo.jax._module import Context, Value, emit_call, emit_out_of_line, forbid_inlining
-
-_PRIMITIVES = "jax.extend.core.primitives"
+from randhlo.jax._module import Context, Value, as_unit, emit_call, emit_out_of_line
 
 
 def key_patches() -> list[Patch]:
@@ -24,36 +20,30 @@ def key_patches() -> list[Patch]:
     patch.from_mlir("LoweringRuleContext", "platforms", "dim_var_values")
     patch.from_mlir("ModuleContext", "platforms", "ip", "symbol_table")
     return [
-        *patch.lowerings(patch.find(f"{_PRIMITIVES}.threefry2x32_p"), _cipher, "cpu"),
-        *patch.lowerings(patch.find(f"{_PRIMITIVES}.random_split_p"), _draw),
+        *patch.lowerings(patch.primitive("threefry2x32"), _cipher, "cpu"),
+        *patch.lowerings(patch.primitive("random_split"), _draw),
     ]
 
 
 def draw_patches() -> list[Patch]:
     patch.from_mlir("ModuleContext", "cached_primitive_lowerings", "lowering_cache")
     patch.from_mlir("LoweringParameters", "override_lowering_rules")
-    bits_p = patch.find(f"{_PRIMITIVES}.random_bits_p")
+    bits_p = patch.primitive("random_bits")
     inline_bits = bits_p, patch.stock_lowering(bits_p)
     return [
         *patch.lowerings(bits_p, _draw),
-        *patch.lowerings(patch.find(f"{_PRIMITIVES}.jit_p"), functools.partial(_jit, inline_bits)),
+        *patch.lowerings(patch.primitive("jit"), functools.partial(_jit, inline_bits)),
     ]
 
 
-def _applies(context: Context) -> bool:
-    """`jax.export` allows other platforms and symbolic sizes. Such a module stays as it was."""
-    platforms = context.platforms or context.module_context.platforms
-    return list(platforms) == ["cpu"] and not context.dim_var_values
-
-
 def _cipher(stock: Function, context: Context, *words: Value) -> Any:
-    if not _applies(context):
+    if not patch.is_static_on_cpu(context):
         return stock(context, *words)
     return emit_call(context, *words, op=Op("ThreeFry2x32", (), "fused"), target="xla-cpu")
 
 
 def _draw(stock: Function, context: Context, keys: Value, **params: Any) -> Any:
-    if not _applies(context) or not patch.is_default(context.avals_in[0]):
+    if not patch.is_static_on_cpu(context) or not patch.is_default(context.avals_in[0]):
         return stock(context, keys, **params)
     return emit_out_of_line(context, stock, keys, **params)
 
@@ -63,19 +53,10 @@ def _jit(
 ) -> Any:
     """Keeps `bernoulli`, which is all that dropout draws, in one piece. Its loop then stores only
     bytes, so LLVM takes 32 elements at a time instead of 8, which hides the cipher's latency."""
-    if not _is_bernoulli(**params) or not _applies(context):
+    if not patch.is_jit_of("_bernoulli", **params) or not patch.is_static_on_cpu(context):
         return stock(context, *operands, **params)
     inner = context.replace(module_context=_with_rule(context.module_context, inline_bits))
-    results = stock(inner, *operands, **params)
-    for result in jax.tree.leaves(results)[:1]:
-        forbid_inlining(result.owner)
-    return results
-
-
-def _is_bernoulli(name: str, jaxpr: Any, **_: Any) -> bool:
-    """A user's function may have this name too, and its floats would round differently."""
-    source = jax.random.bernoulli.__code__.co_filename
-    return name == "_bernoulli" and bool(jaxpr.jaxpr.debug_info.func_filename == source)
+    return as_unit(stock(inner, *operands, **params))
 
 
 def _with_rule(outer: Any, override: tuple[Any, Function]) -> Any:
