@@ -1,5 +1,5 @@
-"""Trains a small Flax model on scikit-learn's digits three times: with stock JAX, after
-`randhlo.jax.install()`, and with `randhlo.jax.dropout`.
+"""Trains a small Flax model on scikit-learn's digits four times: with stock JAX, after each mode of
+`randhlo.jax.install`, and with `randhlo.jax.dropout`.
 
     pip install ./plugin/python flax optax scikit-learn
     python examples/digits.py
@@ -81,5 +81,7 @@ if __name__ == "__main__":
     train("stock JAX", Classifier(nn.Dropout))
     randhlo.jax.install()
     train("install()", Classifier(nn.Dropout))
+    randhlo.jax.install(same_values=False)
+    train("same_values=False", Classifier(nn.Dropout))
     randhlo.jax.uninstall()
     train("randhlo.jax.dropout", Classifier(Dropout))

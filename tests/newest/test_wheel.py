@@ -22,13 +22,13 @@ x = logits = jax.numpy.ones((4, 8))
 
 
 def test_the_wheel(tmp_path):
-    def run(*command, cwd=tmp_path, **variables):
+    def run(*command, **variables):
         environment = {name: value for name, value in os.environ.items() if name not in HIDDEN}
-        return subprocess.check_output(command, cwd=cwd, env=environment | variables, text=True)
+        return subprocess.check_output(
+            command, cwd=tmp_path, env=environment | variables, text=True
+        )
 
-    # The dev profile shares most of its build with the other tests. maturin checks the glibc.
-    options = ["--profile", "dev", "--strip", "--compatibility", "manylinux_2_35"]
-    run("maturin", "build", *options, "--out", tmp_path, cwd=ROOT / "plugin/python")
+    run(ROOT / "dev", "wheel", "--out", tmp_path)
     (wheel,) = tmp_path.glob("randhlo-*-cp311-abi3-manylinux_2_35_*.whl")
     assert {"randhlo/py.typed", "randhlo/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
 
@@ -40,10 +40,10 @@ def test_the_wheel(tmp_path):
     needed = run("ldd", packages / "randhlo/_native.abi3.so")
     assert "libc.so" in needed and not re.search("llvm|mlir", needed, re.IGNORECASE)
 
-    lines = re.findall(
-        r"```python\n(import randhlo\.jax\n.*?)```", (ROOT / "README.md").read_text(), re.DOTALL
-    )
-    assert run(python, "-c", "".join([GIVEN, *lines, "print(y.shape)"])) == "(4, 8)\n"
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    lines = "".join(block for block in blocks if "randhlo.jax" in block)
+    assert "install(" in lines
+    run(python, "-c", GIVEN + lines)
 
     # The pretty form takes jaxlib, and here only the wheel's own environment has one.
     dropout = ["lower", "Dropout", "4x8xf32", "--attr", "drop_prob=0.25", "--pretty"]
@@ -56,6 +56,6 @@ def test_the_wheel(tmp_path):
     # The example borrows Flax from this environment.
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     output = run(python, shutil.copy(ROOT / "examples/digits.py", tmp_path))
-    stock, installed, ours = map(float, re.findall(r"accuracy ([\d.]+)% +[\d.]+ ms", output))
+    stock, installed, *others = map(float, re.findall(r"accuracy ([\d.]+)% +[\d.]+ ms", output))
     assert stock == installed
-    assert min(stock, ours) > 95
+    assert len(others) == 2 and min(stock, *others) > 95
