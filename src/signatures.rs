@@ -2,7 +2,7 @@
 
 use crate::{
     Registry, Result, Value,
-    rules::{Derivative, Key, Signature, Step},
+    rules::{Alias, Derivative, Key, Signature, Step},
 };
 use serde_json::json;
 
@@ -48,6 +48,21 @@ fn of_signature(registry: &Registry, signature: &Signature) -> serde_json::Value
         "has_key": signature.has_key(),
         "any_size": signature.takes_any_size(),
         "derivatives": derivatives.iter().map(of_derivative).collect::<Vec<_>>(),
+        "aliases": signature.aliases().iter().map(of_alias).collect::<Vec<_>>(),
+    })
+}
+
+fn of_alias(alias: &Alias) -> serde_json::Value {
+    let arguments = alias.arguments.iter().map(|(theirs, ours, default)| {
+        json!({"theirs": theirs, "ours": ours, "default": default.as_ref().map(of_value)})
+    });
+    let fixed = alias.fixed.iter().map(|(name, value)| (name.to_string(), of_value(value)));
+    json!({
+        "framework": alias.framework.name(),
+        "names": alias.names,
+        "arguments": arguments.collect::<Vec<_>>(),
+        "fixed": fixed.collect::<serde_json::Map<_, _>>(),
+        "note": alias.note,
     })
 }
 

@@ -15,8 +15,8 @@ mod sparse;
 pub use bits::{Generator, Key};
 pub use error::{Error, ErrorKind, Result};
 pub use registry::{
-    Attribute, AttributeKind, Call, Derivative, Domain, Emit, Input, IntoResult, Op, Parameter,
-    Plan, Port, Registry, Results, Rule, Signature, Step, Value,
+    Alias, Attribute, AttributeKind, Call, Derivative, Domain, Emit, Framework, Input, IntoResult,
+    Op, Parameter, Plan, Port, Registry, Results, Rule, Signature, Step, Value,
 };
 
 impl Registry {

@@ -51,6 +51,12 @@ pub fn op(registry: &Registry, name: &str) -> Result<String> {
         };
         (operand, how)
     });
+    let aliases = signature.aliases().iter().map(|alias| {
+        let remarks = [&alias.arguments_in_words(), alias.note.unwrap_or_default()];
+        let remarks = Vec::from_iter(remarks.into_iter().filter(|it| !it.is_empty())).join("; ");
+        let colon = if remarks.is_empty() { "" } else { ": " };
+        (alias.framework.name(), format!("{}{colon}{remarks}", alias.names.join(", ")))
+    });
 
     let mut text = format!("{}: {}\n", signature.name(), signature.help());
     let sections = [
@@ -58,6 +64,7 @@ pub fn op(registry: &Registry, name: &str) -> Result<String> {
         ("Attributes", columns(attributes, "  ")),
         ("Results", columns(results, "  ")),
         ("Derivatives of the first result", columns(derivatives, "  ")),
+        ("In other frameworks", columns(aliases, "  ")),
     ];
     for (title, rows) in sections.iter().filter(|(_, rows)| !rows.is_empty()) {
         text += &format!("\n{title}:\n{rows}");

@@ -4,7 +4,7 @@ use crate::{
     arguments::{Format, ModuleOutput},
     output,
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use randhlo::{LegalizeOptions, Legalized, Registry, Target};
 use std::{
     fs::File,
@@ -22,6 +22,7 @@ pub struct ModuleFile {
 impl ModuleFile {
     pub fn read(path: &Path) -> Result<Self> {
         let name = if path == "-" { "<stdin>".into() } else { path.display().to_string() };
+        refuse_model(path)?;
         let source = read(path).with_context(|| format!("cannot read {name}"))?;
         Ok(Self { name, source })
     }
@@ -61,6 +62,29 @@ pub fn warn_of_dynamic_loop(text: &str, target: Target) {
              with `--iree-stream-resource-min-offset-alignment=1`",
         );
     }
+}
+
+/// A framework's own file needs that framework to read it.
+fn refuse_model(path: &Path) -> Result<()> {
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let (what, package) = match extension.as_str() {
+        "onnx" => ("an ONNX model", "onnx"),
+        "pt2" => ("a program from torch.export", "torch"),
+        _ => return Ok(()),
+    };
+    // The folder keeps a name that starts with a dash from being read as an option.
+    let is_dashed = path.to_string_lossy().starts_with('-');
+    let path = if is_dashed { Path::new(".").join(path) } else { path.into() };
+    let for_shell = |path: &Path| -> Result<String> {
+        Ok(shlex::try_quote(&path.to_string_lossy())?.into_owned())
+    };
+    bail!(
+        "{} is {what}, not an MLIR module. Install randhlo[{package}] and convert it:\n  \
+         python -m randhlo.{package} {} -o {}",
+        path.display(),
+        for_shell(&path)?,
+        for_shell(&path.with_extension("mlir"))?,
+    )
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {

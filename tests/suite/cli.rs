@@ -256,3 +256,17 @@ fn the_examples_in_the_help_work() {
         assert!(!stdout(line).is_empty());
     }
 }
+
+#[test]
+fn a_model_file_is_answered_with_the_command_that_converts_it() {
+    for (file, converter) in [
+        ("net.onnx", "python -m randhlo.onnx net.onnx -o net.mlir"),
+        ("net.pt2", "python -m randhlo.torch net.pt2 -o net.mlir"),
+        ("a $b.ONNX", "python -m randhlo.onnx 'a $b.ONNX' -o 'a $b.mlir'"),
+    ] {
+        for subcommand in ["legalize", "run"] {
+            let message = refusal(command(subcommand).arg(file), 1);
+            assert!(message.contains(converter), "{message}");
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! Keeps the docs true. `UPDATE_DOCS=1 cargo test --test suite docs` rewrites the op reference.
 
 use crate::{cli, support::REGISTRY};
+use randhlo::rules::Framework;
 use std::{fs, path::PathBuf};
 
 fn path(page: &str) -> PathBuf {
@@ -11,14 +12,18 @@ fn read(page: &str) -> String {
     fs::read_to_string(path(page)).unwrap()
 }
 
+fn assert_ends_with(page: &str, generated: &str) {
+    const MARKER: &str = "<!-- The rest is made from the registry, by tests/suite/docs.rs. -->\n";
+    let expected = format!("{}{MARKER}{generated}", read(page).split(MARKER).next().unwrap());
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(path(page), &expected).unwrap();
+    }
+    assert!(read(page) == expected, "{page} is stale; run this test with UPDATE_DOCS=1");
+}
+
 #[test]
 fn the_op_reference_is_what_describe_prints() {
-    const MARKER: &str = "<!-- The rest is made from the registry, by tests/suite/docs.rs. -->\n";
-    let page = read("docs/ops.md");
-    let mut expected = format!(
-        "{}{MARKER}\n| Op | What it does |\n|---|---|\n",
-        page.split(MARKER).next().unwrap()
-    );
+    let mut expected = String::from("\n| Op | What it does |\n|---|---|\n");
     for signature in REGISTRY.signatures() {
         let name = signature.name();
         expected += &format!("| [{name}](#{}) | {} |\n", name.to_lowercase(), signature.help());
@@ -27,13 +32,26 @@ fn the_op_reference_is_what_describe_prints() {
         expected +=
             &format!("\n### {name}\n\n```text\n{}```\n", cli::stdout(&format!("describe {name}")));
     }
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(path("docs/ops.md"), &expected).unwrap();
+    assert_ends_with("docs/ops.md", &expected);
+}
+
+#[test]
+fn the_op_names_are_the_aliases_in_the_registry() {
+    let mut expected = String::new();
+    for framework in [Framework::Aten, Framework::Onnx, Framework::MegEngine] {
+        let title = framework.name();
+        expected += &format!("\n## {title}\n\n| {title} | randhlo | Arguments | Notes |\n");
+        expected += "|---|---|---|---|\n";
+        for signature in REGISTRY.signatures() {
+            for alias in signature.aliases().iter().filter(|it| it.framework == framework) {
+                let (theirs, ours) = (alias.names.join("`, `"), signature.name());
+                let (arguments, note) =
+                    (alias.arguments_in_words(), alias.note.unwrap_or_default());
+                expected += &format!("| `{theirs}` | {ours} | {arguments} | {note} |\n");
+            }
+        }
     }
-    assert!(
-        read("docs/ops.md") == expected,
-        "docs/ops.md is stale; run this test with UPDATE_DOCS=1"
-    );
+    assert_ends_with("docs/op-names.md", &expected);
 }
 
 #[test]

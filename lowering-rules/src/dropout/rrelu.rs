@@ -4,6 +4,7 @@
 use crate::{
     Attribute, AttributeKind, Call,
     Derivative::{Linear, Through},
+    Framework::Aten,
     Key, Result, Results, Rule, Signature, Step, results,
 };
 use randhlo_hlo::{DType, Tensor};
@@ -22,12 +23,18 @@ pub(super) fn rules() -> Vec<Rule> {
         .result("y", "x * slope")
         .result("slope", "1 where x ≥ 0, uniform in [lower, upper] elsewhere")
         .any_size()
-        .draws();
+        .draws()
+.known_as([Aten.calls(&["rrelu","rrelu_with_noise"]).with("self","x").with_default("lower","lower",1.0/8.0).with_default("upper","upper",1.0/3.0).with_default("training","training",false).noting("`noise` is `slope`. Theirs is drawn at x = 0 and is 1 at NaN, so pass -1 and 1 there")]);
     let backward = Signature::new("RReluBackward", "The gradient of RRelu")
         .operand("dy", DType::FLOATS, "the gradient of y")
         .operand("slope", DType::FLOATS, "the slope that RRelu gave")
         .result("dx", "the gradient of x")
-        .any_size();
+        .any_size()
+        .known_as([Aten
+            .calls(&["rrelu_with_noise_backward"])
+            .with("grad_output", "dy")
+            .with("noise", "slope")
+            .noting("in inference theirs takes the slope from x and the bounds")]);
     let sloped = Step::new("RReluBackward", "dy");
     vec![
         Rule::new(forward, rrelu).derivative("x", Through(sloped)),

@@ -2,14 +2,45 @@
 //! framework can pass a forward op's on to its gradient.
 
 use super::Mask;
-use crate::{Attribute, AttributeKind, Signature, Value, bits::GENERATOR_NAMES};
+use crate::{
+    Alias, Attribute, AttributeKind,
+    Framework::{Aten, MegEngine, Onnx},
+    Signature, Value,
+    bits::GENERATOR_NAMES,
+};
 use randhlo_hlo::DType;
+
+const CHANNELS: &str = "`broadcast_dims` lists the axes after the channels";
 
 pub(super) fn dropout() -> [Signature; 2] {
     let help = "Zeroes each element with probability p, and scales the rest by 1/(1-p)";
     [
-        forward(Signature::new("Dropout", help), "x / (1 - p) where kept, 0 elsewhere"),
-        backward(Signature::new("DropoutBackward", "The gradient of Dropout")),
+        forward(Signature::new("Dropout", help), "x / (1 - p) where kept, 0 elsewhere").known_as([
+            MegEngine
+                .calls(&["Dropout"])
+                .with("inp", "x")
+                .with("drop_prob", "drop_prob")
+                .noting("the same results, bit for bit"),
+            Onnx.calls(&["Dropout"])
+                .with("data", "x")
+                .with_default("ratio", "drop_prob", 0.5)
+                .with_default("training_mode", "training", false)
+                .fixing("mask", "bool"),
+            in_aten(&["dropout", "native_dropout"]),
+            in_aten(&["feature_dropout"]).noting(CHANNELS),
+        ]),
+        backward(Signature::new("DropoutBackward", "The gradient of Dropout")).known_as([
+            MegEngine
+                .calls(&["DropoutBackward"])
+                .with("doup", "dy")
+                .with("mask", "mask")
+                .with("drop_prob", "drop_prob"),
+            Aten.calls(&["native_dropout_backward"])
+                .with("grad_output", "dy")
+                .with("mask", "mask")
+                .fixing("mask", "bool")
+                .noting("`drop_prob` is 1 - 1 / `scale`"),
+        ]),
     ]
 }
 
@@ -18,13 +49,21 @@ pub(super) fn alpha_dropout() -> [Signature; 3] {
     let redrawn = "The gradient of AlphaDropout, from its key and not its mask";
     let y = "x where kept and SELU's lower limit elsewhere, shifted and scaled; 0 at p = 1";
     [
-        forward(Signature::new("AlphaDropout", help), y),
+        forward(Signature::new("AlphaDropout", help), y).known_as([
+            in_aten(&["alpha_dropout"]),
+            in_aten(&["feature_alpha_dropout"]).noting(CHANNELS),
+        ]),
         backward(Signature::new("AlphaDropoutBackward", "The gradient of AlphaDropout")),
         forward(
             Signature::new("AlphaDropoutRedrawn", redrawn),
             "the gradient of x, given that of y as x",
         ),
     ]
+}
+
+fn in_aten(names: &'static [&'static str]) -> Alias {
+    let alias = Aten.calls(names).with("input", "x").with("p", "drop_prob");
+    alias.with("train", "training").fixing("mask", "bool")
 }
 
 fn forward(op: Signature, y: &'static str) -> Signature {

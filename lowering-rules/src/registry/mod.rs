@@ -1,6 +1,7 @@
 //! Rules by name, and the checks around each call of one.
 
 mod agreement;
+mod alias;
 mod attribute;
 mod call;
 mod derivative;
@@ -13,6 +14,7 @@ mod rule;
 mod signature;
 mod value;
 
+pub use alias::{Alias, Framework};
 pub use attribute::{Attribute, AttributeKind};
 pub use call::{Call, Parameter};
 pub use derivative::{Derivative, Step};

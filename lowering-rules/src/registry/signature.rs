@@ -1,4 +1,4 @@
-use super::{Attribute, AttributeKind, Op, frame::SIZES, names::alternatives};
+use super::{Alias, Attribute, AttributeKind, Op, frame::SIZES, names::alternatives};
 use crate::{Error, Key, Result, bits::GENERATOR_NAMES};
 use randhlo_hlo::{DType, TensorType};
 
@@ -46,6 +46,7 @@ pub struct Signature {
     operands: Vec<Port>,
     attributes: Vec<Attribute>,
     results: Vec<Port>,
+    aliases: Vec<Alias>,
     has_key: bool,
     takes_any_size: bool,
 }
@@ -59,6 +60,7 @@ impl Signature {
             operands: vec![],
             attributes: vec![],
             results: vec![],
+            aliases: vec![],
             has_key: false,
             takes_any_size: false,
         }
@@ -113,6 +115,17 @@ impl Signature {
     /// sizes to the builder, and [refuse](super::Call::require_static) those that it needs to know.
     pub fn any_size(self) -> Self {
         Self { takes_any_size: true, ..self }
+    }
+
+    /// Records what other frameworks call it.
+    pub fn known_as(mut self, aliases: impl IntoIterator<Item = Alias>) -> Self {
+        self.aliases.extend(aliases);
+        self
+    }
+
+    /// What other frameworks call it.
+    pub fn aliases(&self) -> &[Alias] {
+        &self.aliases
     }
 
     /// Whether it takes dynamic sizes, other than those of a batch, which every op takes.
@@ -244,6 +257,10 @@ impl Signature {
                     )));
                 }
             }
+        }
+        let mut aliased = self.aliases.iter().flat_map(Alias::ours);
+        if let Some(name) = aliased.find(|it| !inputs.contains(it) && !attributes.contains(it)) {
+            return Err(Error::bug(format!("an alias names {name:?}, which the op does not take")));
         }
         if self.has_key && outputs.last() != Some(&"key") {
             return Err(Error::bug("`draws` must come after the other results"));

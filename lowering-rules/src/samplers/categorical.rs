@@ -8,8 +8,8 @@ use super::{
     source::Source,
 };
 use crate::{
-    Attribute, AttributeKind, Call, Result, Results, Rule, Signature, backend, registry::names,
-    results,
+    Attribute, AttributeKind, Call, Framework::Onnx, Result, Results, Rule, Signature, backend,
+    registry::names, results,
 };
 use randhlo_hlo::{DType, Tensor};
 
@@ -37,7 +37,11 @@ pub(super) fn rules() -> Vec<Rule> {
         .attribute(dtype_attribute(DType::INTEGERS))
         .result("index", "[...], in [0, K); -1 for a row with a NaN or with no possible class")
         .any_size()
-        .draws();
+        .draws()
+        .known_as([Onnx
+            .calls(&["Multinomial"])
+            .with("input", "logits")
+            .noting("for `sample_size` = 1, the default; their result has an axis more")]);
     vec![Rule::new(law, categorical)]
 }
 

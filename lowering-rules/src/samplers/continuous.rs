@@ -5,7 +5,12 @@ use super::{
     interval::{Format, LowerBound, Scale},
     parameters::{Draw, number},
 };
-use crate::{Call, Result, Results, Rule, Signature, backend::settled};
+use crate::{
+    Call,
+    Framework::{Aten, MegEngine, Onnx},
+    Result, Results, Rule, Signature,
+    backend::settled,
+};
 use randhlo_hlo::{DType, Tensor};
 use std::ops::Bound::{Excluded, Included};
 
@@ -13,15 +18,46 @@ pub(super) fn rules() -> Vec<Rule> {
     let uniform_law = Signature::new("Uniform", "Uniform floats in [low, high)")
         .parameter(number("low", "the lower bound, included").within(..).with_default(0))
         .parameter(number("high", "the upper bound, excluded").within(..).with_default(1))
-        .samples(DType::FLOATS, "in [low, high), also after rounding; `low` if the two are equal");
+        .samples(DType::FLOATS, "in [low, high), also after rounding; `low` if the two are equal")
+        .known_as([
+            MegEngine.calls(&["UniformRNG"]).noting("theirs lies in (0, 1], which is 1 minus ours"),
+            Onnx.calls(&["RandomUniform", "RandomUniformLike"])
+                .with_default("low", "low", 0)
+                .with_default("high", "high", 1),
+            Aten.calls(&["rand", "rand_like"]),
+            Aten.calls(&["uniform_"]).with_default("from", "low", 0).with_default("to", "high", 1),
+            Aten.calls(&["cauchy_"]).noting("then `median` + `sigma` tan(π (u - ½))"),
+        ]);
     let normal_law = Signature::new("Normal", "Normal (Gaussian) floats")
         .parameter(number("mean", "the mean").within(..).with_default(0))
         .parameter(number("std", "the standard deviation").within(0.0..).with_default(1))
-        .samples(DType::FLOATS, "within 9.2 standard deviations of the mean");
+        .samples(DType::FLOATS, "within 9.2 standard deviations of the mean")
+        .known_as([
+            MegEngine
+                .calls(&["GaussianRNG"])
+                .with_default("mean", "mean", 0)
+                .with_default("std", "std", 1),
+            Onnx.calls(&["RandomNormal", "RandomNormalLike"])
+                .with_default("mean", "mean", 0)
+                .with_default("scale", "std", 1),
+            Aten.calls(&["randn", "randn_like"]),
+            Aten.calls(&["normal", "normal_"])
+                .with_default("mean", "mean", 0)
+                .with_default("std", "std", 1),
+            Aten.calls(&["log_normal_"])
+                .with_default("mean", "mean", 1)
+                .with_default("std", "std", 2)
+                .noting("then the exponential"),
+        ]);
     let rate = number("rate", "the rate").within((Excluded(0.0), Included(f64::INFINITY)));
     let exponential_law = Signature::new("Exponential", "Exponential floats, with mean 1 / rate")
         .parameter(rate.with_default(1))
-        .samples(DType::FLOATS, "in [0, 45.1 / rate]");
+        .samples(DType::FLOATS, "in [0, 45.1 / rate]")
+        .known_as([
+            MegEngine.calls(&["ExponentialRNG"]).with("rate", "rate"),
+            Aten.calls(&["exponential_"]).with_default("lambd", "rate", 1),
+            Aten.calls(&["geometric_"]).noting("`rate` is -ln(1 - `p`); then the ceiling"),
+        ]);
     let gumbel_law = Signature::new("Gumbel", "Standard Gumbel floats, -ln(-ln u)")
         .samples(DType::FLOATS, "in [-3.82, 45.1]");
     vec![

@@ -8,14 +8,25 @@ use super::{
     source::Source,
     special::series,
 };
-use crate::{Call, Result, Results, Rule, Signature, backend::quotient};
+use crate::{
+    Call,
+    Framework::{Aten, MegEngine},
+    Result, Results, Rule, Signature,
+    backend::quotient,
+};
 use randhlo_hlo::{DType, Tensor};
 
 pub(super) fn rules() -> Vec<Rule> {
     let law = Signature::new("Gamma", "Gamma floats, with mean alpha * scale")
         .parameter(number("alpha", "the shape").within(0.0..))
         .parameter(number("scale", "the scale").within(0.0..).with_default(1))
-        .samples(DType::FLOATS, "in [0, inf); 0 only by underflow, or if a parameter is 0");
+        .samples(DType::FLOATS, "in [0, inf); 0 only by underflow, or if a parameter is 0")
+        .known_as([
+            MegEngine.calls(&["GammaRNG"]).with("shape", "alpha").with("scale", "scale"),
+            Aten.calls(&["_standard_gamma"])
+                .with("self", "alpha")
+                .noting("then at least the least normal number. Its gradient is GammaSlope"),
+        ]);
     vec![Rule::new(law, gamma).slopes("GammaSlope", &["alpha", "scale"], slope)]
 }
 

@@ -1,18 +1,38 @@
 //! Bernoulli and RandInt, in exact integer arithmetic.
 
 use super::parameters::{Draw, number};
-use crate::{Attribute, AttributeKind, Call, Result, Results, Rule, Signature, bits::words};
+use crate::{
+    Attribute, AttributeKind, Call,
+    Framework::{Aten, Onnx},
+    Result, Results, Rule, Signature,
+    bits::words,
+};
 use randhlo_hlo::{Builder, DType, Tensor};
 
 pub(super) fn rules() -> Vec<Rule> {
     let bound = |name, help| Attribute::new(name, AttributeKind::Integer, help);
     let bernoulli_law = Signature::new("Bernoulli", "True with probability p")
         .parameter(number("p", "the probability").within(0.0..=1.0))
-        .samples(&[], "i1, true with probability p to within 2^-64");
+        .samples(&[], "i1, true with probability p to within 2^-64")
+        .known_as([
+            Onnx.calls(&["Bernoulli"]).with("input", "p"),
+            Aten.calls(&["bernoulli", "bernoulli_"])
+                .with_default("p", "p", 0.5)
+                .noting("`bernoulli` without `p` takes its input for it"),
+        ]);
     let rand_int_law = Signature::new("RandInt", "Uniform integers in [low, high)")
         .parameter(bound("low", "the lower bound, included"))
         .parameter(bound("high", "the upper bound, excluded; it may be one past the type's top"))
-        .samples(DType::INTEGERS, "in [low, high), with a bias below 2^-32");
+        .samples(DType::INTEGERS, "in [low, high), with a bias below 2^-32")
+        .known_as([
+            Aten.calls(&["randint", "randint_like"])
+                .with_default("low", "low", 0)
+                .with("high", "high"),
+            Aten.calls(&["random_"])
+                .with_default("from", "low", 0)
+                .with("to", "high")
+                .noting("without `to`, up to the last whole number that the type counts to"),
+        ]);
     vec![Rule::new(bernoulli_law, bernoulli), Rule::new(rand_int_law, rand_int)]
 }
 

@@ -7,7 +7,10 @@ use super::{
     source::Source,
 };
 use crate::{
-    Attribute, AttributeKind, Call, Domain, Result, Results, Rule, Signature, backend::quotient,
+    Attribute, AttributeKind, Call, Domain,
+    Framework::{Aten, MegEngine, Onnx},
+    Result, Results, Rule, Signature,
+    backend::quotient,
     results,
 };
 use randhlo_hlo::{DType, Tensor, TensorType};
@@ -26,7 +29,24 @@ pub(super) fn rules() -> Vec<Rule> {
             "[B, num_samples], in [0, K); -1 in an invalid row or with no class left",
         )
         .any_size()
-        .draws();
+        .draws()
+        .known_as([
+            MegEngine
+                .calls(&["MultinomialRNG"])
+                .with("probs", "weights")
+                .with_default("num_samples", "num_samples", 1)
+                .with_default("replacement", "replacement", false),
+            Onnx.calls(&["Multinomial"])
+                .with("input", "weights")
+                .with("sample_size", "num_samples")
+                .fixing("replacement", true)
+                .noting("for more than one sample, on the softmax of `input`"),
+            Aten.calls(&["multinomial"])
+                .with("self", "weights")
+                .with("num_samples", "num_samples")
+                .with_default("replacement", "replacement", false)
+                .noting("a vector gains a leading axis. An invalid row gives -1, not an error"),
+        ]);
     vec![Rule::new(law, multinomial)]
 }
 

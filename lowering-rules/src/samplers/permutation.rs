@@ -4,6 +4,7 @@ use super::{integers::limits, parameters::dtype_attribute, source::Source};
 use crate::{
     Attribute, AttributeKind, Call,
     Derivative::{Linear, Through},
+    Framework::{Aten, MegEngine},
     Key, Result, Results, Rule, Signature, Step, results,
 };
 use randhlo_hlo::{DType, Tensor};
@@ -23,14 +24,22 @@ pub(super) fn rules() -> Vec<Rule> {
         .attribute(Attribute::new("n", AttributeKind::Integer, "how many, at most 2^31"))
         .attribute(dtype_attribute(DType::INTEGERS))
         .result("indices", "[n]")
-        .draws();
+        .draws()
+        .known_as([
+            MegEngine.calls(&["PermutationRNG"]).noting("its size operand becomes `n`"),
+            Aten.calls(&["randperm"]).with("n", "n"),
+        ]);
     let forward = Signature::new("Shuffle", "Puts the slices along an axis in random order")
         .operand("x", DType::MOVABLE, "the input")
         .attribute(axis.clone())
         .result("y", "slice i is slice indices[i] of x")
         .result("indices", "i32; what Permutation gives for this key")
         .any_size()
-        .draws();
+        .draws()
+        .known_as([MegEngine
+            .calls(&["ShuffleRNG"])
+            .fixing("axis", 0)
+            .noting("the gradient is ShuffleBackward")]);
     let backward = Signature::new("ShuffleBackward", "The gradient of Shuffle, which undoes it")
         .operand("dy", DType::MOVABLE, "the gradient of y")
         .operand("indices", DType::INTEGERS, "the permutation that Shuffle gave")

@@ -12,6 +12,7 @@ use super::{
 use crate::{
     Call,
     Derivative::{Linear, Through},
+    Framework::{Aten, MegEngine},
     Result, Results, Rule, Signature, Step,
     registry::flushed,
     results,
@@ -27,13 +28,18 @@ pub(super) fn rules() -> Vec<Rule> {
             number("beta", "the second shape; not 0 or inf if `alpha` is that")
                 .within(0.0..=INFINITY),
         )
-        .samples(DType::FLOATS, "in [0, 1]; an end only by rounding, or if a shape is 0 or inf");
+        .samples(DType::FLOATS, "in [0, 1]; an end only by rounding, or if a shape is 0 or inf")
+        .known_as([MegEngine.calls(&["BetaRNG"]).with("alpha", "alpha").with("beta", "beta")]);
     let alpha = "the concentrations [..., K]: at least 0, not all 0, and at most one inf in a row";
     let dirichlet_law = Signature::new("Dirichlet", "Dirichlet vectors along the last axis")
         .operand("alpha", DType::FLOATS, alpha)
         .result("sample", "in [0, 1], like `alpha`; each row sums to 1, or is NaN if it is invalid")
         .any_size()
-        .draws();
+        .draws()
+        .known_as([Aten
+            .calls(&["_sample_dirichlet"])
+            .with("self", "alpha")
+            .noting("then kept inside (0, 1). Its gradient comes from BetaSlope")]);
     let derivative = |name, help, takes, gives| {
         Signature::new(name, help)
             .operand(takes, DType::FLOATS, "a vector like `alpha`")

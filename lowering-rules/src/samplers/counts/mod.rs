@@ -14,6 +14,7 @@ use super::{
 use crate::{
     Call,
     Derivative::Zero,
+    Framework::{Aten, MegEngine},
     Parameter, Result, Results, Rule, Signature,
     backend::{quotient, settled},
 };
@@ -32,13 +33,18 @@ pub(super) fn rules() -> Vec<Rule> {
             number("lam", "the mean, at most 4e9; lam + 8 sqrt(lam) must fit the type")
                 .within(0.0..),
         )
-        .samples(DType::NUMBERS, "a whole number, at least 0");
+        .samples(DType::NUMBERS, "a whole number, at least 0")
+        .known_as([
+            MegEngine.calls(&["PoissonRNG"]).with("lam", "lam"),
+            Aten.calls(&["poisson"]).with("self", "lam"),
+        ]);
     let binomial_law = Signature::new("Binomial", "The number of successes in n trials")
         .parameter(
             number("n", "the number of trials, at most 4e9; it must fit the type").within(0.0..),
         )
         .parameter(number("p", "the probability of a success").within(0.0..=1.0))
-        .samples(DType::NUMBERS, "a whole number in [0, n]");
+        .samples(DType::NUMBERS, "a whole number in [0, n]")
+        .known_as([Aten.calls(&["binomial"]).with("count", "n").with("prob", "p")]);
     vec![
         Rule::new(poisson_law, poisson).derivative("lam", Zero),
         Rule::new(binomial_law, binomial).derivative("n", Zero).derivative("p", Zero),
