@@ -1,0 +1,30 @@
+"""Errors that say which op of the model is at fault."""
+
+from typing import Any
+
+from torch_mlir import ir
+
+from randhlo import Error
+
+
+def unsupported(message: str) -> Error:
+    error = Error(message)
+    error.kind = "unsupported"
+    return error
+
+
+def within(origin: str, cause: Error) -> Error:
+    error = Error(f"{origin}: {cause}")
+    error.kind = cause.kind
+    return error
+
+
+def origin_of(location: Any) -> str | None:
+    if isinstance(location, ir.NameLoc):
+        return str(location.name_str)
+    parts = location.locations if isinstance(location, ir.FusedLoc) else []
+    return next(filter(None, map(origin_of, parts)), None)
+
+
+def cannot_lower(origin: str | None, reason: str) -> Error:
+    return unsupported(f"torch-mlir cannot lower {origin or 'the model'}: {reason}")

@@ -1,0 +1,218 @@
+"""A model, or its whole training step, as one StableHLO function."""
+
+import contextlib
+import random
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, fx, nn
+from torch._export import non_strict_utils
+from torch._functorch._aot_autograd.logging_utils import setup_stacktrace_preservation_hooks
+from torch.export._trace import _ignore_backend_decomps
+from torch.fx import traceback as fx_traceback
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.experimental.symbolic_shapes import (
+    ConstraintViolationError,
+    GuardOnDataDependentSymNode,
+)
+from torch.utils import _pytree as pytree
+
+import randhlo
+from randhlo._bridge import pipeline
+from randhlo._bridge.errors import unsupported
+from randhlo._op import Target
+from randhlo.torch._keys import KEY_DTYPE, KEY_SHAPE, thread_key
+from randhlo.torch._lines import RecordLines, current_line
+from randhlo.torch._lowering import decomposed, to_stablehlo
+from randhlo.torch._tracing import random_decompositions, tracing
+
+
+@dataclass(frozen=True)
+class Exported:
+    """`text` is the module. `state` has the first arguments of its `@main`, by name: the
+    parameters, then the buffers. They share their memory with the model's."""
+
+    text: str = field(repr=False)
+    state: dict[str, Tensor] = field(repr=False)
+
+
+def export(
+    model: nn.Module,
+    args: tuple[Any, ...],
+    loss: Callable[[Any], Tensor] | None = None,
+    dynamic_shapes: Any = None,
+    target: Target = "xla-cpu",
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    algorithm: str = "three_fry",
+) -> Exported:
+    """`model(*args, **kwargs)` as StableHLO, in the mode that the model is in. Its `@main` is
+
+        (*state, *args, key) -> (*outputs, *buffers, key)                    without `loss`
+        (*state, *args, key) -> (loss(outputs), *gradients, *buffers, key)   with it
+
+    Only the tensors among `args` and `kwargs` are arguments. `dynamic_shapes` is as for
+    `torch.export.export`. Raises `randhlo.Error`, with the op and its line, for what it cannot lower.
+    """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"`model` must be a torch.nn.Module, got {type(model).__name__}")
+    if not isinstance(args, tuple | list):
+        raise TypeError(
+            f"`args` must be a tuple of the model's arguments, got {type(args).__name__}"
+        )
+    pipeline.check_options(target, algorithm)
+
+    # A tensor that is given twice is still two arguments.
+    examples = pytree.tree_map_only(Tensor, _example, (tuple(args), dict(kwargs or {})))
+    # The choice among the kernels of a convolution would constrain a dynamic batch.
+    with torch.inference_mode(False), _ignore_backend_decomps(), _explained():
+        mode, *inputs, equalities, signature, dynamic_shapes = non_strict_utils.make_fake_inputs(
+            model, *examples, dynamic_shapes
+        )
+        step = _Step(model, inputs, loss)
+        with mode:
+            key = torch.empty(KEY_SHAPE, dtype=KEY_DTYPE)
+            state = [torch.empty(it.shape, dtype=it.dtype) for it in step.state.values()]
+        fakes = [*state, *step.tensors, key]
+        with mode, tracing(), _plain_modules(), _lines_kept():
+            traced = make_fx(step, random_decompositions())(*fakes)
+        non_strict_utils.produce_guards_and_solve_constraints(
+            mode, traced, dynamic_shapes, equalities, signature
+        )
+        output = traced.graph.output_node()
+        last = thread_key(traced.graph, traced.graph.find_nodes(op="placeholder")[-1], algorithm)
+        output.args = ([*output.args[0], last],)
+        pure = decomposed(torch.func.functionalize(_runner(traced)), fakes)
+    return Exported(to_stablehlo(pure, target), step.state)
+
+
+def _example(tensor: Tensor) -> Tensor:
+    return torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
+
+
+def _runner(traced: fx.GraphModule) -> Callable[..., Any]:
+    return lambda *inputs: fx.Interpreter(traced).run(*inputs)
+
+
+class _Step:
+    """The function to trace. It takes the state, the tensors among the inputs, and a key."""
+
+    def __init__(self, model: nn.Module, inputs: Any, loss: Callable[[Any], Tensor] | None) -> None:
+        self.model, self.loss = model, loss
+        self.leaves, self.structure = pytree.tree_flatten(inputs)
+        self.tensors = [leaf for leaf in self.leaves if isinstance(leaf, Tensor)]
+        self.parameters, self.buffers = dict(model.named_parameters()), dict(model.named_buffers())
+        self.state = {name: it.detach() for name, it in (self.parameters | self.buffers).items()}
+
+    def __call__(self, *flat: Tensor) -> list[Tensor]:
+        given = iter(flat)
+        state = {
+            name: next(given).detach().requires_grad_(it.requires_grad and self.loss is not None)
+            for name, it in self.parameters.items()
+        }
+        parameters = {name: (it, it._version) for name, it in state.items()}
+        # The model may write to these.
+        state |= {name: next(given).clone() for name in self.buffers}
+        leaves = [next(given).clone() if isinstance(it, Tensor) else it for it in self.leaves]
+        args, kwargs = pytree.tree_unflatten(leaves, self.structure)
+
+        # The state stays in place through the backward pass, where a checkpoint runs layers again.
+        with (
+            torch.nn.utils.stateless._reparametrize_module(self.model, state, tie_weights=True),
+            torch.enable_grad(),
+            _no_draws_on_the_host(),
+        ):
+            with RecordLines():
+                outputs = self.model(*args, **kwargs)
+                value = self.loss(outputs) if self.loss else None
+            if self.loss:
+                results = _with_gradients(value, [it for it, _ in parameters.values()])
+            else:
+                results = _tensors_in(outputs)
+        for name, (parameter, version) in parameters.items():
+            if state[name] is not parameter or parameter._version != version:
+                raise unsupported(
+                    f"the model changes its parameter `{name}`; only a buffer may change"
+                )
+        return [result.detach() for result in (*results, *(state[it] for it in self.buffers))]
+
+
+def _with_gradients(loss: Any, parameters: list[Tensor]) -> list[Tensor]:
+    if not (isinstance(loss, Tensor) and loss.numel() == 1 and loss.is_floating_point()):
+        got = f"{loss.dtype}{list(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
+        raise randhlo.Error(f"`loss` must return a tensor with one float, got {got}")
+    if loss.requires_grad:
+        setup_stacktrace_preservation_hooks([loss.grad_fn])
+        # Not `autograd.grad`, which a reentrant checkpoint refuses.
+        with torch._C._DisableAutocast():
+            loss.backward()
+    elif any(parameter.requires_grad for parameter in parameters):
+        raise randhlo.Error("the loss does not depend on any parameter that requires a gradient")
+    return [loss, *(torch.zeros_like(it) if it.grad is None else it.grad for it in parameters)]
+
+
+def _tensors_in(outputs: Any) -> list[Tensor]:
+    leaves = [leaf for leaf in pytree.tree_leaves(outputs) if leaf is not None]
+    for leaf in leaves:
+        if not isinstance(leaf, Tensor):
+            raise unsupported(f"the model returns a {type(leaf).__name__}, which is no tensor")
+    return leaves
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except ConstraintViolationError as error:
+        raise randhlo.Error(f"the model does not allow these `dynamic_shapes`: {error}") from None
+
+
+@contextlib.contextmanager
+def _lines_kept() -> Iterator[None]:
+    """Anomaly detection is what hands a line on from an op to its gradient."""
+    with warnings.catch_warnings(), fx_traceback.preserve_node_meta():
+        warnings.filterwarnings("ignore", "Anomaly Detection has been enabled")
+        warnings.filterwarnings("ignore", "Error detected in")
+        with torch.autograd.detect_anomaly(check_nan=False):
+            try:
+                yield
+            except GuardOnDataDependentSymNode as error:
+                raise unsupported(
+                    f"the model needs a tensor's value in Python at {current_line()}, "
+                    "which is not known until the module runs"
+                ) from error
+
+
+@contextlib.contextmanager
+def _plain_modules() -> Iterator[None]:
+    """Switches off the checks that read values, and the fused kernels for inference."""
+    validates = torch.distributions.Distribution._validate_args
+    fuses = torch.backends.mha.get_fastpath_enabled()
+    torch.distributions.Distribution.set_default_validate_args(False)
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with torch.compiler._compile_session_context():
+            yield
+    finally:
+        torch.distributions.Distribution.set_default_validate_args(validates)
+        torch.backends.mha.set_fastpath_enabled(fuses)
+
+
+@contextlib.contextmanager
+def _no_draws_on_the_host() -> Iterator[None]:
+    def states() -> dict[str, Any]:
+        _, words, *place = np.random.get_state()
+        return {"random": random.getstate(), "numpy.random": (bytes(words), place)}
+
+    before = states()
+    yield
+    for name, state in states().items():
+        if state != before[name]:
+            raise unsupported(
+                f"the model draws from `{name}`, and that draw would become a constant; "
+                "draw with torch instead"
+            )

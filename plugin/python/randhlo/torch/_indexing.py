@@ -1,0 +1,128 @@
+"""Reads and writes by index. torch-mlir lacks most of the writes, which every gradient of a read
+needs, so all of them come down to one `stablehlo.scatter`."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from randhlo.torch._calls import apply
+from randhlo.torch._layouts import inverse, permuted
+
+aten = torch.ops.aten
+
+_ADD, _REPLACE = "stablehlo.add", ""
+
+
+def _scatter(x: Tensor, places: Sequence[Tensor], updates: Tensor, combine: str) -> Tensor:
+    """`places` have one shape, and index the first axes of `x`."""
+    rank, indexed = places[0].ndim, list(range(len(places)))
+    numbers = (
+        f"#stablehlo.scatter<update_window_dims = {list(range(rank, updates.ndim))}, "
+        f"inserted_window_dims = {indexed}, scatter_dims_to_operand_dims = {indexed}, "
+        f"index_vector_dim = {rank}>"
+    )
+    operands = [x, torch.stack(list(places), -1), updates.to(x.dtype)]
+    attributes = {"scatter_dimension_numbers": numbers, "combine": combine}
+    return apply("stablehlo.scatter", operands, [(x.shape, x.dtype)], attributes)[0]
+
+
+def _from_start(index: Tensor, size: int) -> Tensor:
+    return torch.where(index < 0, index + size, index).long()
+
+
+def _is_mask(index: Tensor | None) -> bool:
+    return index is not None and index.dtype in (torch.bool, torch.uint8)
+
+
+def _index(x: Tensor, indices: Sequence[Tensor | None]) -> Any:
+    if any(map(_is_mask, indices)):
+        return NotImplemented
+    given = {
+        axis: _from_start(it, x.shape[axis]) for axis, it in enumerate(indices) if it is not None
+    }
+    places = torch.broadcast_tensors(*given.values())
+    flat = places[0]
+    for axis, place in zip(list(given)[1:], places[1:], strict=True):
+        flat = flat * x.shape[axis] + place
+    rows = permuted(x, _indexed_first(x, list(given))).flatten(0, len(given) - 1)
+    picked = rows.index_select(0, flat.reshape(-1)).reshape([*flat.shape, *rows.shape[1:]])
+    return permuted(picked, inverse(_places_first(list(given), flat.ndim, picked.ndim)))
+
+
+def _indexed_first(x: Tensor, axes: list[int]) -> list[int]:
+    return [*axes, *(axis for axis in range(x.ndim) if axis not in axes)]
+
+
+def _places_first(axes: list[int], index_rank: int, rank: int) -> list[int]:
+    """In NumPy's result the axes of the indices stay in place, if they index neighbouring axes."""
+    start = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
+    return [*range(start, start + index_rank), *range(start), *range(start + index_rank, rank)]
+
+
+def _index_put(
+    x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
+) -> Any:
+    given = {axis: it for axis, it in enumerate(indices) if it is not None}
+    if any(map(_is_mask, indices)):
+        if len(given) > 1 or values.numel() != 1:
+            return NotImplemented
+        ((axis, mask),) = given.items()
+        mask = mask.bool()[(..., *[None] * (x.ndim - axis - mask.ndim))]
+        value = values.reshape(()).to(x.dtype)
+        return torch.where(mask, x + value if accumulate else value, x)
+    places = torch.broadcast_tensors(
+        *(_from_start(it, x.shape[axis]) for axis, it in given.items())
+    )
+    order = _indexed_first(x, list(given))
+    shape = [*places[0].shape, *(x.shape[axis] for axis in order[len(given) :])]
+    moved = _places_first(list(given), places[0].ndim, len(shape))
+    while values.ndim > len(shape):
+        values = values.squeeze(0)
+    updates = permuted(values.expand([shape[axis] for axis in inverse(moved)]), moved)
+    written = _scatter(permuted(x, order), places, updates, _ADD if accumulate else _REPLACE)
+    return permuted(written, inverse(order))
+
+
+def _scatter_along(combine: str, x: Tensor, dim: int, index: Tensor, source: Any) -> Any:
+    if x.ndim == 0:
+        return NotImplemented
+    if not isinstance(source, Tensor):
+        source = torch.full(index.shape, source, dtype=x.dtype)
+    places = []
+    for axis, size in enumerate(index.shape):
+        source = source.narrow(axis, 0, size)
+        steps = torch.arange(size)[(..., *[None] * (index.ndim - 1 - axis))]
+        places.append(index.long() if axis == dim % x.ndim else steps.expand(index.shape))
+    return _scatter(x, places, source, combine)
+
+
+def _slice_scatter(
+    x: Tensor, source: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
+) -> Tensor:
+    size, count = x.shape[dim], source.shape[dim]
+    start = 0 if start is None else start
+    start = torch.sym_max(start + size, 0) if start < 0 else torch.sym_min(start, size)
+    if step != 1:
+        return _index_put(x, [*[None] * (dim % x.ndim), start + step * torch.arange(count)], source)
+    parts = aten.slice(x, dim, 0, start), source.to(x.dtype), aten.slice(x, dim, start + count)
+    return torch.cat(parts, dim)
+
+
+def _select_scatter(x: Tensor, source: Tensor, dim: int, index: int) -> Tensor:
+    return _slice_scatter(x, source.unsqueeze(dim), dim, index)
+
+
+TABLE: dict[Any, Callable[..., Any]] = {
+    aten.index.Tensor: _index,
+    aten._unsafe_index.Tensor: _index,
+    aten.index_put.default: _index_put,
+    aten._unsafe_index_put.default: _index_put,
+    aten.scatter.src: functools.partial(_scatter_along, _REPLACE),
+    aten.scatter.value: functools.partial(_scatter_along, _REPLACE),
+    aten.scatter_add.default: functools.partial(_scatter_along, _ADD),
+    aten.select_scatter.default: _select_scatter,
+    aten.slice_scatter.default: _slice_scatter,
+}

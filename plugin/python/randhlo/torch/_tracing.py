@@ -1,0 +1,51 @@
+"""The state of PyTorch in which a model's random ops are traced as our rules."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch._C import DispatchKey
+from torch._dispatch.python import enable_python_dispatcher
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from randhlo.torch import _dropout, _samplers
+from randhlo.torch._calls import TRACING_SEED
+
+_ATTENTION = torch.ops.aten.scaled_dot_product_attention.default
+
+
+def random_decompositions() -> dict[Any, Callable[..., Any]]:
+    return _samplers.decompositions() | _dropout.DECOMPOSITIONS
+
+
+@contextlib.contextmanager
+def tracing() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        torch.default_generator.manual_seed(TRACING_SEED)
+        for op, composite in (_dropout.COMPOSITES | {_ATTENTION: _plain_attention}).items():
+            stack.enter_context(_replaced(op, composite))
+        stack.enter_context(enable_python_dispatcher())
+        yield
+
+
+def _plain_attention(*args: Any, **kwargs: Any) -> Any:
+    """The fused kernels hide their dropout, whichever of them the model asks for."""
+    with sdpa_kernel(SDPBackend.MATH):
+        return _ATTENTION._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+
+
+@contextlib.contextmanager
+def _replaced(op: Any, composite: Callable[..., Any]) -> Iterator[None]:
+    """Only the Python dispatcher reads these kernels, so eager code in other threads is spared."""
+    original = dict(op.py_kernels)
+    op.py_kernels.pop(DispatchKey.Autograd, None)
+    op.py_kernels[DispatchKey.CompositeImplicitAutograd] = composite
+    op._dispatch_cache.clear()
+    try:
+        yield
+    finally:
+        op.py_kernels.clear()
+        op.py_kernels.update(original)
+        op._dispatch_cache.clear()
