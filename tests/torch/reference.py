@@ -5,6 +5,7 @@ import functools
 import jax
 import jax.extend
 import torch
+from jax._src.interpreters.mlir import refine_polymorphic_shapes
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import func, stablehlo
 from jax.interpreters import mlir
@@ -43,7 +44,7 @@ def refined(text, *tensors):
         with ir.InsertionPoint(main.add_entry_block()):
             operands = list(map(stablehlo.convert, inner.type.inputs, main.arguments))
             func.ReturnOp(func.CallOp(inner, operands).results)
-        return str(mlir.refine_polymorphic_shapes(module))
+        return str(refine_polymorphic_shapes(module))
 
 
 def type_of(tensor):

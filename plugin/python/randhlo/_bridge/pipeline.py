@@ -8,7 +8,7 @@ from torch_mlir.dialects import torch as torch_dialect
 from torch_mlir.passmanager import PassManager
 
 import randhlo
-from randhlo._bridge import scalars
+from randhlo._bridge import ordering, scalars
 from randhlo._bridge.editing import Operation, Value, operations
 from randhlo._bridge.errors import cannot_lower, origin_of
 from randhlo._op import Target
@@ -61,6 +61,7 @@ def to_stablehlo(module: Any) -> None:
     scalars.to_tensors(module)
     _refuse(module, lambda op: op.name in _DRAWS or not op.name.startswith(("stablehlo.", "func.")))
     scalars.round_constants(module)
+    ordering.mend(module)
     run(module, "func.func(canonicalize,cse)")
 
 

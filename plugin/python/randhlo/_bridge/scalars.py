@@ -154,6 +154,12 @@ def _broadcast(op: Operation, *shapes: Value) -> Value:
     return _vector([functools.reduce(join, sizes(from_end)) for from_end in range(rank, 0, -1)])
 
 
+def _product(op: Operation, shape: Value) -> Value:
+    sizes = (_element(op, shape, constant(integer(axis))) for axis in range(shape.type.shape[0]))
+    multiply = functools.partial(emit, "stablehlo.multiply", tensor([], integer(0).type))
+    return functools.reduce(multiply, sizes, constant(integer(1)))
+
+
 def _floor_divide(_: Operation, left: Value, right: Value) -> Value:
     def apply(name: str, *operands: Value) -> Value:
         return emit(f"stablehlo.{name}", left.type, *operands)
@@ -177,6 +183,7 @@ _REWRITES: dict[str, Callable[..., Value]] = {
     "shape.const_shape": lambda op: _vector(
         [constant(integer(it)) for it in ir.DenseIntElementsAttr(op.attributes["shape"])]
     ),
+    "shape.num_elements": _product,
     "shape.shape_of": lambda _, value: _vector([_size(value, it) for it in range(value.type.rank)]),
     "tensor.cast": _cast,
     "tensor.dim": _dim,

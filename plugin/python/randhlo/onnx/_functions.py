@@ -37,7 +37,7 @@ class Functions:
         with self._context, ir.Location.unknown():
             main = self._function(self._model.graph, Scope(), [])
             ir.SymbolTable.set_symbol_name(main, "main")
-            ir.SymbolTable.set_visibility(main, "public")
+            main.attributes["sym_visibility"] = ir.StringAttr.get("public")
             # `legalize` gives `@main` a key only if it draws. An empty draw leaves the key as it is.
             with ir.InsertionPoint.at_block_begin(main.entry_block):
                 empty = editing.tensor([0], ir.IntegerType.get_unsigned(32))
@@ -82,7 +82,7 @@ class Functions:
         for name in [it for it in function.attributes if it.startswith("torch.")]:
             del function.attributes[name]
         ir.SymbolTable.set_symbol_name(function, f"graph_{len(self._module.body.operations)}")
-        ir.SymbolTable.set_visibility(function, "private")
+        function.attributes["sym_visibility"] = ir.StringAttr.get("private")
         self._module.body.append(function)
         return function
 

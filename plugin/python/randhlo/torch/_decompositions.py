@@ -24,4 +24,6 @@ _MORE = [
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     table = get_decomposition_table() | get_decompositions(_MORE)
+    # `torch.tensor` leaves this within a decomposition.
+    table[aten.detach_.default] = lambda x: x
     return table | _arithmetic.TABLE | _indexing.TABLE | _windows.TABLE

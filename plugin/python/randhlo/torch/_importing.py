@@ -82,7 +82,7 @@ class _NodeImporter(GraphNodeImporter):  # type: ignore[misc]
         def shape() -> Value:
             return _vector([self._import_argument(location, it) for it in sizes[: types[0].rank]])
 
-        if call.op.startswith("stablehlo."):
+        if call.op.startswith(("chlo.", "stablehlo.")):
             results = _stablehlo(call, [*operands, shape()] if call.sized else operands, types)
         else:
             sized = {name: _sized(name, types[0]) for name in call.sized}

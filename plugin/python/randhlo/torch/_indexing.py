@@ -8,8 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from randhlo._bridge.errors import cannot_lower
 from randhlo.torch._calls import apply
 from randhlo.torch._layouts import inverse, permuted
+from randhlo.torch._lines import current_line
 
 aten = torch.ops.aten
 
@@ -115,7 +117,56 @@ def _select_scatter(x: Tensor, source: Tensor, dim: int, index: int) -> Tensor:
     return _slice_scatter(x, source.unsqueeze(dim), dim, index)
 
 
+def _slice(x: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> Any:
+    """torch-mlir gets the bounds of an empty slice wrong."""
+    size = x.shape[dim]
+    is_static = all(it is None or isinstance(it, int) for it in (size, start, end, step))
+    if not is_static or range(size)[start:end:step]:
+        return NotImplemented
+    return x.new_zeros([0 if axis == dim % x.ndim else it for axis, it in enumerate(x.shape)])
+
+
+def _diagonal_places(x: Tensor, offset: int, *axes: int) -> tuple[list[int], list[Any]]:
+    """An order that puts the two axes last, and the indices of the diagonal in it."""
+    first, second = (axis % x.ndim for axis in axes)
+    row, column = max(-offset, 0), max(offset, 0)
+    count = torch.sym_min(x.shape[first] - row, x.shape[second] - column)
+    steps = torch.arange(torch.sym_max(count, 0))
+    others = [axis for axis in range(x.ndim) if axis not in (first, second)]
+    return [*others, first, second], [*[None] * len(others), steps + row, steps + column]
+
+
+def _diagonal(x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Any:
+    order, indices = _diagonal_places(x, offset, dim1, dim2)
+    return _index(permuted(x, order), indices)
+
+
+def _diagonal_scatter(x: Tensor, source: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    order, indices = _diagonal_places(x, offset, dim1, dim2)
+    return permuted(_index_put(permuted(x, order), indices, source), inverse(order))
+
+
+def _unfold(x: Tensor, dim: int, size: int, step: int) -> Any:
+    dim %= x.ndim
+    places = torch.arange(0, x.shape[dim] - size + 1, step)[:, None] + torch.arange(size)
+    return _index(x, [*[None] * dim, places]).movedim(dim + 1, -1)
+
+
+def _as_strided(x: Tensor, shape: Any, strides: Any, offset: Any = None) -> Tensor:
+    """What it reads depends on a layout in memory, which a decomposition may have changed."""
+    steps = zip(shape, strides, x.stride(), strict=True)
+    is_same = list(shape) == list(x.shape) and all(size == 1 or a == b for size, a, b in steps)
+    if not is_same or offset not in (None, x.storage_offset()):
+        raise cannot_lower(f"aten.as_strided at {current_line()}", "StableHLO has no strides")
+    return x.clone()
+
+
 TABLE: dict[Any, Callable[..., Any]] = {
+    aten.as_strided.default: _as_strided,
+    aten.diagonal.default: _diagonal,
+    aten.diagonal_scatter.default: _diagonal_scatter,
+    aten.slice.Tensor: _slice,
+    aten.unfold.default: _unfold,
     aten.index.Tensor: _index,
     aten._unsafe_index.Tensor: _index,
     aten.index_put.default: _index_put,

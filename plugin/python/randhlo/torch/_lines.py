@@ -1,5 +1,6 @@
 """Which line of the user's code a traced op came from."""
 
+import inspect
 import re
 import traceback
 from collections.abc import Callable
@@ -35,8 +36,8 @@ class RecordLines(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        for frame, line in traceback.walk_stack(None):
-            if frame.f_globals.get("__name__", "").partition(".")[0] not in ("torch", "randhlo"):
+        for frame, line in traceback.walk_stack(inspect.currentframe()):
+            if frame.f_globals.get("__name__", "torch").partition(".")[0] not in ("torch", "randhlo"):
                 fx_traceback.set_stack_trace([f'File "{frame.f_code.co_filename}", line {line}\n'])
                 break
         return func(*args, **(kwargs or {}))

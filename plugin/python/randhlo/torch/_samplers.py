@@ -16,6 +16,7 @@ from randhlo._aliases import Alias, aliases
 from randhlo._bridge.errors import unsupported
 from randhlo._registry import signature
 from randhlo.torch._calls import apply, draw, dtype_name
+from randhlo.torch._keys import KEY_DTYPE, KEY_SHAPE
 from randhlo.torch._layouts import laid_out_like
 from randhlo.torch._lines import current_line
 
@@ -191,9 +192,10 @@ def _slope(op: str, sample: Tensor, **parameters: Tensor) -> Tensor:
     """In `alpha`. From 32 bits on, the slope needs only the sample, and any key will do."""
     real = torch.promote_types(sample.dtype, torch.float32)
     operands = [it.to(real) for it in (sample, *parameters.values())]
-    key = torch.zeros((2, 2), dtype=torch.int32)
+    key = torch.zeros(KEY_SHAPE, dtype=KEY_DTYPE)
     attributes = dict.fromkeys(parameters, "operand") | {"of": "alpha", "dtype": dtype_name(real)}
-    return apply(op, [*operands, key], [(sample.shape, real)], attributes)[0].to(sample.dtype)
+    slope, _ = apply(op, [*operands, key], [(sample.shape, real), (KEY_SHAPE, KEY_DTYPE)], attributes)
+    return slope.to(sample.dtype)
 
 
 def _gamma_gradient(alpha: Tensor, sample: Tensor) -> Tensor:

@@ -1,10 +1,11 @@
-"""The gradients of convolution and pooling, which torch-mlir does not lower to StableHLO."""
+"""Convolution and pooling, whose gradients torch-mlir does not lower to StableHLO."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 
 from randhlo.torch._calls import apply
 
@@ -13,6 +14,50 @@ aten = torch.ops.aten
 
 def _per_axis(values: Sequence[int], count: int) -> list[int]:
     return list(values) * (count // len(values))
+
+
+def _text(values: Sequence[int]) -> str:
+    return ", ".join(map(str, values))
+
+
+def _convolve(
+    x: Tensor, kernel: Tensor, shape: Any, layout: str, padding: list[list[int]], **sizes: Any
+) -> Tensor:
+    """`layout` has a `*` for the spatial axes. `sizes` are StableHLO's other attributes."""
+    numbers = layout.replace("*", _text(range(len(padding))))
+    attributes = {
+        "dimension_numbers": f"#stablehlo.conv<{numbers}>",
+        "padding": f"dense<{padding}> : tensor<{len(padding)}x2xi64>",
+    }
+    for name, value in ({"batch_group_count": 1, "feature_group_count": 1} | sizes).items():
+        is_count = isinstance(value, int)
+        attributes[name] = f"{value} : i64" if is_count else f"array<i64: {_text(value)}>"
+    return apply("stablehlo.convolution", [x, kernel], [(shape, x.dtype)], attributes)[0]
+
+
+def _convolution(*arguments: Any) -> Any:
+    """torch-mlir misplaces the `output_padding` of a transposed one, and its groups."""
+    x, weight, bias, *window, transposed, extra, groups = arguments
+    if not transposed:
+        return NotImplemented
+    count, widths = x.ndim - 2, weight.shape[2:]
+    stride, padding, dilation, extra = (_per_axis(it, count) for it in (*window, extra))
+    reach = [(width - 1) * step for width, step in zip(widths, dilation, strict=True)]
+    pairs = [[r - p, r - p + e] for r, p, e in zip(reach, padding, extra, strict=True)]
+    spatial = zip(x.shape[2:], stride, pairs, reach, strict=True)
+    sizes = [(size - 1) * step + 1 + sum(pair) - r for size, step, pair, r in spatial]
+    kernel = weight.unflatten(0, (groups, -1)).transpose(1, 2).flatten(0, 1)
+    y = _convolve(
+        x,
+        kernel.flip(list(range(2, x.ndim))),
+        [x.shape[0], kernel.shape[0], *sizes],
+        "[b, f, *]x[o, i, *]->[b, f, *]",
+        pairs,
+        lhs_dilation=stride,
+        rhs_dilation=dilation,
+        feature_group_count=groups,
+    )
+    return y if bias is None else y + bias.view(-1, *[1] * count)
 
 
 def _convolution_backward(
@@ -48,18 +93,16 @@ def _convolution_backward(
         return dx[(..., *map(slice, x.shape[2:]))] if transposed else dx
 
     def of_weight() -> Tensor:
-        axes = ", ".join(map(str, range(count)))
-        pairs = [[low, low - rest] for low, rest in zip(padding, unread, strict=True)]
-        attributes = {
-            "dimension_numbers": f"#stablehlo.conv<[f, b, {axes}]x[i, o, {axes}]->[f, b, {axes}]>",
-            "window_strides": f"array<i64: {', '.join(map(str, dilation))}>",
-            "rhs_dilation": f"array<i64: {', '.join(map(str, stride))}>",
-            "padding": f"dense<{pairs}> : tensor<{count}x2xi64>",
-            "batch_group_count": f"{groups} : i64",
-            "feature_group_count": "1 : i64",
-        }
-        result = weight.shape, weight.dtype
-        return apply("stablehlo.convolution", [wide, narrow], [result], attributes)[0]
+        return _convolve(
+            wide,
+            narrow,
+            weight.shape,
+            "[f, b, *]x[i, o, *]->[f, b, *]",
+            [[low, low - rest] for low, rest in zip(padding, unread, strict=True)],
+            window_strides=dilation,
+            rhs_dilation=stride,
+            batch_group_count=groups,
+        )
 
     gradients = of_x, of_weight, lambda: dy.sum([0, *range(2, dy.ndim)])
     return tuple(
@@ -67,41 +110,84 @@ def _convolution_backward(
     )
 
 
+def _max_pool(
+    x: Tensor,
+    kernel: Sequence[int],
+    stride: Sequence[int] = (),
+    padding: Sequence[int] = (0, 0),
+    dilation: Sequence[int] = (1, 1),
+    ceil_mode: bool = False,
+) -> Any:
+    """torch-mlir ignores `ceil_mode`, and takes a stride that is left out for 1."""
+    window = [kernel, stride, padding, dilation]
+    if not ceil_mode and all(len(it) == 2 for it in window):
+        return NotImplemented
+    kernel, stride, padding, dilation = (_per_axis(it or kernel, 2) for it in window)
+    pool = aten.max_pool2d_with_indices.default
+    if not ceil_mode:
+        return pool(x, kernel, stride, padding, dilation)
+    with disable_proxy_modes_tracing():
+        rows, columns = pool(x, kernel, stride, padding, dilation, True)[0].shape[-2:]
+    padded = torch.nn.functional.pad(x, (0, stride[1], 0, stride[0]), value=-torch.inf)
+    y, places = (it[..., :rows, :columns] for it in pool(padded, kernel, stride, padding, dilation))
+    return y, places - places // padded.shape[-1] * stride[1]
+
+
 def _max_pool_backward(dy: Tensor, x: Tensor, *window: Any) -> Tensor:
     indices = window[-1].flatten(-2)
     return torch.zeros_like(x).flatten(-2).scatter_add(-1, indices, dy.flatten(-2)).view(x.shape)
 
 
-def _spread(dy: Tensor, x: Tensor, window: Callable[[int, int], tuple[int, int, int]]) -> Tensor:
-    """An average over a rectangle is one over each of the last two axes in turn. `window` gives
-    the start, the end and the divisor for an axis and a place in the result."""
-    rows, columns = [], []  # type: list[list[float]], list[list[float]]
-    for axis, shares in ((-2, rows), (-1, columns)):
-        for start, end, divisor in (window(axis, place) for place in range(dy.shape[axis])):
-            shares.append([(start <= it < end) / divisor for it in range(x.shape[axis])])
-    left, right = (torch.tensor(it, dtype=dy.dtype) for it in (rows, columns))
-    return left.T @ dy @ right
+def _shares(counts: Any, x: Tensor, window: Callable[[int, int], tuple[int, int, int]]) -> list[Tensor]:
+    """An average over a rectangle is a matrix product along each of the last two axes. `window`
+    gives the start, the end and the divisor for an axis and a place in the result."""
+
+    def matrix(axis: int) -> Tensor:
+        windows = (window(axis, place) for place in range(counts[axis]))
+        places = range(x.shape[axis])
+        rows = [[(start <= it < end) / divisor for it in places] for start, end, divisor in windows]
+        return torch.tensor(rows, dtype=x.dtype)
+
+    return [matrix(-2), matrix(-1)]
 
 
-def _avg_pool_backward(
-    dy: Tensor,
+def _pool_shares(
+    counts: Any,
     x: Tensor,
     kernel: Sequence[int],
-    stride: Sequence[int],
-    padding: Sequence[int],
-    ceil_mode: bool,
-    counts_padding: bool,
-    divisor: int | None,
-) -> Tensor:
+    stride: Sequence[int] = (),
+    padding: Sequence[int] = (0,),
+    ceil_mode: bool = False,
+    counts_padding: bool = True,
+    divisor: int | None = None,
+) -> list[Tensor]:
     kernel, stride, padding = (_per_axis(it, 2) for it in (kernel, stride or kernel, padding))
 
     def window(axis: int, place: int) -> tuple[int, int, int]:
         start, size = place * stride[axis] - padding[axis], int(x.shape[axis])
         end = min(start + kernel[axis], size + padding[axis])
-        count = end - start if counts_padding else min(end, size) - max(start, 0)
-        return start, end, 1 if divisor else count
+        if divisor:
+            return start, end, divisor if axis == -1 else 1
+        return start, end, end - start if counts_padding else min(end, size) - max(start, 0)
 
-    return _spread(dy, x, window) / (divisor or 1)
+    return _shares(counts, x, window)
+
+
+def _avg_pool(x: Tensor, kernel: Sequence[int], stride: Sequence[int] = (), *others: Any) -> Any:
+    """torch-mlir is right only where every window lies inside."""
+    if others:
+        with disable_proxy_modes_tracing():
+            counts = aten.avg_pool2d(x, kernel, stride, *others).shape
+        left, right = _pool_shares(counts, x, kernel, stride, *others)
+        return left @ x @ right.T
+    if len(kernel) == len(stride) == 2:
+        return NotImplemented
+    return aten.avg_pool2d(x, _per_axis(kernel, 2), _per_axis(stride or kernel, 2))
+
+
+def _avg_pool_backward(dy: Tensor, x: Tensor, *window: Any) -> Tensor:
+    left, right = _pool_shares(dy.shape, x, *window)
+    return left.T @ dy @ right
 
 
 def _adaptive_avg_pool_backward(dy: Tensor, x: Tensor) -> Tensor:
@@ -110,12 +196,16 @@ def _adaptive_avg_pool_backward(dy: Tensor, x: Tensor) -> Tensor:
         start, end = place * size // count, -(-(place + 1) * size // count)
         return start, end, end - start
 
-    return _spread(dy, x, window)
+    left, right = _shares(dy.shape, x, window)
+    return left.T @ dy @ right
 
 
 TABLE: dict[Any, Callable[..., Any]] = {
+    aten.convolution.default: _convolution,
+    aten.max_pool2d_with_indices.default: _max_pool,
     aten.convolution_backward.default: _convolution_backward,
     aten.max_pool2d_with_indices_backward.default: _max_pool_backward,
+    aten.avg_pool2d.default: _avg_pool,
     aten.avg_pool2d_backward.default: _avg_pool_backward,
     aten._adaptive_avg_pool2d_backward.default: _adaptive_avg_pool_backward,
 }
