@@ -159,7 +159,7 @@ def test_mask_decides_what_is_saved(function, mask, kept):
     assert [str(jax.typeof(leaf)) for leaf in jax.tree.leaves(pull_back)] == [kept]
 
 
-def compiled_step(function, layers=8):
+def compiled_step(function, layers=8, width=64):
     """A step whose memory, but for dropout's, is one activation for each layer."""
 
     def loss(weights, x, keys):
@@ -167,7 +167,8 @@ def compiled_step(function, layers=8):
             x = function(key, x @ weight)
         return jnp.sum(x * x)
 
-    arguments = [jnp.ones((64, 64))] * layers, jnp.ones((1024, 64)), jax.random.split(KEY, layers)
+    weights, x = [jnp.ones((width, width))] * layers, jnp.ones((1024, width))
+    arguments = weights, x, jax.random.split(KEY, layers)
     return jax.jit(jax.value_and_grad(loss)).lower(*arguments).compile()
 
 
@@ -189,3 +190,13 @@ def test_without_a_mask_memory_does_not_grow_with_depth():
     plain = growth(lambda key, x: x)
     assert growth(lambda key, x: rj.dropout(key, x, 0.1, mask="none")) < 1.01 * plain
     assert growth(lambda key, x: rj.dropout(key, x, 0.1, mask="bool")) > 1.1 * plain
+
+
+@pytest.mark.parametrize("width", [4, 64])
+def test_mix32_keeps_no_mask_however_short_the_rows(width):
+    def growth(function):
+        shallow, deep = (compiled_step(function, n, width).memory_analysis() for n in (4, 8))
+        return deep.temp_size_in_bytes - shallow.temp_size_in_bytes
+
+    dropped = growth(lambda key, x: rj.dropout(key, x, 0.1, algorithm="mix32"))
+    assert dropped < 1.05 * growth(lambda key, x: x)
