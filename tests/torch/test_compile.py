@@ -1,0 +1,205 @@
+"""`torch.compile(model, backend="randhlo")` behaves as PyTorch's users expect."""
+
+import copy
+
+import jax
+import pytest
+import torch
+import torch.nn.functional as F
+from models import WIDTH, Function, convolutional, encoder, loss
+from reference import SameMasks, assert_close, next_key, step
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import randhlo
+
+
+def compiled(model, **options):
+    return torch.compile(model, backend="randhlo", fullgraph=True, **options)
+
+
+def layer():
+    return nn.TransformerEncoderLayer(WIDTH, 2, 2 * WIDTH, batch_first=True)
+
+
+def assert_steps_as_eager(ours, eager, inputs, tolerance=1e-5, **attributes):
+    key = next_key()
+    found = step(ours, inputs, loss)
+    with SameMasks(key, **attributes):
+        assert_close(found, step(eager, inputs, loss), tolerance)
+
+
+def test_other_batch_sizes_and_lengths():
+    model = layer()
+    ours = compiled(copy.deepcopy(model))
+    for batch, length in [(2, 6), (3, 6), (5, 4)]:
+        assert_steps_as_eager(ours, model, (torch.randn(batch, length, WIDTH),))
+
+
+@pytest.mark.parametrize("build", [encoder, convolutional])
+def test_eval_mode_draws_nothing(build):
+    model, inputs_for = build()
+    inputs, ours = inputs_for(3), compiled(model)
+    with torch.no_grad():
+        trained = ours(*inputs)
+        state = torch.get_rng_state()
+        ours.eval()
+        assert_close([ours(*inputs)], [model(*inputs)], 1e-4)
+        assert torch.equal(state, torch.get_rng_state())
+        assert not torch.allclose(trained, ours(*inputs))
+        ours.train()
+        assert not torch.equal(ours(*inputs), ours(*inputs))
+
+
+def test_manual_seed_replays_it_whether_or_not_it_compiles_first():
+    ours, x = compiled(nn.Dropout()), torch.ones(200)
+
+    def draws(seed):
+        torch.manual_seed(seed)
+        return torch.stack([ours(x), ours(x), torch.rand(200)])
+
+    first = draws(1)
+    assert torch.equal(first, draws(1))
+    assert not torch.equal(first[0], first[1])
+    assert not any(map(torch.equal, first, draws(2)))
+
+
+def test_bf16_autocast():
+    class Autocast(nn.Sequential):
+        def forward(self, x):
+            with torch.autocast("cpu", torch.bfloat16):
+                return super().forward(x)
+
+    model, x = nn.Sequential(layer(), nn.Linear(WIDTH, 4)), torch.randn(4, 6, WIDTH)
+    inside = copy.deepcopy(model)
+    for ours in (Autocast(compiled(copy.deepcopy(model))), compiled(Autocast(*inside))):
+        assert ours(x).dtype == torch.bfloat16
+        key = next_key()
+        found = step(ours, (x,), loss)
+        with SameMasks(key):
+            expected = step(Autocast(*model), (x,), loss)
+        for left, right in zip(found, expected, strict=True):
+            assert left.dtype == right.dtype
+            assert (left - right).norm() <= 0.05 * right.norm()
+
+
+class Checkpointed(nn.Sequential):
+    def __init__(self, blocks, is_reentrant):
+        super().__init__(*blocks)
+        self.is_reentrant = is_reentrant
+
+    def forward(self, x):
+        for block in self:
+            x = checkpoint(block, x, use_reentrant=self.is_reentrant)
+        return x
+
+
+def blocks():
+    return [nn.Sequential(nn.Linear(8, 8), nn.Dropout(), nn.Tanh()) for _ in range(2)]
+
+
+@pytest.mark.parametrize("is_reentrant", [False, True])
+def test_a_checkpoint_within_the_graph_repeats_its_masks(is_reentrant):
+    model, x = nn.Sequential(*blocks()), torch.randn(5, 8, requires_grad=True)
+    ours = compiled(Checkpointed(copy.deepcopy(model), is_reentrant))
+    assert_steps_as_eager(ours, model, (x,))
+
+    kept = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda it: kept.append(it.dtype), lambda _: None):
+        ours(x)
+    assert kept and torch.bool not in kept
+
+
+@pytest.mark.parametrize("is_reentrant", [False, True])
+def test_a_checkpoint_around_the_graph_repeats_its_masks(is_reentrant):
+    ours, x = [compiled(it) for it in blocks()], torch.randn(5, 8, requires_grad=True)
+    torch.manual_seed(1)
+    expected = step(nn.Sequential(*ours), (x,), loss)
+    torch.manual_seed(1)
+    assert_close(step(Checkpointed(ours, is_reentrant), (x,), loss), expected, 0)
+
+
+def test_each_part_of_a_broken_graph_draws_afresh():
+    def function(x):
+        first = F.dropout(x)
+        torch._dynamo.graph_break()
+        return first, F.dropout(x)
+
+    x = torch.ones(200, requires_grad=True)
+    first, second = torch.compile(function, backend="randhlo")(x)
+    (first + second).sum().backward()
+    assert not torch.equal(first, second)
+    assert torch.equal(x.grad, first + second)
+
+
+def test_the_option_chooses_the_generator():
+    model = nn.Sequential(*blocks())
+    ours = compiled(copy.deepcopy(model), options={"algorithm": "mix32"})
+    assert_steps_as_eager(ours, model, (torch.randn(5, 8),), algorithm="mix32")
+
+
+def test_tensors_cross_without_a_copy(monkeypatch):
+    addresses = []
+
+    def spy(convert, address_of):
+        def spied(source):
+            result = convert(source)
+            addresses.append((address_of[0](source), address_of[1](result)))
+            return result
+
+        return spied
+
+    address_of = torch.Tensor.data_ptr, lambda array: array.unsafe_buffer_pointer()
+    monkeypatch.setattr(jax.dlpack, "from_dlpack", spy(jax.dlpack.from_dlpack, address_of))
+    monkeypatch.setattr(torch, "from_dlpack", spy(torch.from_dlpack, address_of[::-1]))
+    x = torch.randn(64, 32).T
+    y = compiled(lambda x: x * 2)(x)
+    assert {(x.data_ptr(),) * 2, (y.data_ptr(),) * 2} <= {*addresses}
+    assert torch.equal(y, x * 2) and y.stride() == x.stride()
+
+
+def test_any_layout_and_alignment_gives_the_same_values():
+    ours, x = compiled(lambda x: x.reshape(-1).cumsum(0)), torch.arange(25.0)
+    for view in (x[1:].view(4, 6), x[:24].view(4, 6)[:, ::2], x[:3].expand(2, 3)):
+        assert torch.equal(ours(view), view.reshape(-1).cumsum(0))
+
+
+def test_writes_and_views_reach_the_callers_tensors():
+    def function(x):
+        return x.mul_(2)[1:], x + 1
+
+    x = torch.ones(3)
+    view, total = compiled(function)(x)
+    view += 1
+    total += 1
+    assert x.tolist() == [2, 3, 3] and total.tolist() == [4, 4, 4]
+
+
+def own_generator(x):
+    return x + torch.rand(3, generator=GENERATOR)
+
+
+GENERATOR = torch.Generator()
+
+
+def test_a_generator_of_the_users_is_honoured():
+    GENERATOR.manual_seed(5)
+    expected = own_generator(torch.ones(3))
+    GENERATOR.manual_seed(5)
+    assert torch.equal(torch.compile(own_generator, backend="randhlo")(torch.ones(3)), expected)
+
+
+def test_an_error_names_the_op_and_the_line():
+    model = Function(lambda x: torch.linalg.eigvalsh(x))
+    line = f"test_compile.py:{model.function.__code__.co_firstlineno}"
+    with pytest.raises(randhlo.Error, match=f"cannot lower aten._linalg_eigh.* at .*{line}"):
+        compiled(model)(torch.eye(3))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"target": "portable"}, "the only option is `algorithm`"), ({"algorithm": "mix"}, "mix32")],
+)
+def test_a_wrong_option_is_refused(options, message):
+    with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match=message):
+        compiled(nn.Dropout(), options=options)(torch.ones(3))

@@ -1,0 +1,165 @@
+"""The arguments and results of an exported module, and what cannot be exported."""
+
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from models import Function, convolutional, encoder, loss
+from reference import KEY, SameMasks, assert_close, call, rule, run, step
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import randhlo
+from randhlo.torch import export
+
+
+def test_the_forward_pass_gives_the_outputs_the_buffers_and_the_key():
+    model, inputs_for = convolutional()
+    inputs = inputs_for(4)
+    before = [it.clone() for it in model.buffers()], torch.get_rng_state()
+    exported = export(model, inputs)
+    assert_close([*model.buffers(), torch.get_rng_state()], [*before[0], before[1]], 0)
+    assert list(exported.state) == [*dict(model.named_parameters()), *dict(model.named_buffers())]
+    found = run(exported, *inputs)
+    with SameMasks(KEY) as eager:
+        assert_close(found, [model(*inputs), *model.buffers(), eager.key])
+
+
+def test_a_model_in_eval_mode_returns_its_key_unchanged():
+    model, inputs_for = encoder()
+    inputs = inputs_for(2)
+    assert_close(run(export(model.eval(), inputs), *inputs), [model(*inputs), KEY], 1e-4)
+
+
+def test_keywords_nests_and_numbers():
+    class Model(nn.Module):
+        def forward(self, pair, scale, *, shift):
+            return {"sum": pair[0] + scale * pair[1], "rest": [None, shift - pair[0]]}
+
+    x, y, z = torch.randn(3, 4)
+    exported = export(Model(), ((x, x), 2.0), kwargs={"shift": x})
+    assert_close(run(exported, x, y, z), [x + 2 * y, z - x, KEY])
+
+
+def test_a_tied_a_frozen_and_an_unused_parameter():
+    model = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))
+    model[1].weight = model[0].weight
+    model[0].bias.requires_grad_(False)
+    model.unused = nn.Parameter(torch.ones(2))
+    x = torch.randn(2, 3)
+    assert_close(run(export(model, (x,), loss), x), [*step(model, (x,), loss), KEY])
+
+
+def test_a_buffer_that_is_assigned_comes_back():
+    class Counter(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.total = nn.Buffer(torch.ones(2))
+
+        def forward(self, x):
+            self.total = self.total + x
+            return -x
+
+    x = torch.tensor([1.0, 2.0])
+    assert_close(run(export(Counter(), (x,)), x), [-x, x + 1, KEY])
+
+
+@pytest.mark.parametrize("is_reentrant", [False, True])
+def test_a_checkpoint_repeats_its_masks(is_reentrant):
+    def block(x):
+        return F.dropout(x).tanh()
+
+    def twice(x):
+        return checkpoint(block, checkpoint(block, x, use_reentrant=is_reentrant), use_reentrant=is_reentrant)
+
+    x = torch.randn(50)
+    found = run(export(Function(twice, x), (), loss))
+    with SameMasks(KEY) as eager:
+        assert_close(found, [*step(Function(lambda x: block(block(x)), x), (), loss), eager.key])
+
+
+@pytest.mark.parametrize("target", ["xla-cpu", "xla-gpu", "portable"])
+def test_a_draw_of_any_size_on_any_target(target):
+    model = Function(lambda x: F.dropout(x, 0.25) + torch.randn(x.shape[0], 1))
+    shapes = {"inputs": ({0: torch.export.Dim("rows"), 1: torch.export.Dim("columns")},)}
+    exported = export(model, (torch.ones(4, 6),), None, shapes, target, algorithm="philox")
+    for x in (torch.randn(1, 1), torch.randn(3, 7)):
+        y, _, key = rule("Dropout", x, KEY, drop_prob=0.25, mask="bool", algorithm="philox")
+        noise, key = rule("Normal", key, shape=[len(x), 1], algorithm="philox")
+        assert_close(run(exported, x), [y + noise, key])
+
+
+def test_the_command_converts_a_saved_program(tmp_path):
+    model, x = nn.Sequential(nn.Linear(4, 8), nn.Dropout()), torch.randn(5, 4)
+    program = torch.export.export(model, (x[:3],), dynamic_shapes=[{0: torch.export.Dim("batch")}])
+    torch.export.save(program, tmp_path / "net.pt2")
+    command = [sys.executable, "-m", "randhlo.torch", "net.pt2", "-o", "net.mlir"]
+    subprocess.run(command, check=True, cwd=tmp_path)
+    found = call((tmp_path / "net.mlir").read_text(), *model.parameters(), x, KEY)
+    with SameMasks(KEY) as eager:
+        assert_close(found, [model(x), eager.key])
+
+    (tmp_path / "net.pt2").write_text("module {}")
+    refusal = subprocess.run(command, check=False, cwd=tmp_path, capture_output=True, text=True)
+    assert refusal.returncode == 1 and "error: cannot read net.pt2" in refusal.stderr
+
+
+def test_importing_randhlo_imports_no_framework():
+    code = "import sys, randhlo, randhlo.jax; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "randhlo" in modules and not {"torch", "onnx", "torch_mlir"} & {*modules}
+
+
+GENERATOR = torch.Generator()
+AT_A_LINE = {
+    "cannot lower aten._linalg_eigh": lambda x: torch.linalg.eigvalsh(x),
+    "cannot lower aten.as_strided": lambda x: x.as_strided((2,), (2,)),
+    "no rule draws as aten._fused_dropout": lambda x: torch._fused_dropout(x, 0.5),
+    "aten.rand.* has its own torch.Generator": lambda x: torch.rand(3, generator=GENERATOR),
+    "aten.normal.* has its own torch.Generator": lambda x: x.normal_(generator=GENERATOR),
+    "seeds PyTorch's generator": lambda x: (torch.manual_seed(1), F.dropout(x))[1],
+    "needs a tensor's value in Python": lambda x: x if torch.rand(()) < 0.5 else -x,
+    "`drop_prob` must": lambda x: torch.dropout(x, 1.5, True),
+    "needs a `p` in": lambda x: x.geometric_(1.0),
+}
+
+
+@pytest.mark.parametrize("cause", AT_A_LINE)
+def test_an_error_names_the_cause_and_the_users_line(cause):
+    function = AT_A_LINE[cause]
+    with pytest.raises(randhlo.Error, match=cause) as caught:
+        export(Function(function), (torch.eye(3),))
+    assert f"test_export.py:{function.__code__.co_firstlineno}" in str(caught.value)
+
+
+REFUSED = {
+    "draws from `random`": (lambda w: w * random.random(), None),
+    "draws from `numpy.random`": (lambda w: w * np.random.rand(), None),
+    "changes its parameter `weights.0`": (lambda w: w.detach().add_(1), None),
+    "returns a str": (lambda w: (w, "done"), None),
+    r"one float, got torch.float32\[3\]": (lambda w: w, lambda y: y),
+    "does not depend on any parameter": (lambda w: w.detach(), torch.sum),
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_a_model_that_is_no_pure_step_is_refused(cause):
+    function, objective = REFUSED[cause]
+    with pytest.raises(randhlo.Error, match=cause):
+        export(Function(function, torch.ones(3)), (), objective)
+
+
+def test_wrong_arguments_are_refused():
+    model, x = nn.Linear(3, 3), torch.ones(2, 3)
+    with pytest.raises(TypeError, match="must be a torch.nn.Module"):
+        export(torch.sin, (x,))
+    with pytest.raises(TypeError, match="must be a tuple"):
+        export(model, x)
+    with pytest.raises(randhlo.Error, match="tpu"):
+        export(model, (x,), target="tpu")
+    with pytest.raises(randhlo.Error, match="does not allow these `dynamic_shapes`"):
+        export(model, (x,), dynamic_shapes=[{1: torch.export.Dim("width")}])
