@@ -68,9 +68,8 @@ def siblings(key: Array, _: Array) -> tuple[Array, Array]:
 def seeds(key: Array, chunk: Array) -> tuple[Array, Array]:
     """The first four words of the seeds 0, 1, 2, ..."""
     numbers = chunk * (CHUNK // 4) + jnp.arange(CHUNK // 4)
-    return first_words(
-        jax.vmap(lambda seed: randhlo.jax.call("KeyFromSeed", seed))(numbers), 4
-    ), key
+    keys = jax.vmap(lambda seed: randhlo.jax.call("KeyFromSeed", seed))(numbers)
+    return first_words(keys, 4), key
 
 
 def masks(key: Array, _: Array) -> tuple[Array, Array]:

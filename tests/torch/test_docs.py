@@ -5,6 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import onnx
+import pytest
+import torch
+from reference import KEY, assert_close, call, rule
+
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -18,9 +23,23 @@ def test_the_example_learns_alike_by_each_route():
         assert abs(float(last) - float(rows[0][2])) < 0.1
 
 
+def run_lines(page, **names):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    exec("".join(it for it in blocks if "randhlo.jax" not in it), names)
+    return names
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/onnx.md"])
+def test_the_lines_that_convert_a_file(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    graph = "g (float[4] x) => (float[4] y) { y = RandomNormalLike(x) }"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 22]> {graph}'), "net.onnx")
+    names = run_lines(page, model=torch.nn.Linear(4, 4), x=torch.ones(4))
+    found, _ = call(names["text"], torch.ones(4), KEY)
+    assert_close([found], rule("Normal", KEY, shape=[4])[:1])
+
+
 def test_the_lines_of_the_pytorch_page():
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/pytorch.md").read_text(), re.DOTALL)
-    names = {}
-    exec("".join(blocks), names)
+    names = run_lines("docs/pytorch.md")
     assert all(it.grad.any() for it in names["model"].parameters())
     assert "tensor<?x" in names["exported"].text
