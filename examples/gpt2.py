@@ -16,6 +16,7 @@ import jax
 import jax.extend
 import torch
 from torch import Tensor, nn
+from torch.utils.dlpack import from_dlpack
 from transformers import GPT2Config, GPT2LMHeadModel
 
 import randhlo.torch
@@ -56,7 +57,7 @@ def exported(model: nn.Module) -> Step:
         tensors = *module.state.values(), tokens, tokens, key
         with jax.enable_x64():
             results = executable.execute([jax.dlpack.from_dlpack(it) for it in tensors])
-            loss, *gradients, key = map(torch.from_dlpack, jax.block_until_ready(results))
+            loss, *gradients, key = map(from_dlpack, jax.block_until_ready(results))
         for parameter, gradient in zip(model.parameters(), gradients, strict=True):
             parameter.grad = gradient
         return loss
@@ -80,7 +81,9 @@ def train(route: Callable[[nn.Module], Step], steps: int) -> None:
         optimizer.step()
         seconds.append(time.perf_counter() - start)
     last, milliseconds = statistics.mean(losses[-10:]), statistics.median(seconds) * 1e3
-    print(f"{route.__name__:<9} loss {losses[0]:.2f} -> {last:.2f}   {milliseconds:.1f} ms per step")
+    print(
+        f"{route.__name__:<9} loss {losses[0]:.2f} -> {last:.2f}   {milliseconds:.1f} ms per step"
+    )
 
 
 if __name__ == "__main__":

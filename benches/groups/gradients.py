@@ -1,6 +1,7 @@
 """Gamma's gradient beside JAX's, and what it costs to give Categorical a filter for each row."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,7 +25,8 @@ def gamma_row(alpha: float) -> list[str]:
 
 def filter_row(name: str, value: float) -> list[str]:
     def draw(key: Array, logits: Array, value: float | Array = value) -> Array:
-        return randhlo.jax.categorical(key, logits, -1, None, dtype=None, **{name: value})
+        filters: dict[str, Any] = {name: value}
+        return randhlo.jax.categorical(key, logits, **filters)
 
     arguments = jax.random.key(7), 3 * jax.random.normal(jax.random.key(1), (ROWS, VOCABULARY))
     run = race(

@@ -310,7 +310,7 @@ PEERS = ["JAX", "JAX, fastest key", "NumPy", "PyTorch", "MKL"]
 
 
 def rivals(contest: Contest, by_key: dict[str, Compiled]) -> dict[str, Callable[[], Any]]:
-    found = {
+    found: dict[str, Callable[[], Any]] = {
         "JAX": by_key["threefry2x32"],
         "JAX, fastest key": fastest(by_key),
         "NumPy": functools.partial(contest.numpy, *contest.operands, RNG),

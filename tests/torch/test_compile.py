@@ -151,7 +151,7 @@ def test_tensors_cross_without_a_copy(monkeypatch):
 
     address_of = torch.Tensor.data_ptr, lambda array: array.unsafe_buffer_pointer()
     monkeypatch.setattr(jax.dlpack, "from_dlpack", spy(jax.dlpack.from_dlpack, address_of))
-    monkeypatch.setattr(torch, "from_dlpack", spy(torch.from_dlpack, address_of[::-1]))
+    monkeypatch.setattr(torch.utils.dlpack, "from_dlpack", spy(torch.from_dlpack, address_of[::-1]))
     x = torch.randn(64, 32).T
     y = compiled(lambda x: x * 2)(x)
     assert {(x.data_ptr(),) * 2, (y.data_ptr(),) * 2} <= {*addresses}

@@ -25,7 +25,7 @@ def test_the_example_learns_alike_by_each_route():
 
 def run_lines(page, **names):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    exec("".join(it for it in blocks if "randhlo.jax" not in it), names)
+    exec("".join(it for it in blocks if "randhlo.jax" not in it), names)  # noqa: S102
     return names
 
 
@@ -33,7 +33,9 @@ def run_lines(page, **names):
 def test_the_lines_that_convert_a_file(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     graph = "g (float[4] x) => (float[4] y) { y = RandomNormalLike(x) }"
-    onnx.save(onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 22]> {graph}'), "net.onnx")
+    onnx.save(
+        onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 22]> {graph}'), "net.onnx"
+    )
     names = run_lines(page, model=torch.nn.Linear(4, 4), x=torch.ones(4))
     found, _ = call(names["text"], torch.ones(4), KEY)
     assert_close([found], rule("Normal", KEY, shape=[4])[:1])

@@ -74,7 +74,9 @@ def test_a_checkpoint_repeats_its_masks(is_reentrant):
         return F.dropout(x).tanh()
 
     def twice(x):
-        return checkpoint(block, checkpoint(block, x, use_reentrant=is_reentrant), use_reentrant=is_reentrant)
+        return checkpoint(
+            block, checkpoint(block, x, use_reentrant=is_reentrant), use_reentrant=is_reentrant
+        )
 
     x = torch.randn(50)
     found = run(export(Function(twice, x), (), loss))

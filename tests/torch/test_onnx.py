@@ -39,7 +39,9 @@ DRAWS = 200
 
 
 def test_the_package_has_the_node_tests():
-    assert {"test_training_dropout_mask", "test_dropout_default_old", "test_bernoulli_seed"} <= {*CASES}
+    assert {"test_training_dropout_mask", "test_dropout_default_old", "test_bernoulli_seed"} <= {
+        *CASES
+    }
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -191,7 +193,14 @@ def test_the_command_reads_external_data_and_keeps_the_batch_symbolic(tmp_path):
     source, x = network(), torch.randn(3, 2, 6, 6)
     (expected,) = ReferenceEvaluator(source).run(None, {"x": x.numpy()})
     onnx.save(source, tmp_path / "net.onnx", save_as_external_data=True, size_threshold=64)
-    command = [sys.executable, "-m", "randhlo.onnx", tmp_path / "net.onnx", "-o", tmp_path / "net.mlir"]
+    command = [
+        sys.executable,
+        "-m",
+        "randhlo.onnx",
+        tmp_path / "net.onnx",
+        "-o",
+        tmp_path / "net.mlir",
+    ]
     subprocess.run(command, check=True)
     found = call((tmp_path / "net.mlir").read_text(), x, KEY)
     assert_close(found, [torch.tensor(expected), KEY], 1e-4)
@@ -213,7 +222,9 @@ def test_names_stay_text():
     x, y = (helper.make_tensor_value_info(name + it, TensorProto.FLOAT, [2]) for it in "xy")
     weight = numpy_helper.from_array(np.float32([1, 2]), name)
     node = helper.make_node("Add", [x.name, name], [y.name], name=name)
-    source = helper.make_model(helper.make_graph([node], name, [x], [y], [weight]), producer_name=name)
+    source = helper.make_model(
+        helper.make_graph([node], name, [x], [y], [weight]), producer_name=name
+    )
     assert run(source, torch.ones(2))[0].tolist() == [2, 3]
 
 

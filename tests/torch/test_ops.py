@@ -70,7 +70,11 @@ DIFFERENTIABLE = {
     "topk": (lambda x: x.topk(2).values, BOX),
     "logsumexp": (lambda x: x.logsumexp(1) + x.log_softmax(0)[:, 0], BOX),
     "cross_entropy": (lambda x: F.cross_entropy(x, LABELS, label_smoothing=0.1), (3, 4)),
-    "losses": (lambda x, y: F.huber_loss(x, y) + F.binary_cross_entropy_with_logits(x, y), BOX, BOX),
+    "losses": (
+        lambda x, y: F.huber_loss(x, y) + F.binary_cross_entropy_with_logits(x, y),
+        BOX,
+        BOX,
+    ),
     "gelu": (lambda x: F.gelu(x) + F.gelu(x, approximate="tanh"), BOX),
     "activations": (lambda x: F.silu(x) + F.elu(x) + F.softplus(x) + F.leaky_relu(x), BOX),
     "more activations": (lambda x: F.hardswish(x) + F.logsigmoid(x) + F.relu6(x) + F.mish(x), BOX),
@@ -96,7 +100,14 @@ def test_the_gradient_is_atens(name):
 FLOATS = torch.tensor([-2.5, -1.0, -0.0, 0.5, 1.5, 2.0, float("inf"), float("nan")])
 INTEGERS = torch.tensor([-7, -2, -1, 0, 1, 2, 3, 2**40 + 1])
 EXACT = {
-    "comparisons": lambda x, n: (n > 1.5, n == 2.5, n <= x, x != x, n.int() < x.double(), n >= -1.5),
+    "comparisons": lambda x, n: (
+        n > 1.5,
+        n == 2.5,
+        n <= x,
+        x.ne(x),
+        n.int() < x.double(),
+        n >= -1.5,
+    ),
     "logic": lambda x, n: (n.logical_not(), x.logical_and(n), n.logical_xor(x), ~n, ~(n > 0)),
     "flags": lambda x, n: ((n > 0) + (n > 1), (n > 0) * (n > 1), (n > 0) > (n > 1), (n > 0).sum()),
     "any, all": lambda x, n: (n.any(), n.all(), x.any(0), n[:3].all(0), x.view(2, 4).all((0, 1))),
@@ -113,7 +124,11 @@ EXACT = {
     "one_hot": lambda x, n: (F.one_hot(n[3:7], 5), n.cumsum(0), (n > 0).cumsum(0), n[4:7].prod()),
     "promotion": lambda x, n: (n * 0.5, n + x, torch.where(n > 0, n, x), n[:7] ** 2, 1 - n),
     "halves": lambda x, n: (x.bfloat16() * 0.1, x.half() / 1e5, x[5].bfloat16().expand(999).sum()),
-    "doubles": lambda x, n: (x.double() * 0.1, torch.where(n > 0, x.double(), 0.1), x.double() - 0.1),
+    "doubles": lambda x, n: (
+        x.double() * 0.1,
+        torch.where(n > 0, x.double(), 0.1),
+        x.double() - 0.1,
+    ),
     "bytes": lambda x, n: (n.byte() + 1, n.byte() > 100, n.byte().float(), n.char().abs()),
     "empty": lambda x, n: (x[:0].sum(), torch.cat([x[:0], x]), x[5:2] * 2),
 }

@@ -57,7 +57,9 @@ def everything(x):
 
 
 def test_every_sampler_in_the_registry_is_tried():
-    assert {it for it in aliases("ATen") if "dropout" not in it and "noise" not in it} == {*SAMPLERS}
+    assert {it for it in aliases("ATen") if "dropout" not in it and "noise" not in it} == {
+        *SAMPLERS
+    }
 
 
 def assert_same_laws(found, expected):
@@ -91,7 +93,9 @@ def test_each_op_takes_the_key_of_the_one_before():
     _, key = rule("Uniform", key, shape=[2])
     second, key = rule("RandInt", key, low=0, high=9, shape=[4], dtype="i64")
     y, _, key = rule("Dropout", x, key, drop_prob=0.25, mask="bool")
-    assert_close(run(randhlo.torch.export(Function(function), (x,)), x), [first, second, y, y, key], 0)
+    assert_close(
+        run(randhlo.torch.export(Function(function), (x,)), x), [first, second, y, y, key], 0
+    )
 
 
 DROPOUTS = {
@@ -152,7 +156,8 @@ DISTRIBUTIONS = {
 
 
 @pytest.mark.parametrize(
-    ("name", "route"), [*((it, "export") for it in DISTRIBUTIONS), ("Beta", "compile"), ("Gamma", "compile")]
+    ("name", "route"),
+    [*((it, "export") for it in DISTRIBUTIONS), ("Beta", "compile"), ("Gamma", "compile")],
 )
 def test_rsample_has_the_gradient_of_the_mean(name, route):
     def first(sample):

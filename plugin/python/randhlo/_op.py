@@ -99,4 +99,4 @@ def _value_text(name: str, value: object) -> str:
 @functools.cache
 def _dtype_name(dtype: Any) -> str:
     """NumPy takes microseconds to find it, which an eager call would feel."""
-    return np.dtype(dtype).name
+    return str(np.dtype(dtype).name)

@@ -7,16 +7,18 @@ from torch_mlir import ir
 from randhlo import Error
 
 
-def unsupported(message: str) -> Error:
+def error_of(kind: Any, message: str) -> Error:
     error = Error(message)
-    error.kind = "unsupported"
+    error.kind = kind
     return error
+
+
+def unsupported(message: str) -> Error:
+    return error_of("unsupported", message)
 
 
 def within(origin: str, cause: Error) -> Error:
-    error = Error(f"{origin}: {cause}")
-    error.kind = cause.kind
-    return error
+    return error_of(cause.kind, f"{origin}: {cause}")
 
 
 def origin_of(location: Any) -> str | None:

@@ -124,7 +124,7 @@ def permutation(
 
     def shuffle_rows(keys: Array, last: Array) -> Array:
         rows = last.reshape(count, last.shape[-1])
-        return jax.vmap(functools.partial(shuffle, **attrs))(keys, rows).reshape(last.shape)
+        return jax.vmap(lambda key, row: shuffle(key, row, **attrs))(keys, rows).reshape(last.shape)
 
     shuffled = sharded_as(jax.typeof(last).sharding, shuffle_rows, keys, last)
     return resharded(jnp.moveaxis(shuffled, -1, axis), out_sharding)

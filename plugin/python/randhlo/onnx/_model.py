@@ -11,7 +11,7 @@ from onnx.external_data_helper import uses_external_data
 from onnx.shape_inference import InferenceError, infer_shapes
 
 from randhlo import Error
-from randhlo._bridge.errors import unsupported
+from randhlo._bridge.errors import error_of, unsupported
 
 # torch-mlir reads most ops only in their form of this opset or a later one.
 _OLDEST_OPSET = 17
@@ -64,12 +64,11 @@ def _read(source: ModelProto | str | os.PathLike[str]) -> ModelProto:
             raise Error(f"the data of {tensor.name!r} is in another file; give the model's path")
         size += tensor.ByteSize()
     if size > _WEIGHT_LIMIT:
-        error = Error(
+        raise error_of(
+            "limit",
             f"the weights take {size >> 20} MiB, over the limit of {_WEIGHT_LIMIT >> 20} MiB; "
-            "make them inputs of the graph"
+            "make them inputs of the graph",
         )
-        error.kind = "limit"
-        raise error
     return model
 
 

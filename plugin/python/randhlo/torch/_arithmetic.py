@@ -51,7 +51,9 @@ def _arange(start: Any, end: Any, step: Any = 1, **options: Any) -> Tensor:
 
 def _elementwise(op: str, x: Tensor, divisor: Any) -> Tensor:
     dtype = torch.result_type(x, divisor)
-    divisor = divisor.to(dtype) if torch.is_tensor(divisor) else torch.full((), divisor, dtype=dtype)
+    divisor = (
+        divisor.to(dtype) if torch.is_tensor(divisor) else torch.full((), divisor, dtype=dtype)
+    )
     operands = torch.broadcast_tensors(x.to(dtype), divisor)
     return apply(op, operands, [(operands[0].shape, dtype)], {})[0]
 
@@ -62,7 +64,9 @@ _fmod = functools.partial(_elementwise, "stablehlo.remainder")
 def _remainder(x: Tensor, divisor: Any) -> Tensor:
     """It takes the sign of the divisor, where torch-mlir's takes that of x."""
     rest = _fmod(x, divisor)
-    return torch.where((rest != 0) & ((rest < 0) ^ (rest.new_zeros(()) > divisor)), rest + divisor, rest)
+    return torch.where(
+        (rest != 0) & ((rest < 0) ^ (rest.new_zeros(()) > divisor)), rest + divisor, rest
+    )
 
 
 def _divide(x: Tensor, divisor: Any, *, rounding_mode: str | None = "floor") -> Any:
@@ -110,7 +114,11 @@ def _truth(op: Any, x: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor
     axes = [dim] if isinstance(dim, int) else range(x.ndim) if dim is None else dim
     flags = x != 0
     for axis in sorted((it % x.ndim for it in axes if x.ndim), reverse=True):
-        flags = aten.any.dim(flags, axis, keepdim) if op is aten.any else ~aten.any.dim(~flags, axis, keepdim)
+        flags = (
+            aten.any.dim(flags, axis, keepdim)
+            if op is aten.any
+            else ~aten.any.dim(~flags, axis, keepdim)
+        )
     return flags.to(torch.uint8 if x.dtype == torch.uint8 else torch.bool)
 
 
@@ -119,11 +127,18 @@ def _stable_sort(x: Tensor, *, stable: Any, dim: int = -1, descending: bool = Fa
 
 
 _SPECIAL = {"digamma": "digamma", "erfc": "erfc", "erfinv": "erf_inv", "lgamma": "lgamma"}
-_BINARY = [getattr(it, overload) for it in (aten.add, aten.sub, aten.mul, aten.div) for overload in ("Tensor", "Scalar")]
+_BINARY = [
+    getattr(it, overload)
+    for it in (aten.add, aten.sub, aten.mul, aten.div)
+    for overload in ("Tensor", "Scalar")
+]
 _SUMS = [aten.sum.default, aten.sum.dim_IntList, aten.cumsum.default]
 
 TABLE: dict[Any, Callable[..., Any]] = {
-    **{getattr(aten, it).default: functools.partial(_special, name) for it, name in _SPECIAL.items()},
+    **{
+        getattr(aten, it).default: functools.partial(_special, name)
+        for it, name in _SPECIAL.items()
+    },
     **{op: functools.partial(_with_number, op) for op in _BINARY},
     **{op: functools.partial(_summing, op) for op in _SUMS},
     aten.all.dims: functools.partial(_truth, aten.all),

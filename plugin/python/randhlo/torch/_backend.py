@@ -45,7 +45,9 @@ def _keyed(module: fx.GraphModule, algorithm: str) -> fx.GraphModule:
     graph = module.graph
     with graph.inserting_before(next(node for node in graph.nodes if node.op != "placeholder")):
         key = graph.call_function(FRESH_KEY)
-    with torch._guards.detect_fake_mode():
+    mode = torch._guards.detect_fake_mode()
+    assert mode, "AOTAutograd traces with fake tensors"
+    with mode:
         value = torch.empty(KEY_SHAPE, dtype=KEY_DTYPE)
     key.meta = {"val": value, "recompute": CheckpointPolicy.MUST_SAVE}
     thread_key(graph, key, algorithm)

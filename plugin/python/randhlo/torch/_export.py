@@ -67,11 +67,11 @@ def export(
     pipeline.check_options(target, algorithm)
 
     # A tensor that is given twice is still two arguments.
-    examples = pytree.tree_map_only(Tensor, _example, (tuple(args), dict(kwargs or {})))
+    args, named = pytree.tree_map_only(Tensor, _example, (tuple(args), dict(kwargs or {})))
     # The choice among the kernels of a convolution would constrain a dynamic batch.
     with torch.inference_mode(False), _ignore_backend_decomps(), _explained():
         mode, *inputs, equalities, signature, dynamic_shapes = non_strict_utils.make_fake_inputs(
-            model, *examples, dynamic_shapes
+            model, args, named, dynamic_shapes
         )
         step = _Step(model, inputs, loss)
         with mode:
@@ -85,7 +85,7 @@ def export(
         )
         output = traced.graph.output_node()
         last = thread_key(traced.graph, traced.graph.find_nodes(op="placeholder")[-1], algorithm)
-        output.args = ([*output.args[0], last],)
+        output.args = ([*pytree.tree_leaves(output.args), last],)
         pure = decomposed(torch.func.functionalize(_runner(traced)), fakes)
     return Exported(to_stablehlo(pure, target), step.state)
 
@@ -146,7 +146,7 @@ def _with_gradients(loss: Any, parameters: list[Tensor]) -> list[Tensor]:
         got = f"{loss.dtype}{list(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
         raise randhlo.Error(f"`loss` must return a tensor with one float, got {got}")
     if loss.requires_grad:
-        setup_stacktrace_preservation_hooks([loss.grad_fn])
+        setup_stacktrace_preservation_hooks([loss.grad_fn] if loss.grad_fn else [])
         # Not `autograd.grad`, which a reentrant checkpoint refuses.
         with torch._C._DisableAutocast():
             loss.backward()

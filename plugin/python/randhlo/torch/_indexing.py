@@ -141,7 +141,9 @@ def _diagonal(x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Any:
     return _index(permuted(x, order), indices)
 
 
-def _diagonal_scatter(x: Tensor, source: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+def _diagonal_scatter(
+    x: Tensor, source: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> Tensor:
     order, indices = _diagonal_places(x, offset, dim1, dim2)
     return permuted(_index_put(permuted(x, order), indices, source), inverse(order))
 

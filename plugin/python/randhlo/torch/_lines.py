@@ -37,7 +37,10 @@ class RecordLines(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         for frame, line in traceback.walk_stack(inspect.currentframe()):
-            if frame.f_globals.get("__name__", "torch").partition(".")[0] not in ("torch", "randhlo"):
+            if frame.f_globals.get("__name__", "torch").partition(".")[0] not in (
+                "torch",
+                "randhlo",
+            ):
                 fx_traceback.set_stack_trace([f'File "{frame.f_code.co_filename}", line {line}\n'])
                 break
         return func(*args, **(kwargs or {}))

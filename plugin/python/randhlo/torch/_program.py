@@ -11,6 +11,7 @@ import jax.extend
 import torch
 from torch import Tensor, fx
 from torch._subclasses import FakeTensorMode
+from torch.utils import dlpack
 
 from randhlo._bridge.errors import unsupported
 from randhlo.torch._calls import FRESH_KEY
@@ -152,7 +153,7 @@ class _Executable:
             # PyTorch may write to an input as soon as we return.
             results = iter(jax.block_until_ready(self._executable.execute(arrays)))
             return [
-                permuted(torch.from_dlpack(next(results)), it) if isinstance(it, list) else it
+                permuted(dlpack.from_dlpack(next(results)), it) if isinstance(it, list) else it
                 for it in self._outputs
             ]
 

@@ -52,7 +52,9 @@ class _Sampler:
         parameters = {
             it["name"] for it in signature(self.alias.op)["attributes"] if it["parameter"]
         }
-        sized = [name for name in ("n", "num_samples") if name in attributes.keys() - parameters]
+        sized: list[str] = [
+            name for name in ("n", "num_samples") if name in attributes.keys() - parameters
+        ]
         attributes = {name: value for name, value in attributes.items() if name not in sized}
         sized += ["shape"] * self.alias.takes("shape")
         tensors = [_as_tensor(operand) for operand in operands]
@@ -194,7 +196,9 @@ def _slope(op: str, sample: Tensor, **parameters: Tensor) -> Tensor:
     operands = [it.to(real) for it in (sample, *parameters.values())]
     key = torch.zeros(KEY_SHAPE, dtype=KEY_DTYPE)
     attributes = dict.fromkeys(parameters, "operand") | {"of": "alpha", "dtype": dtype_name(real)}
-    slope, _ = apply(op, [*operands, key], [(sample.shape, real), (KEY_SHAPE, KEY_DTYPE)], attributes)
+    slope, _ = apply(
+        op, [*operands, key], [(sample.shape, real), (KEY_SHAPE, KEY_DTYPE)], attributes
+    )
     return slope.to(sample.dtype)
 
 

@@ -30,8 +30,9 @@ def _convolve(
         "padding": f"dense<{padding}> : tensor<{len(padding)}x2xi64>",
     }
     for name, value in ({"batch_group_count": 1, "feature_group_count": 1} | sizes).items():
-        is_count = isinstance(value, int)
-        attributes[name] = f"{value} : i64" if is_count else f"array<i64: {_text(value)}>"
+        attributes[name] = (
+            f"{value} : i64" if isinstance(value, int) else f"array<i64: {_text(value)}>"
+        )
     return apply("stablehlo.convolution", [x, kernel], [(shape, x.dtype)], attributes)[0]
 
 
@@ -138,7 +139,9 @@ def _max_pool_backward(dy: Tensor, x: Tensor, *window: Any) -> Tensor:
     return torch.zeros_like(x).flatten(-2).scatter_add(-1, indices, dy.flatten(-2)).view(x.shape)
 
 
-def _shares(counts: Any, x: Tensor, window: Callable[[int, int], tuple[int, int, int]]) -> list[Tensor]:
+def _shares(
+    counts: Any, x: Tensor, window: Callable[[int, int], tuple[int, int, int]]
+) -> list[Tensor]:
     """An average over a rectangle is a matrix product along each of the last two axes. `window`
     gives the start, the end and the divisor for an axis and a place in the result."""
 
