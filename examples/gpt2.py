@@ -48,7 +48,8 @@ def exported(model: nn.Module) -> Step:
     )
     # From here on any StableHLO backend would do.
     client = jax.extend.backend.get_backend("cpu")
-    executable = client.compile_and_load(module.text, client.local_devices()[:1])
+    options = jax.extend.backend.get_compile_options(1, 1)
+    executable = client.compile_and_load(module.text, client.local_devices()[:1], options)
     key = torch.tensor([[42, 0], [0, 0]], dtype=torch.int32)
 
     def step(tokens: Tensor) -> Tensor:

@@ -30,10 +30,11 @@ def by_autograd(model: Any, x: Tensor) -> Step:
     return step
 
 
-def exported(model: nn.Module, x: Tensor, **options: Any) -> Step:
-    module = randhlo.torch.export(model, (x,), loss, **options)
+def exported(model: nn.Module, x: Tensor, algorithm: str = "three_fry") -> Step:
+    module = randhlo.torch.export(model, (x,), loss, algorithm=algorithm)
     client = jax.extend.backend.get_backend("cpu")
-    executable = client.compile_and_load(module.text, client.local_devices()[:1])
+    options = jax.extend.backend.get_compile_options(1, 1)
+    executable = client.compile_and_load(module.text, client.local_devices()[:1], options)
     tensors = *module.state.values(), x, torch.zeros(2, 2, dtype=torch.int32)
     arrays = [jax.dlpack.from_dlpack(tensor) for tensor in tensors]
     return lambda: jax.block_until_ready(executable.execute(arrays))

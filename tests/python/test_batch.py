@@ -16,7 +16,7 @@ from randhlo.check import answers
 
 BY_OP = {op["name"]: [] for op in randhlo.signatures()}
 for known in answers.cases():
-    BY_OP[known.op].append(known)
+    BY_OP.setdefault(known.op, []).append(known)
 CASES = [
     case
     for op, cases in BY_OP.items()

@@ -34,6 +34,21 @@ fn every_dtype_passes_through_a_transpose() {
 }
 
 #[test]
+fn a_maximum_and_a_minimum_keep_a_nan_on_either_side() {
+    for op in ["maximum", "minimum"] {
+        let text = format!(
+            "func.func @main(%x: tensor<2xf32>, %y: tensor<2xf32>) -> tensor<2xi1> {{
+                %z = stablehlo.{op} %x, %y : tensor<2xf32>
+                %nan = stablehlo.compare NE, %z, %z : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xi1>
+                return %nan : tensor<2xi1>
+            }}"
+        );
+        let inputs = [array("2xf32=nan,1"), array("2xf32=1,nan")];
+        assert_eq!(CLIENT.compile(text).unwrap().run(&inputs).unwrap(), [array("2xi1=1,1")]);
+    }
+}
+
+#[test]
 fn scalars_and_empty_tensors_make_the_round_trip_on_every_device() {
     assert!(CLIENT.devices().len() > 1);
     for device in CLIENT.devices() {

@@ -18,7 +18,8 @@ KEY = torch.tensor([[42, 0], [0, 0]], dtype=torch.int32)
 @functools.lru_cache(maxsize=256)
 def on_xla(text):
     client = jax.extend.backend.get_backend("cpu")
-    executable = client.compile_and_load(text, client.local_devices()[:1])
+    options = jax.extend.backend.get_compile_options(1, 1)
+    executable = client.compile_and_load(text, client.local_devices()[:1], options)
 
     def run(*tensors):
         with jax.enable_x64():

@@ -51,6 +51,26 @@ def test_eval_mode_draws_nothing(build):
         assert not torch.equal(ours(*inputs), ours(*inputs))
 
 
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_the_fused_layers_of_eval_mode(norm_first):
+    activation = "gelu" if norm_first else "relu"
+    encode = nn.TransformerEncoderLayer(WIDTH, 2, 8, 0.1, activation, 1e-5, True, norm_first).eval()
+    x, ahead = torch.randn(2, 4, WIDTH), torch.ones(4, 4, dtype=bool).triu(1)
+    padding = torch.arange(4) >= torch.tensor([[2], [3]])
+
+    def function(x):
+        attended = encode.self_attn(x, x, x, padding, average_attn_weights=norm_first)
+        return *attended, encode(x, ahead, padding), encode(x, None, padding)
+
+    with torch.no_grad():
+        assert_close(compiled(function)(x), function(x), 1e-4)
+
+
+def test_a_nan_survives_a_maximum():
+    x = torch.tensor([1.0, torch.nan, 2.0])
+    assert all(it.isnan().any() for it in compiled(lambda x: (x.max(), x.amin(), x.relu()))(x))
+
+
 def test_manual_seed_replays_it_whether_or_not_it_compiles_first():
     ours, x = compiled(nn.Dropout()), torch.ones(200)
 
@@ -70,7 +90,9 @@ def test_bf16_autocast():
             with torch.autocast("cpu", torch.bfloat16):
                 return super().forward(x)
 
-    model, x = nn.Sequential(layer(), nn.Linear(WIDTH, 4)), torch.randn(4, 6, WIDTH)
+    # A ReLU's gradient would jump where rounding changes a sign.
+    smooth = nn.TransformerEncoderLayer(WIDTH, 2, 2 * WIDTH, activation="gelu", batch_first=True)
+    model, x = nn.Sequential(smooth, nn.Linear(WIDTH, 4)), torch.randn(4, 6, WIDTH)
     inside = copy.deepcopy(model)
     for ours in (Autocast(compiled(copy.deepcopy(model))), compiled(Autocast(*inside))):
         assert ours(x).dtype == torch.bfloat16
@@ -78,9 +100,11 @@ def test_bf16_autocast():
         found = step(ours, (x,), loss)
         with SameMasks(key):
             expected = step(Autocast(*model), (x,), loss)
-        for left, right in zip(found, expected, strict=True):
-            assert left.dtype == right.dtype
-            assert (left - right).norm() <= 0.05 * right.norm()
+        with SameMasks(key):
+            exact = step(copy.deepcopy(model), (x,), loss)
+        for mine, theirs, wanted in zip(found, expected, exact, strict=True):
+            assert mine.dtype == theirs.dtype
+            assert (mine - wanted).norm() <= 2 * (theirs - wanted).norm() + 0.01 * wanted.norm()
 
 
 class Checkpointed(nn.Sequential):

@@ -126,7 +126,7 @@ AT_A_LINE = {
     "seeds PyTorch's generator": lambda x: (torch.manual_seed(1), F.dropout(x))[1],
     "needs a tensor's value in Python": lambda x: x if torch.rand(()) < 0.5 else -x,
     "`drop_prob` must": lambda x: torch.dropout(x, 1.5, True),
-    "needs a `p` in": lambda x: x.geometric_(1.0),
+    "past the whole numbers": lambda x: x.half().random_(5000),
 }
 
 
@@ -161,6 +161,10 @@ def test_wrong_arguments_are_refused():
         export(torch.sin, (x,))
     with pytest.raises(TypeError, match="must be a tuple"):
         export(model, x)
+    with pytest.raises(RuntimeError, match="geometric_ expects p"):
+        export(Function(lambda x: x.geometric_(1.0)), (x,))
+    with pytest.raises(RuntimeError, match="cauchy_ expects sigma"):
+        export(Function(lambda x: x.cauchy_(sigma=0)), (x,))
     with pytest.raises(randhlo.Error, match="tpu"):
         export(model, (x,), target="tpu")
     with pytest.raises(randhlo.Error, match="does not allow these `dynamic_shapes`"):

@@ -60,6 +60,10 @@ def test_onnxs_own_node_test(name):
         runs.append(call(text, *tensors, runs[-1][-1]))
     samples = np.stack([it[0] for it in runs])
     chances = np.broadcast_to(1 - inputs[1] if is_training else inputs[0], samples.shape[1:])
+    if "expanded" in name:
+        # ONNX expands Bernoulli into `Greater(uniform, p)`, which is its opposite.
+        assert "Greater" in {node.op_type for node in CASES[name].model.graph.node}
+        chances = 1 - chances
     for count, chance in zip((samples != 0).sum(0).flat, chances.flat, strict=True):
         assert stats.binomtest(count, DRAWS, chance).pvalue > LEVEL
     scaled = inputs[0] / (1 - inputs[1]) if is_training else 1

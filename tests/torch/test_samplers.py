@@ -53,7 +53,8 @@ SAMPLERS = {
 
 
 def everything(x):
-    return {name: sampler(x.clone()) for name, sampler in SAMPLERS.items()}
+    """Dynamo leaves `random_` to eager mode."""
+    return {name: sampler(x.clone()) for name, sampler in SAMPLERS.items() if name != "random_"}
 
 
 def test_every_sampler_in_the_registry_is_tried():

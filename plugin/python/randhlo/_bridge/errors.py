@@ -23,7 +23,7 @@ def within(origin: str, cause: Error) -> Error:
 
 def origin_of(location: Any) -> str | None:
     # A diagnostic's location comes without its subclass.
-    location = ir.Location.from_attr(location.attr)
+    location = ir.Location.from_attr(location.attr, location.context)
     if isinstance(location, ir.NameLoc):
         return str(location.name_str)
     parts = location.locations if isinstance(location, ir.FusedLoc) else []

@@ -83,11 +83,15 @@ def round_constants(module: Any) -> None:
 
 
 def _f64_constant(value: Value) -> float | None:
-    is_f64 = isinstance(value.type.element_type, ir.F64Type)
-    if not is_f64 or getattr(value.owner, "name", None) != "stablehlo.constant":
+    return _number(value) if isinstance(value.type.element_type, ir.F64Type) else None
+
+
+def _number(value: Value) -> Any:
+    """That of a constant whose elements are all equal, or else None."""
+    if getattr(value.owner, "name", None) != "stablehlo.constant":
         return None
     elements = value.owner.attributes["value"]
-    return float(elements.get_splat_value().value) if getattr(elements, "is_splat", False) else None
+    return elements.get_splat_value().value if getattr(elements, "is_splat", False) else None
 
 
 def _rewrite_for(name: str) -> Callable[..., Value] | None:
@@ -128,11 +132,16 @@ def _size(value: Value, axis: int) -> Value:
 
 
 def _dim(_: Operation, value: Value, axis: Value) -> Value:
-    return _size(value, axis.owner.attributes["value"].get_splat_value().value)
+    return _size(value, _number(axis))
 
 
 def _element(_: Operation, value: Value, *place: Value) -> Value:
-    if place:
+    if value.type.rank == 1 and (start := _number(place[0])) is not None:
+        # Refinement folds no dynamic_slice.
+        bounds = {"start_indices": start, "limit_indices": start + 1, "strides": 1}
+        arrays = {name: ir.DenseI64ArrayAttr.get([it]) for name, it in bounds.items()}
+        value = emit("stablehlo.slice", tensor([1], value.type.element_type), value, **arrays)
+    elif place:
         ones = [1] * len(place)
         cell, sizes = tensor(ones, value.type.element_type), ir.DenseI64ArrayAttr.get(ones)
         value = emit("stablehlo.dynamic_slice", cell, value, *place, slice_sizes=sizes)

@@ -8,7 +8,7 @@ import torch
 from torch._decomp import get_decompositions
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
-from randhlo.torch import _arithmetic, _indexing, _windows
+from randhlo.torch import _arithmetic, _indexing, _layers, _windows
 
 aten = torch.ops.aten
 
@@ -26,4 +26,4 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     table = get_decomposition_table() | get_decompositions(_MORE)
     # `torch.tensor` leaves this within a decomposition.
     table[aten.detach_.default] = lambda x: x
-    return table | _arithmetic.TABLE | _indexing.TABLE | _windows.TABLE
+    return table | _arithmetic.TABLE | _indexing.TABLE | _layers.TABLE | _windows.TABLE

@@ -7,10 +7,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 
 from randhlo._bridge.errors import cannot_lower
 from randhlo.torch._calls import apply
-from randhlo.torch._layouts import inverse, permuted
+from randhlo.torch._layouts import inverse, laid_out_like, permuted
 from randhlo.torch._lines import current_line
 
 aten = torch.ops.aten
@@ -163,8 +164,15 @@ def _as_strided(x: Tensor, shape: Any, strides: Any, offset: Any = None) -> Tens
     return x.clone()
 
 
+def _empty_strided(shape: Any, strides: Any, **options: Any) -> Tensor:
+    with disable_proxy_modes_tracing():
+        like = aten.empty_strided(shape, strides, **options)
+    return laid_out_like(torch.scalar_tensor(0, dtype=like.dtype).expand(shape).clone(), like)
+
+
 TABLE: dict[Any, Callable[..., Any]] = {
     aten.as_strided.default: _as_strided,
+    aten.empty_strided.default: _empty_strided,
     aten.diagonal.default: _diagonal,
     aten.diagonal_scatter.default: _diagonal_scatter,
     aten.slice.Tensor: _slice,

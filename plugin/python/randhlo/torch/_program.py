@@ -144,7 +144,9 @@ class _Executable:
 
         text = to_stablehlo(decomposed(run, fakes), "xla-cpu")
         client = jax.extend.backend.get_backend("cpu")
-        self._executable = client.compile_and_load(text, client.local_devices()[:1])
+        # By XLA's own defaults, a maximum may lose a NaN.
+        options = jax.extend.backend.get_compile_options(1, 1)
+        self._executable = client.compile_and_load(text, client.local_devices()[:1], options)
 
     def __call__(self, args: Sequence[Any], key: Tensor) -> list[Any]:
         tensors = [*(permuted(args[place].detach(), order) for place, order in self._inputs), key]

@@ -74,16 +74,11 @@ def _bernoulli(call: _Sampler) -> Tensor:
 
 
 def _cauchy(call: _Sampler) -> Tensor:
-    call.require(call["sigma"] > 0, f"`cauchy_` needs a positive `sigma`, got {call['sigma']}")
-    sample: Tensor = call["median"] + call["sigma"] * torch.tan(
-        math.pi * (call.draw(call.real) - 0.5)
-    )
-    return sample
+    return call["median"] + call["sigma"] * torch.tan(math.pi * (call.draw(call.real) - 0.5))
 
 
 def _geometric(call: _Sampler) -> Tensor:
     p = call["p"]
-    call.require(0 < p < 1, f"`geometric_` needs a `p` in (0, 1), got {p}")
     # Below this the counts outgrow the whole numbers of f32.
     real = torch.float64 if p < 1e-5 and call.like.dtype != torch.float32 else call.real
     return call.draw(real, rate=-math.log1p(-p)).ceil().clamp_min(1)

@@ -23,5 +23,4 @@ def export_program(program: ExportedProgram, target: Target, algorithm: str) -> 
             sizes = traced[name].shape
             dynamic[example] = [None if isinstance(it, int) else Dim.DYNAMIC for it in sizes]
     model = program.module(check_guards=False)
-    shapes = dynamic.dynamic_shapes(model, args, kwargs)
-    return export(model, args, None, shapes, target, kwargs=kwargs, algorithm=algorithm).text
+    return export(model, args, None, dynamic, target, kwargs=kwargs, algorithm=algorithm).text

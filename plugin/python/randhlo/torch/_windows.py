@@ -105,7 +105,10 @@ def _convolution_backward(
             batch_group_count=groups,
         )
 
-    gradients = of_x, of_weight, lambda: dy.sum([0, *range(2, dy.ndim)])
+    def of_bias() -> Tensor:
+        return dy.sum([0, *range(2, dy.ndim)])
+
+    gradients = of_x, of_weight, of_bias
     return tuple(
         it() if is_wanted else None for it, is_wanted in zip(gradients, wanted, strict=True)
     )
