@@ -159,3 +159,10 @@ def test_a_bound_past_the_widest_type_beside_an_array(x64):
 def test_a_range_has_one_axis():
     with pytest.raises(randhlo.Error, match="`axis` must be 0 or -1, got 3"):
         rj.permutation(KEY, 10, axis=3)
+    with pytest.raises(randhlo.Error, match="`axis` must be 0 or -1, got 3"):
+        rj.choice(KEY, 10, axis=3)
+
+
+def test_a_rate_that_is_not_in_use_may_be_invalid():
+    slope = jax.grad(lambda x, rate, training: rj.dropout(KEY, x, rate, training=training).sum())
+    assert jax.jit(slope)(np.ones(3), 1.5, False).tolist() == [1, 1, 1]

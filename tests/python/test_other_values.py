@@ -171,6 +171,29 @@ def test_out_sharding_is_jaxs_and_needs_no_communication():
     assert not re.search(r"all-gather|all-reduce|all-to-all|\[8,64\]\{", program.split("\n", 1)[1])
 
 
+def test_a_sharded_batch_of_logits_stays_where_it_is():
+    with jax.set_mesh(jax.make_mesh((4,), ("a",))):
+        logits = jax.device_put(np.zeros((8, 4096), np.float32), P("a"))
+        program = jax.jit(random.categorical).lower(KEY, logits).compile().as_text()
+    assert set(re.findall(r"= (\S+) all-\w+", program)) <= {"pred[]"}
+
+
+def test_sharded_keys_may_permute_host_data():
+    draw, keys = jax.jit(jax.vmap(random.permutation, (0, None))), random.split(KEY, 4)
+    whole = draw(keys, np.arange(2000))
+    with jax.set_mesh(jax.make_mesh((4,), ("a",))):
+        assert_array_equal(draw(jax.device_put(keys, P("a")), np.arange(2000)), whole)
+
+
+def test_numbers_without_jit():
+    def draws():
+        return random.binomial(KEY, 10, 0.3), random.poisson(KEY, 3), random.gamma(KEY, 2)
+
+    with jax.disable_jit():
+        found = draws()
+    jax.tree.map(assert_same, found, draws())
+
+
 def test_shard_map():
     def draws(index):
         key = random.fold_in(KEY, index)
@@ -285,6 +308,12 @@ def test_gradients():
     mean = jax.grad(lambda a: random.loggamma(KEY, a, (N,)).mean())(0.002)
     assert_allclose(mean, special.polygamma(1, 0.002), rtol=0.03)
     assert jax.grad(lambda p: random.binomial(KEY, 9.0, p) + p)(0.5) == 1
+
+
+@pytest.mark.parametrize("tiny", [np.float32(1e-21), np.float16(0.003)])
+def test_a_tiny_shape_leaves_the_gradient_finite(tiny):
+    slopes = jax.grad(lambda a: random.beta(KEY, a, 1.0, dtype=tiny.dtype).sum())
+    assert np.isfinite(slopes(np.full(500, tiny))).all()
 
 
 @pytest.mark.parametrize("name", OWN)

@@ -53,8 +53,10 @@ pub(super) fn classes_of(matrix: Tensor) -> Tensor {
 
 /// `table[row, at[row, ...]]`
 pub(super) fn take<'b>(table: Tensor<'b>, at: Tensor<'b>) -> Tensor<'b> {
-    let builder = table.builder();
-    table.gather(&[0, 1], builder.stack(&[builder.iota(at.shape(), 0, DType::I32), at], at.rank()))
+    let (builder, columns) = (table.builder(), at.unsqueeze(at.rank()));
+    // XLA's partitioner keeps sharded rows apart only if it sees this iota with no reshape.
+    let rows = builder.iota(columns.shape(), 0, DType::I32);
+    table.gather(&[0, 1], builder.concatenate(&[rows, columns], at.rank()))
 }
 
 /// The `k` greatest scores of each row, descending, and their classes. Among equals the lower

@@ -14,7 +14,16 @@ from jax.typing import ArrayLike
 
 from randhlo._native import Error
 from randhlo.jax._call import draw
-from randhlo.jax._samplers import DType, Shape, canonical, check_mode, gumbel, randint, sizes
+from randhlo.jax._samplers import (
+    DType,
+    Shape,
+    canonical,
+    check_mode,
+    gumbel,
+    randint,
+    sizes,
+    widened,
+)
 from randhlo.jax._sharding import replicated, resharded, sharded_as
 
 _FILTERS = {"temperature", "top_k", "top_p", "min_p"}
@@ -28,7 +37,7 @@ def dirichlet(
     if not jnp.issubdtype(dtype, jnp.floating):
         raise Error(f"Dirichlet: `dtype` must be a float type, got `{dtype}`")
     # The op's sample has alpha's type, but 16 bits would change alpha, and so the law.
-    alpha = jnp.asarray(alpha, np.float64 if dtype == np.float64 else np.float32)
+    alpha = jnp.asarray(alpha, widened(dtype))
     return draw("Dirichlet", key, (_rows(alpha, shape),), {}, attrs).astype(dtype)
 
 
@@ -77,8 +86,7 @@ def _without_replacement(
             "replace=False"
         )
     out_sharding = attrs.pop("out_sharding", None)
-    real = np.float64 if rows.dtype == np.float64 else np.float32
-    noise = gumbel(key, (*shape[len(added) :], classes), real, **attrs)
+    noise = gumbel(key, (*shape[len(added) :], classes), widened(rows.dtype), **attrs)
     layout = jax.typeof(rows).sharding
     layout = layout.update(spec=PartitionSpec(*[None] * len(added), *tuple(layout.spec)[:-1]))
     found = sharded_as(layout, functools.partial(_greatest, added=added, dtype=dtype), rows, noise)
@@ -112,8 +120,7 @@ def permutation(
     With `independent`, each vector along `axis` gets an order of its own.
     """
     if np.ndim(x) == 0:
-        if axis not in (0, -1):
-            raise Error(f"permutation: a range has one axis, so `axis` must be 0 or -1, got {axis}")
+        _check_axis_of_range("permutation", axis)
         return draw("Permutation", key, (), {}, {"n": x, "dtype": canonical(None, int), **attrs})
     if not independent:
         return shuffle(key, x, axis, **attrs)
@@ -148,6 +155,8 @@ def choice(
     check_mode("choice", mode)
     out_sharding = attrs.pop("out_sharding", None)
     is_range = np.ndim(a) == 0
+    if is_range:
+        _check_axis_of_range("choice", axis)
     size = operator.index(cast(int, a)) if is_range else np.shape(a)[axis]
     shape = sizes(shape)
     count = math.prod(shape)
@@ -177,6 +186,11 @@ def _take(a: Array, indices: Array, axis: int) -> Array:
     return sharded_as(
         layout.update(spec=spec), functools.partial(jnp.take, axis=axis), a, past_the_end
     )
+
+
+def _check_axis_of_range(name: str, axis: int) -> None:
+    if axis not in (0, -1):
+        raise Error(f"{name}: a range has one axis, so `axis` must be 0 or -1, got {axis}")
 
 
 def _rows(row: Array, shape: Shape) -> Array:

@@ -51,9 +51,12 @@ def _draw(
         raise TypeError(f"{name}: a traced `training` must be one bool, got {jax.typeof(training)}")
     # That one draws nothing, so it must not use the key up.
     without = draw(name, np.zeros(2, np.uint32), (x,), parameters, attrs | {"training": False})
-    return jnp.where(
-        training, draw(name, key, (x,), parameters, attrs | {"training": True}), without
-    )
+    # Or an invalid rate that is not in use would still put NaN into the gradient.
+    rates = {
+        name: jnp.where(training, it, 0) if isinstance(it, Array | np.ndarray) else it
+        for name, it in parameters.items()
+    }
+    return jnp.where(training, draw(name, key, (x,), rates, attrs | {"training": True}), without)
 
 
 def _with_mask(attrs: dict[str, Any]) -> dict[str, Any]:

@@ -16,12 +16,14 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from randhlo._native import Error
+from randhlo._op import DTYPES
 from randhlo.jax._call import draw
 from randhlo.jax._sharding import resharded
 
 Shape: TypeAlias = Sequence[int] | int | None
 DType: TypeAlias = DTypeLike | None
 
+FLOATS = [DTYPES[name] for name in ("f16", "bf16", "f32", "f64")]
 _MODES = (None, "low", "high", "highest")
 _METHODS = ("exact", "approximate")
 
@@ -203,6 +205,11 @@ def binomial(
 ) -> Array:
     """The successes in `n` trials. As in jax.random, they are floats by default."""
     return _sample("Binomial", key, shape, canonical(dtype, float), attrs, n=n, p=p)
+
+
+def widened(dtype: Any) -> np.dtype[Any]:
+    """The float type to compute in."""
+    return np.dtype(np.float64 if dtype == np.float64 else np.float32)
 
 
 def canonical(dtype: DType, default: DTypeLike) -> np.dtype[Any]:

@@ -5,8 +5,9 @@ import jax
 from randhlo.jax._install import mix32, samplers, threefry
 from randhlo.jax._install.patch import Patch
 
-# The `same_values` that is installed, and its patches. It has one entry at most.
-_installed: dict[bool, list[Patch]] = {}
+# The patches in force, and their `same_values`.
+_applied: list[Patch] = []
+_mode: bool | None = None
 
 
 def install(*, same_values: bool = True) -> None:
@@ -18,7 +19,8 @@ def install(*, same_values: bool = True) -> None:
     Functions that were compiled before are compiled again on their next call. If this JAX lacks
     something that is needed, it raises `randhlo.Error` and leaves JAX as it came.
     """
-    if bool(same_values) in _installed:
+    global _mode
+    if _mode == bool(same_values):
         return
     uninstall()
     if same_values:
@@ -27,14 +29,17 @@ def install(*, same_values: bool = True) -> None:
         patches = [*threefry.key_patches(), *mix32.patches(), *samplers.patches()]
     for patch in patches:
         patch.apply()
-    _installed[bool(same_values)] = patches
+    _applied.extend(patches)
+    _mode = bool(same_values)
     jax.clear_caches()
 
 
 def uninstall() -> None:
     """Undoes `install`."""
-    if not _installed:
+    global _mode
+    if _mode is None:
         return
-    for patch in _installed.popitem()[1]:
-        patch.undo()
+    while _applied:
+        _applied.pop().undo()
+    _mode = None
     jax.clear_caches()

@@ -15,15 +15,12 @@ from jax.core import ShapedArray
 from jax.interpreters import mlir
 from jax.sharding import AbstractMesh
 
-from randhlo._op import DTYPES
 from randhlo.jax._call import run
 from randhlo.jax._install import patch
 from randhlo.jax._install.patch import Function, Patch
 from randhlo.jax._module import Context, Value, as_unit
-from randhlo.jax._samplers import bits, gamma, loggamma
+from randhlo.jax._samplers import FLOATS, bits, gamma, loggamma, widened
 from randhlo.jax._sharding import sharded_as
-
-FLOATS = [DTYPES[name] for name in ("f16", "bf16", "f32", "f64")]
 
 
 def patches() -> list[Patch]:
@@ -123,8 +120,9 @@ def _with_our_slope(stock: Function) -> Function:
 
 def _slope(log_space: bool, sample: Array, a: Array) -> Array:
     # From a sample of 32 bits or more the op draws nothing, so any key will do.
-    wide = np.float64 if sample.dtype == np.float64 else np.float32
+    wide = widened(sample.dtype)
     operands = sample.astype(wide), np.zeros(4, np.uint32)
     attrs = {"alpha": jnp.asarray(a, wide), "of": "alpha", "dtype": wide}
     slope = run("LogGammaSlope" if log_space else "GammaSlope", operands, attrs, count=1)[0]
-    return slope.astype(sample.dtype)
+    # The logarithm's overflows at a tiny shape, and infinity times a zero cotangent would be NaN.
+    return jnp.minimum(slope, jnp.finfo(sample.dtype).max.astype(wide)).astype(sample.dtype)

@@ -20,13 +20,13 @@ from jax.core import ShapedArray
 
 from randhlo.jax._choices import categorical, permutation
 from randhlo.jax._install import patch
-from randhlo.jax._install.mix32 import FLOATS
 from randhlo.jax._install.patch import Function, Patch
-from randhlo.jax._samplers import binomial, normal, poisson
+from randhlo.jax._samplers import FLOATS, binomial, normal, poisson, widened
 from randhlo.jax._sharding import sharded_as
 
 # Below these sizes JAX's own methods are faster, once they draw from mix32. Values depend on them.
 _LEAST_CLASSES = 128
+# From here on JAX's shuffle sorts twice.
 _LEAST_ITEMS = 1626
 # The greatest mean that our Poisson takes, and the most trials that our Binomial does.
 _LIMIT = 4e9
@@ -67,7 +67,11 @@ def _stand_in(
     def sample(*operands: Array, **static: Any) -> Array:
         (like,) = jax.make_jaxpr(functools.partial(stock, **static))(*operands).out_avals
         axis = {"axis": static["axis"]} if "axis" in static else {}
-        return sharded_as(like.sharding, functools.partial(ours, like, **axis), *operands)
+        layout = like.sharding
+        # In JAX 0.10.2 a result from host data has no mesh, though `vmap` may give it sharded keys.
+        if layout.mesh.empty:
+            layout = layout.update(mesh=jax.sharding.get_abstract_mesh())
+        return sharded_as(layout, functools.partial(ours, like, **axis), *operands)
 
     sample.__name__ = stock.__name__
     compiled = jax.jit(sample, static_argnames=names[len(arrays) :])
@@ -100,8 +104,8 @@ def _poisson(like: ShapedArray, key: Array, lam: Array) -> Array:
 
 def _binomial(like: ShapedArray, key: Array, n: Array, p: Array) -> Array:
     """As in JAX, `n` is rounded down and may be infinite, and `p` has no slack."""
-    n, p = lax.stop_gradient((n, p))
-    wide = np.float64 if like.dtype == np.float64 else np.float32
+    n, p = lax.stop_gradient((jnp.asarray(n), jnp.asarray(p)))
+    wide = widened(like.dtype)
     is_whole = jnp.issubdtype(n.dtype, np.integer) and n.dtype.itemsize >= 4
     n, p = n if is_whole else jnp.floor(_widened(n)), _widened(p)
     own, spare = jax.random.split(key)
@@ -158,24 +162,26 @@ def _categorical(like: ShapedArray, key: Array, logits: Array, axis: int) -> Arr
     """As in JAX, a row whose greatest logit is not finite gives the first such class."""
     rows = jnp.moveaxis(lax.stop_gradient(logits), axis, -1)
     classes = categorical(key, rows, -1, like.shape, dtype=like.dtype, algorithm="mix32")
-    spread = jnp.broadcast_to(rows, (*like.shape, rows.shape[-1]))
-    drawn = jnp.take_along_axis(spread, classes[..., None], -1, mode="clip")[..., 0]
+    rows = lax.broadcast_to_rank(rows, like.ndim + 1)
+    drawn = jnp.take_along_axis(rows, classes[..., None], -1, mode="clip")[..., 0]
 
     def first_greatest(is_wanted: Array) -> Array:
-        return jnp.argmax(jnp.where(is_wanted[..., None], spread, 0), -1).astype(like.dtype)
+        """It reads `is_wanted`, or XLA would move it out of the loop."""
+        first = jnp.argmax(jnp.where(is_wanted, rows, 0), -1)
+        return jnp.broadcast_to(first, like.shape).astype(like.dtype)
 
     return _mended(classes, (classes < 0) | (drawn == np.inf), first_greatest)
 
 
 def _mended(sample: Array, is_wrong: Array, redraw: Callable[[Array], Array]) -> Array:
-    """`sample`, with the elements of `redraw(is_wrong)` where it is wrong, which is rare.
+    """`sample`, with the elements of `redraw(True)` where it is wrong, which is rare.
 
     It is a loop of one step or none, because under `vmap` a branch would always be taken.
     """
 
     def mend(state: tuple[Array, Array]) -> tuple[Array, Array]:
         is_pending, sample = state
-        return ~is_pending, jnp.where(is_wrong, redraw(is_wrong & is_pending), sample)
+        return ~is_pending, jnp.where(is_wrong, redraw(is_pending), sample)
 
     return lax.while_loop(lambda state: state[0], mend, (is_wrong.any(), sample))[1]
 
@@ -186,4 +192,4 @@ def _is_at_least(size: Any, least: int) -> bool:
 
 
 def _widened(x: Array) -> Array:
-    return x if x.dtype == np.float64 else x.astype(np.float32)
+    return x.astype(widened(x.dtype))
