@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from models import Function, convolutional, encoder, loss
+from models import LENGTH, Function, convolutional, encoder, loss
 from reference import KEY, SameMasks, assert_close, call, rule, run, step
 from torch import nn
 from torch.utils.checkpoint import checkpoint
@@ -68,6 +68,74 @@ def test_a_buffer_that_is_assigned_comes_back():
     assert_close(run(export(Counter(), (x,)), x), [-x, x + 1, KEY])
 
 
+def test_a_parameter_in_a_list_keeps_its_gradient():
+    model, x = nn.Linear(3, 3), torch.randn(2, 3)
+    decayed = list(model.parameters())
+
+    def with_decay(y):
+        return loss(y) + sum(it.square().sum() for it in decayed)
+
+    exported = export(model, (x,), with_decay)
+    model.weight.data.add_(1)
+    assert_close(run(exported, x), [*step(model, (x,), with_decay), KEY])
+
+
+def test_a_view_of_a_parameter_is_not_frozen():
+    model = Function(lambda w: w + view, torch.ones(3))
+    view = model.weights[0].detach()[:1]
+    with pytest.raises(randhlo.Error, match="reaches `weights.0` by another reference at .*test_"):
+        export(model, ())
+
+
+def test_the_model_is_left_as_it_was():
+    class Caching(nn.Linear):
+        table = None
+
+        def forward(self, x):
+            if self.table is None:
+                self.table = torch.arange(3.0)
+            return super().forward(x) + self.table
+
+    model, x = Caching(3, 3), torch.randn(2, 3)
+    model.bias.grad = torch.ones(3)
+    exported = export(model, (x,), loss)
+    assert model.table is None and model.weight.grad is None and model.bias.grad.tolist() == [1] * 3
+    assert_close(run(exported, x), [*step(model, (x,), loss), KEY])
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"), [(nn.LSTM, {"batch_first": True}), (nn.GRU, {"bidirectional": True})]
+)
+def test_a_recurrent_net_drops_between_its_layers(kind, options):
+    model, x = kind(3, 4, num_layers=3, dropout=0.5, **options), torch.randn(2, 2, 3)
+    found = run(export(model, (x,)), x)
+    with SameMasks(KEY) as eager, torch.backends.mkldnn.flags(False, allow_tf32=None):
+        y, finals = model(x)
+    assert len(eager.masks) == 2
+    assert_close(found, [y, *(finals if kind is nn.LSTM else [finals]), eager.key])
+
+
+def test_a_transformer_takes_a_causal_mask():
+    model, inputs_for = encoder()
+    inputs = *inputs_for(2), nn.Transformer.generate_square_subsequent_mask(LENGTH)
+    found = run(export(model, inputs), *inputs)
+    with SameMasks(KEY) as eager:
+        assert_close(found, [model(*inputs), eager.key], 1e-4)
+
+
+def test_what_a_trace_assumes_of_a_size_is_refused_or_said():
+    def export_along(axis, size, function):
+        return export(Function(function), (torch.ones(6, 6, 6),), None, {"inputs": ({axis: size},)})
+
+    rows = torch.export.Dim("rows")
+    with pytest.raises(randhlo.Error, match="does not allow these `dynamic_shapes`"):
+        export_along(1, rows, lambda x: F.avg_pool2d(x, 3, 1, 1))
+    with pytest.warns(match=r"right only if s\d+ > 4"):
+        export_along(0, torch.export.Dim.DYNAMIC, lambda x: x if x.shape[0] > 4 else -x)
+    x = torch.randn(6, 3, 6)
+    assert_close(run(export_along(1, rows, lambda x: x.std(1)), x), [x.std(1), KEY])
+
+
 @pytest.mark.parametrize("is_reentrant", [False, True])
 def test_a_checkpoint_repeats_its_masks(is_reentrant):
     def block(x):
@@ -125,6 +193,7 @@ AT_A_LINE = {
     "aten.normal.* has its own torch.Generator": lambda x: x.normal_(generator=GENERATOR),
     "seeds PyTorch's generator": lambda x: (torch.manual_seed(1), F.dropout(x))[1],
     "needs a tensor's value in Python": lambda x: x if torch.rand(()) < 0.5 else -x,
+    "assigns to `.data`": lambda x: setattr(x, "data", -x),
     "`drop_prob` must": lambda x: torch.dropout(x, 1.5, True),
     "past the whole numbers": lambda x: x.half().random_(5000),
 }

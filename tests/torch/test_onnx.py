@@ -232,7 +232,34 @@ def test_names_stay_text():
     assert run(source, torch.ones(2))[0].tolist() == [2, 3]
 
 
+EDGES = np.float32([[np.nan, -7.5, 0], [0, 0, 0], [3, -4, 9]])
+MENDED = {
+    "g (float[3,3] x) => (bool[3,3] y) { y = Equal(x, x) }": EDGES,
+    "g (int32[6] x) => (int32[2,6] y) <int32[2,1] d = {3, -3}> { y = Mod(x, d) }": np.int32(
+        [-7, -3, 0, 1, 5, 2**31 - 1]
+    ),
+    "g (float[2,3] x) => (float[2,3] y) { y = LpNormalization(x) }": EDGES[1:],
+    """g (float[N,1,6,7] x) => (float[N,1,4,3] y) {
+        y = MaxPool<kernel_shape = [3,2], strides = [2,3], pads = [1,0,1,0], ceil_mode = 1>(x)
+    }""": -np.arange(42, dtype=np.float32).reshape(1, 1, 6, 7),
+}
+
+
+@pytest.mark.parametrize("text", MENDED, ids=range(len(MENDED)))
+def test_a_node_that_torch_mlir_gets_wrong_is_mended(text):
+    (expected,) = ReferenceEvaluator(model(text)).run(None, {"x": MENDED[text]})
+    np.testing.assert_allclose(run(model(text), MENDED[text])[0], expected, rtol=1e-6)
+
+
 REFUSED = {
+    "AveragePool node that gives 'y': it is faulty over three axes": """
+        g (float[1,1,2,2,2] x) => (float[1,1,1,1,1] y) { y = AveragePool<kernel_shape = [2,2,2]>(x) }""",
+    "Pad node that gives 'y': it is faulty in any mode but constant": """
+        g (float[3] x) => (float[5] y) <int64[2] p = {1, 1}> { y = Pad<mode = "wrap">(x, p) }""",
+    "ReduceMax node that gives 'y': it is faulty on booleans": """
+        g (bool[3] x) => (bool[1] y) { y = ReduceMax(x) }""",
+    "MaxPool node that gives 'y': it ignores `ceil_mode`": """
+        g (float[1,1,N] x) => (float[1,1,M] y) { y = MaxPool<kernel_shape = [2], ceil_mode = 1>(x) }""",
     "the RandomNormal node that gives 'y'.*`std` must": """
         g () => (float[2] y) { y = RandomNormal<shape = [2], scale = -1.0>() }""",
     "cannot lower the Det node that gives 'y'": "g (float[2,2] x) => (float y) { y = Det(x) }",

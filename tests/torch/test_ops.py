@@ -130,6 +130,7 @@ EXACT = {
         x.double() - 0.1,
     ),
     "bytes": lambda x, n: (n.byte() + 1, n.byte() > 100, n.byte().float(), n.char().abs()),
+    "pooling": lambda x, n: (F.avg_pool2d(x[:7].view(1, 1, 7), 2, 1, 1, divisor_override=4),),
     "empty": lambda x, n: (x[:0].sum(), torch.cat([x[:0], x]), x[5:2] * 2),
 }
 

@@ -6,8 +6,10 @@ import onnx
 
 from randhlo._bridge import pipeline
 from randhlo._op import Target
+from randhlo.onnx._flaws import mend
 from randhlo.onnx._functions import Functions
-from randhlo.onnx._model import prepared
+from randhlo.onnx._model import prepared, typed
+from randhlo.onnx._scope import Scope
 
 
 def export(
@@ -21,4 +23,6 @@ def export(
     Initializers become constants. Raises `randhlo.Error`, with the node, for what it cannot lower.
     """
     pipeline.check_options(target, algorithm)
-    return pipeline.legalized(Functions(prepared(model_or_path), algorithm).module(), target)
+    model = prepared(model_or_path)
+    mend(model.graph, Scope())
+    return pipeline.legalized(Functions(typed(model), algorithm).module(), target)

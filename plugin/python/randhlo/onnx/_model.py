@@ -35,7 +35,7 @@ def origin_of(node: NodeProto) -> str:
     """Names are optional, but each output has its own."""
     if node.name:
         return f"the {node.op_type} node {node.name!r}"
-    return f"the {node.op_type} node that gives {next(iter(node.output), '')!r}"
+    return f"the {node.op_type} node that gives {next(filter(None, node.output), '')!r}"
 
 
 def prepared(source: ModelProto | str | os.PathLike[str]) -> ModelProto:
@@ -43,7 +43,7 @@ def prepared(source: ModelProto | str | os.PathLike[str]) -> ModelProto:
     try:
         onnx.checker.check_model(model)
         model = _upgraded(inliner.inline_local_functions(model, convert_version=True))
-        return _typed(model)
+        return typed(model)
     except (ValidationError, InferenceError) as error:
         raise Error(f"the model is not valid ONNX: {str(error).strip()}") from None
 
@@ -67,7 +67,7 @@ def _read(source: ModelProto | str | os.PathLike[str]) -> ModelProto:
         raise error_of(
             "limit",
             f"the weights take {size >> 20} MiB, over the limit of {_WEIGHT_LIMIT >> 20} MiB; "
-            "make them inputs of the graph",
+            "make them inputs of the graph, without initializers",
         )
     return model
 
@@ -88,7 +88,7 @@ def _upgraded(model: ModelProto) -> ModelProto:
         raise unsupported(f"cannot convert opset {version} to {_OLDEST_OPSET}: {error}") from None
 
 
-def _typed(model: ModelProto) -> ModelProto:
+def typed(model: ModelProto) -> ModelProto:
     """ONNX lets a value change its shape in a Loop, and so infers none. StableHLO does not, so each
     round hands the shapes at a Loop's start on to its body and its results."""
     while True:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import numpy as np
 import onnx
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, numpy_helper
 
@@ -20,8 +21,8 @@ class Scope:
         constants = {name: it for name, it in self.constants.items() if name not in own}
         constants |= {it.name: it for it in graph.initializer}
         for node in graph.node:
-            if node.op_type == "Constant" and node.attribute[0].HasField("t"):
-                constants[node.output[0]] = node.attribute[0].t
+            if node.op_type == "Constant" and (value := _constant(node)) is not None:
+                constants[node.output[0]] = value
             elif node.op_type == "Identity" and node.input[0] in constants:
                 constants[node.output[0]] = constants[node.input[0]]
         return type(self)(self.values | values_of(graph), constants)
@@ -36,6 +37,13 @@ class Scope:
 
 def attributes_of(node: NodeProto) -> dict[str, Any]:
     return {it.name: onnx.helper.get_attribute_value(it) for it in node.attribute}
+
+
+def _constant(node: NodeProto) -> TensorProto | None:
+    ((name, value),) = attributes_of(node).items()
+    if element := {"value_int": "int64", "value_float": "float32"}.get(name.removesuffix("s")):
+        return numpy_helper.from_array(np.array(value, element))
+    return value if name == "value" else None
 
 
 def captured(node: NodeProto) -> list[str]:

@@ -19,7 +19,9 @@ def _var_mean(
     axes = list(dim or range(x.ndim))
     wide = x.to(torch.promote_types(x.dtype, torch.float32))
     mean = wide.mean(axes, keepdim=True)
-    count = torch.sym_max(_count(x, axes) - (1 if correction is None else correction), 0)
+    correction = 1 if correction is None else correction
+    # The importer takes the maximum of whole numbers only.
+    count = torch.sym_max(_count(x, axes) - (correction if correction % 1 else int(correction)), 0)
     centred = wide - mean
     variance = (centred * centred).sum(axes, keepdim=keepdim) / count
     return variance.to(x.dtype), mean.reshape(variance.shape).to(x.dtype)

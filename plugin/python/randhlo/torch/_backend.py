@@ -18,9 +18,13 @@ from randhlo.torch._tracing import random_decompositions, tracing
 
 
 def backend(
-    graph: fx.GraphModule, examples: Sequence[Any], options: Mapping[str, Any] | None = None
+    graph: fx.GraphModule,
+    examples: Sequence[Any],
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
 ) -> Callable[..., Any]:
-    """What `torch.compile(model, backend="randhlo")` calls. Its one option is `algorithm`."""
+    """What `torch.compile(model, backend="randhlo")` calls. Its one option is `algorithm`.
+    A `mode` tunes Inductor, and changes nothing here."""
     others = dict(options or {})
     algorithm = others.pop("algorithm", "three_fry")
     if others:

@@ -1,13 +1,12 @@
 """A model, or its whole training step, as one StableHLO function."""
 
 import contextlib
-import random
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from unittest import mock
 
-import numpy as np
 import torch
 from torch import Tensor, fx, nn
 from torch._export import non_strict_utils
@@ -28,6 +27,12 @@ from randhlo._op import Target
 from randhlo.torch._keys import KEY_DTYPE, KEY_SHAPE, thread_key
 from randhlo.torch._lines import RecordLines, current_line
 from randhlo.torch._lowering import decomposed, to_stablehlo
+from randhlo.torch._state import (
+    StandIns,
+    left_as_it_was,
+    no_draws_on_the_host,
+    require_no_frozen_state,
+)
 from randhlo.torch._tracing import random_decompositions, tracing
 
 
@@ -80,16 +85,31 @@ def export(
             key = torch.empty(KEY_SHAPE, dtype=KEY_DTYPE)
             state = [torch.empty(it.shape, dtype=it.dtype) for it in step.state.values()]
         fakes = [*state, *step.tensors, key]
-        with mode, tracing(), _plain_modules(), _lines_kept():
+        with left_as_it_was(model), mode, tracing(), _plain_modules(), _lines_kept():
             traced = make_fx(step, random_decompositions())(*fakes)
-        non_strict_utils.produce_guards_and_solve_constraints(
-            mode, traced, dynamic_shapes, equalities, signature
-        )
+        require_no_frozen_state(traced, step.state)
         output = traced.graph.output_node()
         last = thread_key(traced.graph, traced.graph.find_nodes(op="placeholder")[-1], algorithm)
         output.args = ([*pytree.tree_leaves(output.args), last],)
         pure = decomposed(torch.func.functionalize(_runner(traced)), fakes)
+        # Only now, since a decomposition may depend on a size too.
+        non_strict_utils.produce_guards_and_solve_constraints(
+            mode, pure, dynamic_shapes, equalities, signature
+        )
+    _warn_of_assumptions(mode.shape_env)
     return Exported(to_stablehlo(pure, target), step.state)
+
+
+def _warn_of_assumptions(sizes: Any) -> None:
+    """`Dim.AUTO` and `Dim.DYNAMIC` let PyTorch narrow a size's range, and check it at run time."""
+    conditions = {sizes.replace(guard.expr) for guard in sizes.guards}
+    if assumed := sorted(str(it) for it in conditions if it.free_symbols):
+        symbols = {symbol for it in conditions for symbol in it.free_symbols}
+        legend = ", ".join(sorted(f"{it} is {sizes.var_to_sources[it][0].name}" for it in symbols))
+        warnings.warn(
+            f"the module is right only if {' and '.join(assumed)}, where {legend}; it cannot check that",
+            stacklevel=3,
+        )
 
 
 def _example(tensor: Tensor) -> Tensor:
@@ -126,9 +146,9 @@ class _Step:
         with (
             torch.nn.utils.stateless._reparametrize_module(self.model, state, tie_weights=True),
             torch.enable_grad(),
-            _no_draws_on_the_host(),
+            no_draws_on_the_host(),
         ):
-            with RecordLines():
+            with StandIns(self.parameters | self.buffers, state), RecordLines():
                 outputs = self.model(*args, **kwargs)
                 value = self.loss(outputs) if self.loss else None
             if self.loss:
@@ -197,24 +217,15 @@ def _plain_modules() -> Iterator[None]:
     torch.distributions.Distribution.set_default_validate_args(False)
     torch.backends.mha.set_fastpath_enabled(False)
     try:
-        with torch.compiler._compile_session_context():
+        with (
+            torch.compiler._compile_session_context(),
+            mock.patch.object(nn.modules.transformer, "_detect_is_causal_mask", _is_said_causal),
+        ):
             yield
     finally:
         torch.distributions.Distribution.set_default_validate_args(validates)
         torch.backends.mha.set_fastpath_enabled(fuses)
 
 
-@contextlib.contextmanager
-def _no_draws_on_the_host() -> Iterator[None]:
-    def states() -> dict[str, Any]:
-        _, words, *place = np.random.get_state()
-        return {"random": random.getstate(), "numpy.random": (bytes(words), place)}
-
-    before = states()
-    yield
-    for name, state in states().items():
-        if state != before[name]:
-            raise unsupported(
-                f"the model draws from `{name}`, and that draw would become a constant; "
-                "draw with torch instead"
-            )
+def _is_said_causal(mask: Any, is_causal: bool | None = None, size: Any = None) -> bool:
+    return bool(is_causal)

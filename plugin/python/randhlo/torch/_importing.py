@@ -47,7 +47,7 @@ def _plain_sizes(graph: fx.Graph) -> None:
         node.target = _SIZE_OPS.get(node.target, node.target)
 
 
-def origin_of(node: fx.Node) -> str:
+def _op_and_line(node: fx.Node) -> str:
     op = Call.parse(str(node.args[0])).op if node.target is APPLY else node.target
     return f"{node.meta.get('original_aten') or op} at {line_in(node.stack_trace)}"
 
@@ -63,10 +63,10 @@ class _NodeImporter(GraphNodeImporter):  # type: ignore[misc]
         except Error:
             raise
         except (AssertionError, KeyError, RuntimeError, TypeError, ValueError) as error:
-            raise cannot_lower(origin_of(self.node), str(error).partition(", {")[0]) from error
+            raise cannot_lower(_op_and_line(self.node), str(error).partition(", {")[0]) from error
 
     def _import_torch_op_overload(self, loc: Any, node: fx.Node, target: Any = None) -> None:
-        location = ir.Location.name(origin_of(node), context=self._c)
+        location = ir.Location.name(_op_and_line(node), context=self._c)
         if node.target is not APPLY:
             super()._import_torch_op_overload(location, node, target)
             return

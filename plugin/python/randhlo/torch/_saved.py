@@ -21,6 +21,6 @@ def export_program(program: ExportedProgram, target: Target, algorithm: str) -> 
     for example, name in zip(pytree.tree_leaves((args, kwargs)), own, strict=True):
         if isinstance(example, torch.Tensor):
             sizes = traced[name].shape
-            dynamic[example] = [None if isinstance(it, int) else Dim.DYNAMIC for it in sizes]
+            dynamic[example] = [Dim.STATIC if isinstance(it, int) else Dim.DYNAMIC for it in sizes]
     model = program.module(check_guards=False)
     return export(model, args, None, dynamic, target, kwargs=kwargs, algorithm=algorithm).text

@@ -3,9 +3,11 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import torch
 from torch._C import DispatchKey
+from torch._decomp import decompositions
 from torch._dispatch.python import enable_python_dispatcher
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -13,6 +15,7 @@ from randhlo.torch import _dropout, _samplers
 from randhlo.torch._calls import TRACING_SEED
 
 _ATTENTION = torch.ops.aten.scaled_dot_product_attention.default
+_RECURRENT_LAYERS = decompositions._rnn_helper
 
 
 def random_decompositions() -> dict[Any, Callable[..., Any]]:
@@ -26,6 +29,7 @@ def tracing() -> Iterator[None]:
         torch.default_generator.manual_seed(TRACING_SEED)
         for op, composite in (_dropout.COMPOSITES | {_ATTENTION: _plain_attention}).items():
             stack.enter_context(_replaced(op, composite))
+        stack.enter_context(mock.patch.object(decompositions, "_rnn_helper", _recurrent_layers))
         stack.enter_context(enable_python_dispatcher())
         yield
 
@@ -34,6 +38,19 @@ def _plain_attention(*args: Any, **kwargs: Any) -> Any:
     """The fused kernels hide their dropout, whichever of them the model asks for."""
     with sdpa_kernel(SDPBackend.MATH):
         return _ATTENTION._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+
+
+def _recurrent_layers(*arguments: Any) -> tuple[torch.Tensor, list[Any]]:
+    """PyTorch's decomposition of RNN, GRU and LSTM loses the dropout between their layers."""
+    x, hidden, weights, has_biases, count, p, train, is_two_way, batch_first, layer = arguments
+    x, finals, ways = x.transpose(0, 1) if batch_first else x, [], 1 + is_two_way
+    for place in range(count):
+        if place:
+            x = torch.dropout(x, p, train)
+        own = hidden[place * ways :], weights[place * ways :]
+        x, final = _RECURRENT_LAYERS(x, *own, has_biases, 1, 0.0, train, is_two_way, False, layer)
+        finals += final
+    return x.transpose(0, 1) if batch_first else x, finals
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 """Convolution and pooling, whose gradients torch-mlir does not lower to StableHLO."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -142,22 +142,11 @@ def _max_pool_backward(dy: Tensor, x: Tensor, *window: Any) -> Tensor:
     return torch.zeros_like(x).flatten(-2).scatter_add(-1, indices, dy.flatten(-2)).view(x.shape)
 
 
-def _shares(
-    counts: Any, x: Tensor, window: Callable[[int, int], tuple[int, int, int]]
-) -> list[Tensor]:
-    """An average over a rectangle is a matrix product along each of the last two axes. `window`
-    gives the start, the end and the divisor for an axis and a place in the result."""
-
-    def matrix(axis: int) -> Tensor:
-        windows = (window(axis, place) for place in range(counts[axis]))
-        places = range(x.shape[axis])
-        rows = [[(start <= it < end) / divisor for it in places] for start, end, divisor in windows]
-        return torch.tensor(rows, dtype=x.dtype)
-
-    return [matrix(-2), matrix(-1)]
+# For each of the last two axes, and each place in the result: a start, an end and a divisor.
+_Windows: TypeAlias = list[list[tuple[int, int, int]]]
 
 
-def _pool_shares(
+def _pool_windows(
     counts: Any,
     x: Tensor,
     kernel: Sequence[int],
@@ -166,7 +155,7 @@ def _pool_shares(
     ceil_mode: bool = False,
     counts_padding: bool = True,
     divisor: int | None = None,
-) -> list[Tensor]:
+) -> _Windows:
     kernel, stride, padding = (_per_axis(it, 2) for it in (kernel, stride or kernel, padding))
 
     def window(axis: int, place: int) -> tuple[int, int, int]:
@@ -176,24 +165,50 @@ def _pool_shares(
             return start, end, divisor if axis == -1 else 1
         return start, end, end - start if counts_padding else min(end, size) - max(start, 0)
 
-    return _shares(counts, x, window)
+    return [[window(axis, place) for place in range(counts[axis])] for axis in (-2, -1)]
 
 
 def _avg_pool(x: Tensor, kernel: Sequence[int], stride: Sequence[int] = (), *others: Any) -> Any:
     """torch-mlir is right only where every window lies inside."""
-    if others:
-        with disable_proxy_modes_tracing():
-            counts = aten.avg_pool2d(x, kernel, stride, *others).shape
-        left, right = _pool_shares(counts, x, kernel, stride, *others)
-        return left @ x @ right.T
-    if len(kernel) == len(stride) == 2:
+    if not others and len(kernel) == len(stride) == 2:
         return NotImplemented
-    return aten.avg_pool2d(x, _per_axis(kernel, 2), _per_axis(stride or kernel, 2))
+    kernel, stride = _per_axis(kernel, 2), _per_axis(stride or kernel, 2)
+    if not others:
+        return aten.avg_pool2d(x, kernel, stride)
+    with disable_proxy_modes_tracing():
+        shape = aten.avg_pool2d(x, kernel, stride, *others).shape
+    windows, whole = _pool_windows(shape, x, kernel, stride, *others), [1] * (x.ndim - 2)
+    padding = [[0, 0]] * len(whole) + [
+        [-it[0][0], max(it[-1][0] + width - int(size), 0)]
+        for it, width, size in zip(windows, kernel, x.shape[-2:], strict=True)
+    ]
+    attributes = {
+        "window_dimensions": f"array<i64: {_text(whole + kernel)}>",
+        "window_strides": f"array<i64: {_text(whole + stride)}>",
+        "padding": f"dense<{padding}> : tensor<{x.ndim}x2xi64>",
+        "combine": "stablehlo.add",
+    }
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    operands = [wide, wide.new_zeros(())]
+    (sums,) = apply("stablehlo.reduce_window", operands, [(shape, wide.dtype)], attributes)
+    rows, columns = (torch.tensor([it[2] for it in axis], dtype=wide.dtype) for axis in windows)
+    return (sums / (rows[:, None] * columns)).to(x.dtype)
+
+
+def _spread(dy: Tensor, x: Tensor, windows: _Windows) -> Tensor:
+    """The gradient of averages over rectangles is a matrix product along each of the two axes."""
+    left, right = (
+        torch.tensor(
+            [[(start <= it < end) / divisor for it in range(size)] for start, end, divisor in axis],
+            dtype=x.dtype,
+        )
+        for axis, size in zip(windows, x.shape[-2:], strict=True)
+    )
+    return left.T @ dy @ right
 
 
 def _avg_pool_backward(dy: Tensor, x: Tensor, *window: Any) -> Tensor:
-    left, right = _pool_shares(dy.shape, x, *window)
-    return left.T @ dy @ right
+    return _spread(dy, x, _pool_windows(dy.shape, x, *window))
 
 
 def _adaptive_avg_pool_backward(dy: Tensor, x: Tensor) -> Tensor:
@@ -202,8 +217,7 @@ def _adaptive_avg_pool_backward(dy: Tensor, x: Tensor) -> Tensor:
         start, end = place * size // count, -(-(place + 1) * size // count)
         return start, end, end - start
 
-    left, right = _shares(dy.shape, x, window)
-    return left.T @ dy @ right
+    return _spread(dy, x, [[window(axis, it) for it in range(dy.shape[axis])] for axis in (-2, -1)])
 
 
 TABLE: dict[Any, Callable[..., Any]] = {
