@@ -1,20 +1,10 @@
 use super::{
-    Buffer, Client, Device, MemoryUse, Result,
+    Buffer, Client, Device, MemoryUse, Result, compile_options,
     ffi::{self, Handle},
     layouts,
 };
-use crate::{Array, Error, Target};
+use crate::{Array, Error};
 use std::ptr::null_mut;
-
-/// A `CompileOptionsProto`: `executable_build_options { num_replicas: 1 num_partitions: 1 }` and
-/// `compile_portable_executable: true`, so that the result runs on any one device.
-const COMPILE_OPTIONS: &[u8] = &[0x1a, 4, 0x20, 1, 0x28, 1, 0x20, 1];
-/// One more field for XLA's CPU backend, which else stops at 256 bits:
-/// `env_option_overrides { key: "xla_cpu_prefer_vector_width" value { int_field: 512 } }`.
-const WIDEST_VECTORS: &[u8] = b"\x3a\x22\x0a\x1bxla_cpu_prefer_vector_width\x12\x03\x18\x80\x04";
-/// Another, without which its `maximum` and `minimum` lose a NaN:
-/// `env_option_overrides { key: "xla_cpu_enable_fast_min_max" value { bool_field: false } }`.
-const KEEP_NAN: &[u8] = b"\x3a\x21\x0a\x1bxla_cpu_enable_fast_min_max\x12\x02\x10\x00";
 
 /// A compiled module. It runs on any one device of its client.
 #[derive(Debug)]
@@ -76,10 +66,7 @@ impl Client {
             format_size: format.len(),
             ..Default::default()
         };
-        let options = match self.target() {
-            Target::XlaCpu => [COMPILE_OPTIONS, WIDEST_VECTORS, KEEP_NAN].concat(),
-            _ => COMPILE_OPTIONS.to_vec(),
-        };
+        let options = compile_options::encoded(self.target(), code);
         let compile = ffi::Compile {
             client: self.0.handle,
             program: &program,

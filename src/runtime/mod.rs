@@ -14,6 +14,7 @@
 mod api;
 mod buffer;
 mod client;
+mod compile_options;
 mod error;
 mod executable;
 mod ffi;

@@ -79,6 +79,15 @@ fn an_element_depends_on_neither_the_shape_nor_the_mode() {
     }
 }
 
+/// With 16 values in a vector, each row leaves two for a loop of their own.
+#[test]
+fn the_end_of_a_row_is_rounded_like_the_rest() {
+    for op in ["Exponential", "Normal", "Gumbel", "Gamma alpha=0.5"] {
+        let [flat, rows] = ["10800", "[600,18]"].map(|shape| draw(&format!("{op} shape={shape}")));
+        assert!(flat == rows, "{op}");
+    }
+}
+
 #[test]
 fn successive_draws_are_independent() {
     for line in ["Normal", "Gamma alpha=0.5", "Poisson lam=20", "Gamma alpha=0.5 algorithm=mix32"] {
