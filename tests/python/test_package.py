@@ -52,7 +52,7 @@ def test_spellings_of_types_and_values():
     ("types", "attrs", "error", "message"),
     [
         (["4xf32"], {}, randhlo.Error, "`drop_prob` .* must be given"),
-        (["?xf32"], {"drop_prob": 0.5, "mask": "packed"}, randhlo.Error, "`pack_axis`"),
+        (["?x?xf32"], {"drop_prob": 0.5, "mask": "packed"}, randhlo.Error, "`pack_axis`"),
         (["4x\0f32"], {"drop_prob": 0.5}, randhlo.Error, "is not a type"),
         (["4xf32"], {"drop_prob": float("nan")}, randhlo.Error, "must lie in"),
         (["4xf32"], {"drop_prob": 10**400}, randhlo.Error, "must lie in"),
@@ -93,20 +93,13 @@ def test_an_array_for_a_parameters_keyword_is_an_operand():
     assert_array_equal(traced(top_p), on_xla(text, [X / 9, top_p, STATE])[0])
 
 
-def test_no_python_file_names_an_op_but_its_wrapper():
-    package = Path(randhlo.__file__).parent
+@pytest.mark.parametrize("door", ["jax", "torch", "_bridge"])
+def test_no_python_file_names_an_op_but_its_wrapper(door):
+    """ONNX is left out, since it spells its own ops as we do."""
+    sources = [it.read_text() for it in (Path(randhlo.__file__).parent / door).rglob("*.py")]
+    assert sources
     for name in (op["name"] for op in randhlo.signatures()):
-        files = [
-            path.name
-            for path in package.rglob("*.py")
-            if re.search(rf'(?<!lower\()"{name}"', path.read_text())
-        ]
-        assert len(files) <= 1 and set(files) <= {
-            "_choices.py",
-            "_dropout.py",
-            "_samplers.py",
-            "threefry.py",
-        }, name
+        assert sum(f'"{name}"' in source for source in sources) <= 1, name
 
 
 def test_legalize_takes_what_jax_exports():
