@@ -67,7 +67,7 @@ CachePrune a,b,f32 a,i1=0,1,1
 PagedCacheWrite a,1,2,f32 a,1,2,f32 5,1,2,2,f32=0 5,1,2,2,f32=0 a,i32=1,2,0,9 a,b,i32=3,1,4,0,2,9,9
 PagedCacheRead 5,1,2,2,f32 a,i32=3,9 a,b,i32=3,1,4,7
 Normal a,3,f32 a,f32=1,2 batch_dims=1
-Gamma a,3,f32=0.5,3 batch_dims=1
+Gamma a,3,f32=0.5,3 alpha=operand batch_dims=1
 """.strip().splitlines()
 
 

@@ -47,6 +47,7 @@ LAWS = {
 }
 # Those that reach each of our rules.
 OWN = ["uniform", "gamma", "poisson", "binomial", "categorical"]
+IS_OLD_JAX = jax.__version_info__ < (0, 11)
 
 
 @pytest.fixture(autouse=True)
@@ -145,8 +146,11 @@ def test_jit_vmap_and_dynamic_sizes_change_no_value(name):
 
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit], ids=["auto", "explicit"])
 def test_sharding_changes_no_value(kind):
+    # JAX's own functions refuse these under explicit axes.
+    refused = {"binomial", "poisson"} if IS_OLD_JAX and kind == AxisType.Explicit else {"binomial"}
+
     def draws(key, x):
-        samples = [LAWS[name][0](key, x, x.shape) for name in OWN if name != "binomial"]
+        samples = [LAWS[name][0](key, x, x.shape) for name in OWN if name not in refused]
         slope = jax.grad(lambda x: random.gamma(key, x).sum())(x)
         return *samples, slope, random.permutation(key, 2048)
 
@@ -195,9 +199,12 @@ def test_numbers_without_jit():
 
 
 def test_shard_map():
+    # An old JAX's own binomial refuses a key that varies.
+    names = [name for name in OWN if name != "binomial" or not IS_OLD_JAX]
+
     def draws(index):
         key = random.fold_in(KEY, index)
-        return [LAWS[name][0](key, LAWS[name][1] + index / 8, (5,)) for name in OWN]
+        return [LAWS[name][0](key, LAWS[name][1] + index / 8, (5,)) for name in names]
 
     loop = jax.jit(jax.vmap(draws))(np.arange(4))
     with jax.set_mesh(jax.make_mesh((4,), ("a",))):

@@ -19,7 +19,8 @@ fn log_gamma<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (draw, dtype, [alpha]) = Draw::of_floats(op)?;
     draw.finish(dtype, |source| {
         let x = Gamma::draw(source, alpha, draw.is_valid);
-        x.base.ln() - x.decay * (1.0 / DECAY_UNIT)
+        // `abs` keeps a backend from fusing the decay's product into the difference, unrounded.
+        x.base.ln() - x.decay.abs() * (1.0 / DECAY_UNIT)
     })
 }
 

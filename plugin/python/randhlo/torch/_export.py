@@ -72,7 +72,7 @@ def export(
     pipeline.check_options(target, algorithm)
 
     if isinstance(dynamic_shapes, torch.export.ShapesCollection | torch.export.AdditionalInputs):
-        dynamic_shapes = dynamic_shapes.dynamic_shapes(model, args, kwargs)
+        dynamic_shapes = dynamic_shapes.dynamic_shapes(model, args, kwargs)  # type: ignore[no-untyped-call]
     # A tensor that is given twice is still two arguments.
     args, named = pytree.tree_map_only(Tensor, _example, (tuple(args), dict(kwargs or {})))
     # The choice among the kernels of a convolution would constrain a dynamic batch.

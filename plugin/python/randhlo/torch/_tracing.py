@@ -48,7 +48,7 @@ def _recurrent_layers(*arguments: Any) -> tuple[torch.Tensor, list[Any]]:
         if place:
             x = torch.dropout(x, p, train)
         own = hidden[place * ways :], weights[place * ways :]
-        x, final = _RECURRENT_LAYERS(x, *own, has_biases, 1, 0.0, train, is_two_way, False, layer)
+        x, final = _RECURRENT_LAYERS(x, *own, has_biases, 1, 0.0, train, is_two_way, False, layer)  # type: ignore[no-untyped-call]
         finals += final
     return x.transpose(0, 1) if batch_first else x, finals
 
