@@ -67,7 +67,6 @@ CachePrune a,b,f32 a,i1=0,1,1
 PagedCacheWrite a,1,2,f32 a,1,2,f32 5,1,2,2,f32=0 5,1,2,2,f32=0 a,i32=1,2,0,9 a,b,i32=3,1,4,0,2,9,9
 PagedCacheRead 5,1,2,2,f32 a,i32=3,9 a,b,i32=3,1,4,7
 Normal a,3,f32 a,f32=1,2 batch_dims=1
-Gamma a,3,f32=0.5,3 alpha=operand batch_dims=1
 """.strip().splitlines()
 
 
@@ -181,6 +180,15 @@ def test_each_size_gives_the_static_ops_results(line):
         binary = pool.submit(for_iree, portable, "llvm-cpu", *flags)
         for inputs, expected in pool.map(on_both, enumerate(some_sizes(line))):
             assert_close(run_on_iree(binary.result(), inputs), expected)
+
+
+def test_a_dynamic_batch_of_loops_runs_on_xla():
+    """IREE cannot compile it, as docs/shapes.md says."""
+    line = "Gamma a,3,f32=0.5,3 alpha=operand batch_dims=1"
+    case = Case(line)
+    for sizes in some_sizes(line):
+        inputs, expected = case.at(sizes)
+        assert_same_bits(on_xla(refined(case.dynamic("xla-cpu"), inputs), inputs), expected)
 
 
 def test_sizes_that_disagree_give_nothing_plausible():
