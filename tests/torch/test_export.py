@@ -45,6 +45,14 @@ def test_keywords_nests_and_numbers():
     assert_close(run(exported, x, y, z), [x + 2 * y, z - x, KEY])
 
 
+def test_a_size_stays_a_size():
+    model = Function(
+        lambda x, size, w: (x.new(size).fill_(2), w.new(x.shape).fill_(3)), torch.ones(1)
+    )
+    inputs = torch.ones(4), torch.Size([2, 3])
+    assert_close(run(export(model, inputs), inputs[0]), [*model(*inputs), KEY])
+
+
 def test_a_tied_a_frozen_and_an_unused_parameter():
     model = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))
     model[1].weight = model[0].weight

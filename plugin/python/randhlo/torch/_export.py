@@ -29,6 +29,7 @@ from randhlo.torch._lines import RecordLines, current_line
 from randhlo.torch._lowering import decomposed, to_stablehlo
 from randhlo.torch._state import (
     StandIns,
+    is_size,
     left_as_it_was,
     no_draws_on_the_host,
     require_no_frozen_state,
@@ -73,14 +74,15 @@ def export(
 
     if isinstance(dynamic_shapes, torch.export.ShapesCollection | torch.export.AdditionalInputs):
         dynamic_shapes = dynamic_shapes.dynamic_shapes(model, args, kwargs)  # type: ignore[no-untyped-call]
+    given = tuple(args), dict(kwargs or {})
     # A tensor that is given twice is still two arguments.
-    args, named = pytree.tree_map_only(Tensor, _example, (tuple(args), dict(kwargs or {})))
+    args, named = pytree.tree_map_only(Tensor, _example, given)
     # The choice among the kernels of a convolution would constrain a dynamic batch.
     with torch.inference_mode(False), _ignore_backend_decomps(), _explained():
         mode, *inputs, equalities, signature, dynamic_shapes = non_strict_utils.make_fake_inputs(
             model, args, named, dynamic_shapes
         )
-        step = _Step(model, inputs, loss)
+        step = _Step(model, pytree.tree_map(_as_given, given, tuple(inputs), is_leaf=is_size), loss)
         with mode:
             key = torch.empty(KEY_SHAPE, dtype=KEY_DTYPE)
             state = [torch.empty(it.shape, dtype=it.dtype) for it in step.state.values()]
@@ -116,6 +118,10 @@ def _example(tensor: Tensor) -> Tensor:
     return torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
 
 
+def _as_given(given: Any, fake: Any) -> Any:
+    return torch.Size(fake) if is_size(given) else fake
+
+
 def _runner(traced: fx.GraphModule) -> Callable[..., Any]:
     return lambda *inputs: fx.Interpreter(traced).run(*inputs)
 
@@ -125,7 +131,7 @@ class _Step:
 
     def __init__(self, model: nn.Module, inputs: Any, loss: Callable[[Any], Tensor] | None) -> None:
         self.model, self.loss = model, loss
-        self.leaves, self.structure = pytree.tree_flatten(inputs)
+        self.leaves, self.structure = pytree.tree_flatten(inputs, is_leaf=is_size)
         self.tensors = [leaf for leaf in self.leaves if isinstance(leaf, Tensor)]
         self.parameters, self.buffers = dict(model.named_parameters()), dict(model.named_buffers())
         self.state = {name: it.detach() for name, it in (self.parameters | self.buffers).items()}

@@ -6,12 +6,17 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from torch import Tensor, fx, nn
+from torch import Size, Tensor, fx, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from randhlo._bridge.errors import unsupported
 from randhlo.torch._lines import current_line, line_in
+
+
+def is_size(it: Any) -> bool:
+    """A pytree turns a `Size` into a tuple, which `Tensor.new` takes for values, not sizes."""
+    return isinstance(it, Size)
 
 
 class StandIns(TorchFunctionMode):
@@ -29,8 +34,8 @@ class StandIns(TorchFunctionMode):
                 f"the model assigns to `.data` at {current_line()}, which a trace cannot see; "
                 "assign to the buffer itself"
             )
-        args, kwargs = pytree.tree_map_only(
-            Tensor, lambda it: self._traced.get(id(it), it), (args, kwargs or {})
+        args, kwargs = pytree.tree_map(
+            lambda it: self._traced.get(id(it), it), (args, kwargs or {}), is_leaf=is_size
         )
         return func(*args, **kwargs)
 
