@@ -95,6 +95,15 @@ def test_a_view_of_a_parameter_is_not_frozen():
         export(model, ())
 
 
+@pytest.mark.parametrize("write", [lambda it, x: it.add_(1), lambda it, x: it[:1].add_(x)])
+def test_a_write_to_a_tensor_that_is_no_buffer_is_refused(write):
+    model = Function(lambda x: write(model.count, x))
+    model.count = torch.zeros(2)
+    with pytest.raises(randhlo.Error, match=r"no buffer at .*test_export.py"):
+        export(model, (torch.ones(1),))
+    assert not model.count.any()
+
+
 def test_the_model_is_left_as_it_was():
     class Caching(nn.Linear):
         table = None
@@ -219,6 +228,7 @@ REFUSED = {
     "draws from `random`": (lambda w: w * random.random(), None),
     "draws from `numpy.random`": (lambda w: w * np.random.rand(), None),
     "changes its parameter `weights.0`": (lambda w: w.detach().add_(1), None),
+    "changes its parameter `weights.0`;": (lambda w: w.data.split(2)[1].clamp_(0, 0.5), None),
     "returns a str": (lambda w: (w, "done"), None),
     r"one float, got torch.float32\[3\]": (lambda w: w, lambda y: y),
     "does not depend on any parameter": (lambda w: w.detach(), torch.sum),

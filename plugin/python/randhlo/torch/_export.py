@@ -29,10 +29,12 @@ from randhlo.torch._lines import RecordLines, current_line
 from randhlo.torch._lowering import decomposed, to_stablehlo
 from randhlo.torch._state import (
     StandIns,
+    changed_parameter,
     is_size,
     left_as_it_was,
     no_draws_on_the_host,
     require_no_frozen_state,
+    require_no_lost_write,
 )
 from randhlo.torch._tracing import random_decompositions, tracing
 
@@ -90,6 +92,7 @@ def export(
         with left_as_it_was(model), mode, tracing(), _plain_modules(), _lines_kept():
             traced = make_fx(step, random_decompositions())(*fakes)
         require_no_frozen_state(traced, step.state)
+        require_no_lost_write(traced, step.parameters)
         output = traced.graph.output_node()
         last = thread_key(traced.graph, traced.graph.find_nodes(op="placeholder")[-1], algorithm)
         output.args = ([*pytree.tree_leaves(output.args), last],)
@@ -142,7 +145,7 @@ class _Step:
             name: next(given).detach().requires_grad_(it.requires_grad and self.loss is not None)
             for name, it in self.parameters.items()
         }
-        parameters = {name: (it, it._version) for name, it in state.items()}
+        parameters = dict(state)
         # The model may write to these.
         state |= {name: next(given).clone() for name in self.buffers}
         leaves = [next(given).clone() if isinstance(it, Tensor) else it for it in self.leaves]
@@ -158,14 +161,12 @@ class _Step:
                 outputs = self.model(*args, **kwargs)
                 value = self.loss(outputs) if self.loss else None
             if self.loss:
-                results = _with_gradients(value, [it for it, _ in parameters.values()])
+                results = _with_gradients(value, list(parameters.values()))
             else:
                 results = _tensors_in(outputs)
-        for name, (parameter, version) in parameters.items():
-            if state[name] is not parameter or parameter._version != version:
-                raise unsupported(
-                    f"the model changes its parameter `{name}`; only a buffer may change"
-                )
+        for name, parameter in parameters.items():
+            if state[name] is not parameter:
+                raise changed_parameter(name)
         return [result.detach() for result in (*results, *(state[it] for it in self.buffers))]
 
 

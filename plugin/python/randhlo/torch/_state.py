@@ -1,12 +1,14 @@
 """Keeps a traced step a function of its arguments, and the user's model as it was."""
 
 import contextlib
+import operator
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from torch import Size, Tensor, fx, nn
+from torch._ops import OpOverload
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
@@ -53,11 +55,47 @@ def require_no_frozen_state(traced: fx.GraphModule, state: Mapping[str, Tensor])
             )
 
 
+def require_no_lost_write(traced: fx.GraphModule, parameters: Iterable[str]) -> None:
+    """Only the buffers are returned. The parameters are the first placeholders."""
+    names = dict(zip(traced.graph.find_nodes(op="placeholder"), parameters, strict=False))
+    for node in traced.graph.nodes:
+        for base in map(_base, _written_by(node)):
+            if base in names:
+                raise changed_parameter(names[base])
+            if base.op == "get_attr":
+                raise unsupported(
+                    f"the model writes to a tensor that is no buffer at {line_in(node.stack_trace)}; "
+                    "register it with `register_buffer`"
+                )
+
+
+def changed_parameter(name: str) -> Exception:
+    return unsupported(f"the model changes its parameter `{name}`; only a buffer may change")
+
+
+def _written_by(node: fx.Node) -> list[fx.Node]:
+    if not isinstance(node.target, OpOverload):
+        return []
+    declared = node.target._schema.arguments
+    given = dict(zip((it.name for it in declared), node.args, strict=False)) | node.kwargs
+    written = pytree.tree_leaves([given.get(it.name) for it in declared if it.is_write])
+    return [it for it in written if isinstance(it, fx.Node)]
+
+
+def _base(node: fx.Node) -> fx.Node:
+    """The tensor that `node` is a view of."""
+    is_view = node.target is operator.getitem or getattr(node.target, "is_view", False)
+    return _base(node.all_input_nodes[0]) if is_view else node
+
+
 @contextlib.contextmanager
 def left_as_it_was(model: nn.Module) -> Iterator[None]:
     """Else a module that caches a tensor would keep the fake one of the trace."""
     attributes = [(it, dict(vars(it))) for it in model.modules()]
     gradients = [(it, it.grad) for it in model.parameters()]
+    # A trace really writes to a tensor that is neither a parameter nor a buffer.
+    plain = [it for _, saved in attributes for it in saved.values() if type(it) is Tensor]
+    values = [(it, it._version, it.detach().clone()) for it in plain if not it.is_inference()]
     model.zero_grad()
     try:
         yield
@@ -67,6 +105,9 @@ def left_as_it_was(model: nn.Module) -> Iterator[None]:
             vars(module).update(saved)
         for parameter, gradient in gradients:
             parameter.grad = gradient
+        for tensor, version, value in values:
+            if tensor._version != version:
+                tensor.detach().copy_(value)
 
 
 @contextlib.contextmanager
