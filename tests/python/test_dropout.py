@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from flax import nnx
 from numpy.testing import assert_array_equal
 
 import randhlo
@@ -123,6 +122,8 @@ def test_checkpoint_draws_the_same_mask_twice(x64, mask):
 
 
 def test_flax_variables_are_arrays():
+    from flax import nnx
+
     x, rate = nnx.Param(jnp.asarray(X)), nnx.Variable(jnp.asarray(RATE))
     for function in dropout, jax.jit(dropout):
         assert_array_equal(function(KEY, x, rate), expected(KEY, X))

@@ -199,8 +199,8 @@ def test_numbers_without_jit():
 
 
 def test_shard_map():
-    # An old JAX's own binomial refuses a key that varies.
-    names = [name for name in OWN if name != "binomial" or not IS_OLD_JAX]
+    # JAX's own binomial refuses a key that varies.
+    names = [name for name in OWN if name != "binomial"]
 
     def draws(index):
         key = random.fold_in(KEY, index)
