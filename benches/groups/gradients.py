@@ -17,7 +17,7 @@ ROWS, VOCABULARY = 64, 50257
 def gamma_row(alpha: float) -> list[str]:
     def gradient(gamma: Callable[[Array, Array], Array]) -> Compiled:
         function = jax.grad(lambda shapes, key: gamma(key, shapes).sum())
-        return compiled(function, jnp.full(DRAWS, alpha), jax.random.key(7))
+        return compiled(function, jnp.full(DRAWS, alpha, jnp.float32), jax.random.key(7))
 
     run = race({"ours": gradient(randhlo.jax.gamma), "jax": gradient(jax.random.gamma)}, rounds=5)
     return [f"{alpha:g}", ms(run["ours"]), ms(run["jax"]), times(run["jax"] / run["ours"])]
