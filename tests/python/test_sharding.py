@@ -82,6 +82,24 @@ def test_samplers(mesh):
     check(lambda key, x: rj.shuffle(key, x, axis=1), mesh, P("a"))
 
 
+@pytest.mark.parametrize("is_mapped", [False, True])
+def test_short_rows_are_one_loop_that_still_shards(mesh, is_mapped):
+    def rows(keys, x):
+        return rj.normal(keys[0], mean=x) if keys.size == 1 else jax.vmap(row)(keys, x)
+
+    def row(key, x):
+        return rj.normal(key, mean=x)
+
+    keys, x = jax.random.split(KEY, len(X) if is_mapped else 1), X[:, :6]
+    assert "-> tensor<384xf32>" in jax.jit(rows).lower(keys, x).as_text()
+    expected = np.stack(list(map(row, keys, x.reshape(keys.size, -1)))).reshape(x.shape)
+    with jax.set_mesh(mesh):
+        inputs = jax.device_put((keys, x), (P("a") if is_mapped else P(), P("a")))
+        program = jax.jit(rows).lower(*inputs).compile()
+        assert_array_equal(program(*inputs), expected)
+    assert not COLLECTIVES.search(program.as_text())
+
+
 def test_parameters_that_are_sharded_differently(mesh):
     def total(mean, std):
         return jnp.sum(rj.normal(KEY, mean=mean, std=std) ** 2)

@@ -55,8 +55,7 @@ impl<'b> Builder<'b> {
             return body(arguments);
         }
         let callee = self.region(&types(arguments), Captures::Forbidden, body);
-        let results = self.0.types(callee.results.iter().copied());
-        self.emit_many(Op::Call { name: name.into(), may_inline }, arguments, vec![callee], results)
+        self.emit_call(Op::Call { name: name.into(), may_inline }, arguments, callee)
     }
 
     /// The same tensors. Nothing that uses one of them starts before all are ready, and nothing

@@ -70,13 +70,17 @@ impl<'b> Pass<'b, '_> {
             let results = match node.op {
                 Op::While => self.repeat(node, operands),
                 Op::Case if operands[0].1 => self.select(node, operands[0].0),
-                Op::Case | Op::Call { .. } => {
+                Op::Call { .. } => {
                     let plain: Vec<_> = operands.iter().map(|value| value.0).collect();
+                    let callee = self.region(&node.regions[0], node);
+                    self.builder.emit_call(node.op.clone(), &plain, callee)
+                }
+                Op::Case => {
                     let regions =
                         node.regions.iter().map(|region| self.region(region, node)).collect();
                     self.builder.emit_many(
-                        node.op.clone(),
-                        &plain,
+                        Op::Case,
+                        &[operands[0].0],
                         regions,
                         self.types(node.results.clone()),
                     )

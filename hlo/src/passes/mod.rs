@@ -2,6 +2,7 @@
 //! something else standing for each value.
 
 mod batch;
+mod flatten;
 mod narrow;
 mod slope;
 
