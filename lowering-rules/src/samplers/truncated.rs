@@ -107,8 +107,9 @@ fn inverted_unless_steep<'b>(
         let x = interval.restore(inverted(a, b, source.bits().point(a.dtype()), normal_tail, 0.0));
         first.le(last).select(is_steep(a, b).select(STEEP, x), 0)
     };
-    let interval @ Interval { a, b, ends: [first, last], .. } = Interval::new(bounds, dtype);
+    // The interval is made inside the branch, which spares the usual case its passes.
     let steep = |is_wanted| {
+        let interval @ Interval { a, b, .. } = Interval::new(bounds, dtype);
         let propose = |[a, b]: [Tensor<'b>; 2], bits: Bits<'b>, judge| {
             from_exponential(a, b, bits.point(a.dtype()), judge)
         };
@@ -116,6 +117,7 @@ fn inverted_unless_steep<'b>(
         interval.restore(for_steep.first_accepted(a.dtype(), wanted, [a, b], propose))
     };
     if bounds.iter().all(|bound| bound.rank() == 0) {
+        let Interval { a, b, ends: [first, last], .. } = Interval::new(bounds, dtype);
         let draw_flat = || [for_flat.once("truncated", bounds, flat)];
         return is_steep(a, b).branch(|| [steep(first.le(last))], draw_flat)[0];
     }
