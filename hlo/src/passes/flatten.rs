@@ -27,7 +27,7 @@ impl<'b> Builder<'b> {
         if let [result] = &results[..]
             && is_kernel
             && result.is_static()
-            && let Some(shape) = merged(result.shape())
+            && let Some(shape) = merged(self, result.shape())
             && is_transcendental(&callee)
         {
             let flat = self.region(&types(arguments), callee.captures, |inner| {
@@ -43,10 +43,9 @@ impl<'b> Builder<'b> {
 }
 
 /// `None` if the last axis is fine as it is, or the tensor is small.
-fn merged(shape: &[usize]) -> Option<Vec<usize>> {
+fn merged(builder: Builder, shape: &[usize]) -> Option<Vec<usize>> {
     shape.last().filter(|&&last| last < SHORT && !last.is_power_of_two())?;
-    let size_from =
-        |axis: usize| shape[axis..].iter().fold(1, |all: usize, &it| all.saturating_mul(it));
+    let size_from = |axis: usize| builder.product(&shape[axis..]);
     let first = (0..shape.len()).rev().find(|&axis| size_from(axis) >= LONG)?;
     Some([&shape[..first], &[size_from(first)]].concat())
 }
