@@ -74,7 +74,7 @@ def tables() -> Iterator[Table]:
         ours = {name: programs(SAMPLERS[name]) for name in stock}
 
     def speed_up(before: Callable[[], Any], after: Callable[[], Any]) -> str:
-        seconds = race({"stock": before, "installed": after}, rounds=3)
+        seconds = race({"stock": before, "installed": after}, rounds=9)
         return times(seconds["stock"] / seconds["installed"])
 
     rows = [[name, *map(speed_up, stock[name], ours[name])] for name in stock]
