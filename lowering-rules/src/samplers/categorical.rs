@@ -62,7 +62,7 @@ fn categorical<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         return Ok(results![as_indices(class.reshape(batch), dtype), key]);
     }
     let among_top = |count, kept| {
-        let [logits, classes] = top(logits, count);
+        let [logits, classes] = filters.ranked.unwrap_or_else(|| top(logits, count));
         take(classes, filters.draw(&source, logits, kept))
     };
     let is_cut = kept.gt(1) & kept.lt(classes);
@@ -103,6 +103,8 @@ fn for_rows<'b>(
 struct Filters<'b> {
     /// The greatest logit.
     peak: Tensor<'b>,
+    /// For a known `top_k` that cuts the rows: the logits that it keeps, and their classes.
+    ranked: Option<[Tensor<'b>; 2]>,
     /// A logit's log-weight is (logit - peak) / temperature, and these factors make that without
     /// overflow: one for the logits, and two for their difference.
     factors: [Tensor<'b>; 3],
@@ -148,14 +150,13 @@ impl<'b> Filters<'b> {
         let between = temperature.lt(1.0 / step).select(step, one);
         let after = (1.0 / (temperature * (before * between))).max(least).min(most);
         let kept = temperature.eq(0).select(top_k.min(1), top_k);
+        let ranked = match kept.known().map(|count| count as usize) {
+            Some(count @ 2..) if count < classes && logits.size() > 0 => Some(top(logits, count)),
+            _ => None,
+        };
         Ok(Self {
-            peak: match kept.known().map(|count| count as usize) {
-                // The draw ranks these classes anyway.
-                Some(count @ 2..) if count < classes && logits.size() > 0 => {
-                    greatest(top(logits, count)[0])
-                }
-                _ => greatest(logits),
-            },
+            peak: greatest(ranked.map_or(logits, |[best, _]| best)),
+            ranked,
             factors: [before, between, after].map(|factor| factor.cast(real)),
             top_k,
             kept,
