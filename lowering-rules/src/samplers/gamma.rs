@@ -4,7 +4,6 @@ use super::{
     interval::Format,
     parameters::{Draw, number},
     pathwise::{self, Logged},
-    rejection::Wanted,
     source::Source,
     special::series,
 };
@@ -91,7 +90,7 @@ impl<'b> Gamma<'b> {
 fn marsaglia_tsang<'b>(source: Source<'b>, alpha: Tensor<'b>, is_valid: Tensor<'b>) -> Tensor<'b> {
     let real = alpha.dtype();
     let d = alpha - 1.0 / 3.0;
-    let t = source.first_accepted(real, Wanted::Valid(is_valid), [d], |[d], bits, judge| {
+    let t = source.first_accepted(real, is_valid, [d], |[d], bits, judge| {
         let z = bits.point(real).normal();
         // XLA would make a division by the root an `rsqrt`, whose last bit varies by processor.
         let t = z * quotient(d.full_like(1.0 / 9.0), d).sqrt();

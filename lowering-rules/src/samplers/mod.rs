@@ -22,6 +22,7 @@ mod rows;
 mod shares;
 mod source;
 mod special;
+mod teams;
 mod truncated;
 mod variates;
 

@@ -71,6 +71,11 @@ impl<'b> Source<'b> {
         &self.shape
     }
 
+    /// The same bits again, for elements or branches that the original leaves alone.
+    pub fn copy(&self) -> Self {
+        Self { key: self.key.with_state(self.key.state()), shape: self.shape.clone() }
+    }
+
     /// The start of the stretch, for a tensor of `shape`.
     pub fn narrowed(self, shape: &[usize]) -> Self {
         Self { shape: shape.to_vec(), ..self }

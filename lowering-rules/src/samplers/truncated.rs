@@ -5,7 +5,6 @@ use super::{
     interval::{Format, LowerBound, Scale, ends},
     parameters::{Draw, number},
     quadrature::integrate,
-    rejection::Wanted,
     source::{Bits, Source},
     special::{NORMAL_TAIL_ERROR, normal_tail, rough_normal_tail, series},
     variates::Point,
@@ -85,7 +84,7 @@ fn by_rejection<'b>(
     is_valid: Tensor<'b>,
 ) -> Tensor<'b> {
     let (real, known_steep) = (a.dtype(), is_steep(a, b).known());
-    source.first_accepted(real, Wanted::Valid(is_valid), [a, b], |[a, b], bits, judge| {
+    source.first_accepted(real, is_valid, [a, b], |[a, b], bits, judge| {
         let point = bits.point(real);
         let (steep, flat) = (from_exponential(a, b, point, judge), from_normal(a, b, point));
         let is_steep = known_steep.map_or(is_steep(a, b), |it| a.builder().scalar(it, DType::Bool));
@@ -113,8 +112,7 @@ fn inverted_unless_steep<'b>(
         let propose = |[a, b]: [Tensor<'b>; 2], bits: Bits<'b>, judge| {
             from_exponential(a, b, bits.point(a.dtype()), judge)
         };
-        let wanted = Wanted::Valid(is_wanted);
-        interval.restore(for_steep.first_accepted(a.dtype(), wanted, [a, b], propose))
+        interval.restore(for_steep.first_accepted(a.dtype(), is_wanted, [a, b], propose))
     };
     if bounds.iter().all(|bound| bound.rank() == 0) {
         let Interval { a, b, ends: [first, last], .. } = Interval::new(bounds, dtype);

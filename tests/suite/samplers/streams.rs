@@ -79,6 +79,17 @@ fn an_element_depends_on_neither_the_shape_nor_the_mode() {
     }
 }
 
+/// A rejection loop merges short rows, but for those of one team or of four.
+#[test]
+fn a_rejected_element_is_retried_alike_in_rows_of_any_length() {
+    for op in ["Gamma alpha=1.25", "Poisson lam=12.5"] {
+        let flat = draw(&format!("{op} shape=9600"));
+        for shape in ["[1200,8]", "[600,16]", "[30,10,32]", "[4,60,40]", "[3200,3]"] {
+            assert!(flat == draw(&format!("{op} shape={shape}")), "{op} on {shape}");
+        }
+    }
+}
+
 /// With 16 values in a vector, each row leaves two for a loop of their own.
 #[test]
 fn the_end_of_a_row_is_rounded_like_the_rest() {

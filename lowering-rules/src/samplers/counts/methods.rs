@@ -1,10 +1,6 @@
 //! Two ways to draw a count, given its probabilities. Both return `U32`.
 
-use crate::{
-    backend::quotient,
-    bits::words,
-    samplers::{rejection::Wanted, source::Source},
-};
+use crate::{backend::quotient, bits::words, samplers::source::Source};
 use randhlo_hlo::{DType, Tensor};
 
 /// What rejection gives if it runs out of tries. It lies far above the greatest mean.
@@ -83,16 +79,16 @@ pub(super) struct Hat<'b> {
 /// whole offset from `whole_mean`.
 pub(super) fn transformed_rejection<'b, const N: usize, Mass>(
     source: Source<'b>,
-    wanted: Wanted<'b>,
+    is_wanted: Tensor<'b>,
     whole_mean: Tensor<'b>,
     parameters: [Tensor<'b>; N],
-    law: impl FnOnce([Tensor<'b>; N]) -> (Hat<'b>, Mass),
+    law: impl Fn([Tensor<'b>; N]) -> (Hat<'b>, Mass),
 ) -> Tensor<'b>
 where
     Mass: FnOnce(Tensor<'b>) -> Tensor<'b>,
 {
     let real = parameters[0].dtype();
-    let offset = source.first_accepted(real, wanted, parameters, |parameters, bits, judge| {
+    let offset = source.first_accepted(real, is_wanted, parameters, |parameters, bits, judge| {
         let (Hat { a, b, shift, area }, mass) = law(parameters);
         let point = bits.point(real);
         let inverse = quotient(a.full_like(1), point.tail);

@@ -7,7 +7,6 @@ mod table;
 use super::{
     interval::Format,
     parameters::{Draw, number},
-    rejection::Wanted,
     source::Source,
     special::{poisson_mass, stirling_error},
 };
@@ -16,7 +15,7 @@ use crate::{
     Derivative::Zero,
     Framework::{Aten, MegEngine},
     Parameter, Result, Results, Rule, Signature,
-    backend::{quotient, settled},
+    backend::{self, quotient, settled},
 };
 use DType::{F32, F64, U32};
 use methods::{Count, Hat, LARGE_MEAN, NO_COUNT, inversion, transformed_rejection};
@@ -63,9 +62,9 @@ fn poisson<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let small = |source: Source<'b>| {
         source.once("poisson", [lam], |source, [lam]| inversion(source, |k| lam * (1.0 / k)))
     };
-    let large = |source, wanted| {
+    let large = |source, is_wanted| {
         let parameters = [mean.whole_value(), mean.fraction];
-        transformed_rejection(source, wanted, mean.whole, parameters, |[whole, fraction]| {
+        transformed_rejection(source, is_wanted, mean.whole, parameters, |[whole, fraction]| {
             let lam = whole + fraction;
             let b = settled(lam.sqrt() * 2.53) + 0.931;
             let area = 1.1328 / (b - 3.4) + 1.1239;
@@ -100,10 +99,10 @@ fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
             inversion(source, |k| (n - (k - 1.0)).max(0) * odds * (1.0 / k))
         })
     };
-    let large = |source, wanted| {
+    let large = |source, is_wanted| {
         let others = (trials.whole - mean.whole).cast(real(dtype));
         let parameters = [mean.whole_value(), mean.fraction, others];
-        transformed_rejection(source, wanted, mean.whole, parameters, large_binomial)
+        transformed_rejection(source, is_wanted, mean.whole, parameters, large_binomial)
     };
     draw.finish(dtype, |source| {
         let of_rarer = |[n, p]: [f64; 2]| {
@@ -153,18 +152,21 @@ fn table<const N: usize>(
     build(op.parameter_names().map(attribute).collect::<Option<Vec<_>>>()?.try_into().ok()?)
 }
 
-/// The count from the method that suits each element's mean. A known mean emits only one.
+/// The count from the method that suits each element's mean. A method that none needs does not run.
 fn either<'b>(
     draw: &Draw<'_, 'b>,
     source: Source<'b>,
     mean: Count<'b>,
     small: impl FnOnce(Source<'b>) -> Tensor<'b>,
-    large: impl FnOnce(Source<'b>, Wanted<'b>) -> Tensor<'b>,
+    large: impl FnOnce(Source<'b>, Tensor<'b>) -> Tensor<'b>,
 ) -> Tensor<'b> {
     let [for_small, for_large] = source.split();
     let is_large = mean.whole.ge(LARGE_MEAN);
-    let wanted = Wanted::Chosen(is_large & draw.is_valid);
-    is_large.select(large(for_large, wanted), small(for_small))
+    let is_any = |mask: Tensor<'b>| backend::of(mask.builder()).any_below(!mask, 1);
+    let zeros = is_large.builder().full(0, for_small.shape(), U32);
+    let [k] = is_any(!is_large).branch(|| [small(for_small)], || [zeros]);
+    let with_large = || [is_large.select(large(for_large, is_large & draw.is_valid), k)];
+    is_any(is_large).branch(with_large, || [k])[0]
 }
 
 /// A parameter from 0 to the lesser of `limit` and [`LIMIT`].
