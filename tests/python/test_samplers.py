@@ -161,3 +161,8 @@ def test_keys_through_call():
     keys, _ = rj.call("Split", key, count=2)
     derived = [key, *keys, rj.call("FoldIn", 1, key)]
     assert len({rj.uniform(key).item() for key in derived}) == 4
+
+
+def test_the_median_of_a_truncated_normal_has_no_sign():
+    median = rj.truncated_normal(jax.random.key(4), -1.0, 1.0, (666184,))[-1]
+    assert median == 0 and not np.signbit(median)

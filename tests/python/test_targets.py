@@ -89,3 +89,25 @@ def test_a_program_on_rbg_keys_needs_no_generator():
     assert "rng_bit_generator" in source and "stablehlo.rng_bit_generator" not in text
     for run in on_xla, on_iree:
         assert_same_bits(run(text, [data]), jax.jit(program)(data))
+
+
+RAMP = np.linspace(0, 1, 1024, dtype=np.float32)
+REJECTING = {
+    "truncated_normal": (RAMP * 8 - 4, RAMP * 11 - 3.9),
+    "gamma": (RAMP * 5,),
+    "beta": (RAMP * 5, 6 - RAMP * 5),
+    "poisson": (RAMP * 500,),
+    "binomial": (np.round(RAMP * 500), RAMP * 0.9),
+}
+
+
+@pytest.mark.parametrize("name", REJECTING)
+def test_operands_are_rounded_alike_inside_a_rejection_loop_and_outside(name):
+    """XLA hoists what depends on them alone, unless a team picks them anew in each step."""
+
+    def draw(size, target):
+        operands = (operand[:size] for operand in REJECTING[name])
+        return getattr(rj, name)(jax.random.key(3), *operands, target=target)[:1000]
+
+    for target in "xla-cpu", "portable", "xla-gpu":
+        assert_same_bits([draw(1000, target)], [draw(1024, "xla-cpu")])

@@ -99,7 +99,7 @@ pub(crate) trait Backend {
         1 << 10
     }
 
-    /// Whether any element of `x`, a `Bool` or a small count, is less than `bound`.
+    /// Whether any element of `x`, a `Bool` or a whole number below 2^24, is less than `bound`.
     fn any_below<'b>(&self, x: Tensor<'b>, bound: usize) -> Tensor<'b> {
         x.cast(DType::U32).lt(bound).any(&Vec::from_iter(0..x.rank()))
     }

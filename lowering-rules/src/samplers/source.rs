@@ -71,7 +71,7 @@ impl<'b> Source<'b> {
         &self.shape
     }
 
-    /// The same bits again, for elements or branches that the original leaves alone.
+    /// The same stream twice: a rejection loop takes its first tries from one, and the later ones from the other.
     pub fn copy(&self) -> Self {
         Self { key: self.key.with_state(self.key.state()), shape: self.shape.clone() }
     }

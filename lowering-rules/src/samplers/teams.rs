@@ -11,7 +11,7 @@ use crate::{
 };
 use randhlo_hlo::{DType, Tensor};
 
-/// [`Progress`] counts up to this many tries.
+/// [`Progress`] has room for fewer tries than this. A team that is done goes on counting, one per step.
 pub(super) const MOST_STEPS: usize = 1 << 10;
 
 /// A *padded* tensor has the sample's elements, and then enough to fill the last team. A *grouped*
@@ -140,7 +140,7 @@ impl<'b> Progress<'b> {
         self.word & (MOST_STEPS - 1)
     }
 
-    /// After that member's try. The member that follows it has had the first try, like all.
+    /// After that member's try. A next member starts from the one try that all have had.
     pub fn after(self, is_accepted: Tensor<'b>) -> Self {
         let bit = self.word.full_like(self.first_bit) >> self.member();
         let done = (self.word | bit) & (2 * self.first_bit - MOST_STEPS);

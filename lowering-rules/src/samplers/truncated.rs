@@ -158,7 +158,8 @@ fn mass<'b>(from: Tensor<'b>, to: Tensor<'b>) -> Tensor<'b> {
 /// The law is exact although the probabilities of the two ends are rough.
 fn from_normal<'b>(a: Tensor<'b>, b: Tensor<'b>, point: Point<'b>) -> (Tensor<'b>, Tensor<'b>) {
     let x = inverted(a, b, point, rough_normal_tail, NORMAL_TAIL_ERROR);
-    (x, x.ge(a) & x.le(b))
+    // The median would be -0.
+    (x.eq(0).select(0, x), x.ge(a) & x.le(b))
 }
 
 /// The quantile at `point` of an interval that holds [a, b], given a `tail` with a relative `error`.
@@ -170,9 +171,10 @@ fn inverted<'b>(
     error: f64,
 ) -> Tensor<'b> {
     let (less, more) = (1.0 - error, 1.0 + error);
-    let (past_a, above_b) = (tail(a.abs()), tail(b) * less);
-    let below_a = a.lt(0).select(past_a * less, 1.0 - past_a * more);
-    let mass = a.lt(0).select(1.0 - past_a * less, past_a * more) - above_b;
+    let (past_a, above_b) = (tail(a.abs()), settled(tail(b) * less));
+    let [least, most] = [less, more].map(|factor| settled(past_a * factor));
+    let below_a = a.lt(0).select(least, 1.0 - most);
+    let mass = a.lt(0).select(1.0 - least, most) - above_b;
     let [below, above] = point.distances();
     Point::between(below_a + below * mass, above_b + above * mass).normal()
 }

@@ -152,7 +152,7 @@ fn table<const N: usize>(
     build(op.parameter_names().map(attribute).collect::<Option<Vec<_>>>()?.try_into().ok()?)
 }
 
-/// The count from the method that suits each element's mean. A method that none needs does not run.
+/// The count from the method that suits each element's mean. A branch skips a method that none needs.
 fn either<'b>(
     draw: &Draw<'_, 'b>,
     source: Source<'b>,
