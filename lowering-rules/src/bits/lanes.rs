@@ -172,7 +172,7 @@ impl<'b> Lanes<'b> {
 }
 
 /// `options[lane]`, element by element.
-fn chosen<'b>(lane: Tensor<'b>, options: &[Tensor<'b>]) -> Tensor<'b> {
+pub(crate) fn chosen<'b>(lane: Tensor<'b>, options: &[Tensor<'b>]) -> Tensor<'b> {
     let pick = |others, (index, &option)| lane.eq(index).select(option, others);
     options.iter().enumerate().skip(1).fold(options[0], pick)
 }

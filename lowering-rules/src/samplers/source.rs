@@ -35,9 +35,14 @@ pub(super) struct Source<'b> {
 }
 
 impl<'b> Source<'b> {
+    /// The stretch that starts where `key` stands.
+    fn at(key: &Key<'b>, shape: &[usize]) -> Self {
+        Self { key: key.with_state(key.state()), shape: shape.to_vec() }
+    }
+
     /// The source for a tensor of `shape`, and the key past it.
     pub fn reserve(key: Key<'b>, shape: &[usize]) -> (Self, Key<'b>) {
-        let source = Self { key: key.with_state(key.state()), shape: shape.to_vec() };
+        let source = Self::at(&key, shape);
         let blocks = key.in_order(shape, DType::U64).cell_count();
         (source, key.advance(blocks))
     }
@@ -45,7 +50,7 @@ impl<'b> Source<'b> {
     /// The source for a matrix of at most `shape`, and the key past as many rows of `width`, an `I32`
     /// scalar.
     pub fn reserve_part(key: Key<'b>, shape: &[usize; 2], width: Tensor<'b>) -> (Self, Key<'b>) {
-        let source = Self { key: key.with_state(key.state()), shape: shape.to_vec() };
+        let source = Self::at(&key, shape);
         let per_block = key.generator().pairs();
         let blocks = (width.cast(DType::U64) * key.builder().size(shape[0], DType::U64)
             + (per_block - 1))
@@ -73,7 +78,7 @@ impl<'b> Source<'b> {
 
     /// The same stream twice: a rejection loop takes its first tries from one, and the later ones from the other.
     pub fn copy(&self) -> Self {
-        Self { key: self.key.with_state(self.key.state()), shape: self.shape.clone() }
+        Self::at(&self.key, &self.shape)
     }
 
     /// The start of the stretch, for a tensor of `shape`.

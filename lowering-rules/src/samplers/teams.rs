@@ -6,7 +6,7 @@ use crate::{
     backend,
     bits::{
         counter::{flat_index, index_type},
-        lanes::Lanes,
+        lanes::{Lanes, chosen},
     },
 };
 use randhlo_hlo::{DType, Tensor};
@@ -77,11 +77,7 @@ impl<'b> Teams<'b> {
 
     /// The value of one member of each team, in what [`Self::padded`] gave.
     pub fn pick(&self, padded: Tensor<'b>, member: Tensor<'b>) -> Tensor<'b> {
-        if padded.rank() == 0 {
-            return padded;
-        }
-        let of = |member| self.plane(padded, member);
-        (1..self.size()).fold(of(0), |x, other| member.eq(other).select(of(other), x))
+        if padded.rank() == 0 { padded } else { chosen(member, &self.planes(padded)) }
     }
 
     /// A grouped mask of one member of each team.
@@ -95,8 +91,9 @@ impl<'b> Teams<'b> {
         backend::of(stored.builder()).any_below(stored, (MOST_STEPS << self.size()) - MOST_STEPS)
     }
 
-    fn plane(&self, padded: Tensor<'b>, member: usize) -> Tensor<'b> {
-        self.grouped(padded).at(self.shape.len(), member)
+    fn planes(&self, padded: Tensor<'b>) -> Vec<Tensor<'b>> {
+        let grouped = self.grouped(padded);
+        (0..self.size()).map(|member| grouped.at(self.shape.len(), member)).collect()
     }
 }
 
@@ -125,9 +122,10 @@ impl<'b> Progress<'b> {
     /// Once every element has had a try. `is_done` is padded.
     pub fn after_one_try(teams: &Teams<'b>, is_done: Tensor<'b>) -> Self {
         let Self { word, first_bit } = Self::none(teams);
-        let word = (0..teams.size()).fold(word + 1, |word, member| {
-            teams.plane(is_done, member).select(word | first_bit >> member, word)
-        });
+        let mark = |word: Tensor<'b>, (member, is_done): (usize, Tensor<'b>)| {
+            is_done.select(word | first_bit >> member, word)
+        };
+        let word = teams.planes(is_done).into_iter().enumerate().fold(word + 1, mark);
         Self { word, first_bit }
     }
 
