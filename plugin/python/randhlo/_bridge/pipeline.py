@@ -8,9 +8,9 @@ from torch_mlir.dialects import torch as torch_dialect
 from torch_mlir.passmanager import PassManager
 
 import randhlo
-from randhlo._bridge import ordering, scalars
 from randhlo._bridge.editing import Operation, Value, operations
 from randhlo._bridge.errors import cannot_lower, origin_of
+from randhlo._bridge.repairs import ordering, scalars
 from randhlo._op import Target
 
 # The ops that torch-mlir would draw by itself, in f64 and without a key.
