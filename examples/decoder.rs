@@ -151,6 +151,10 @@ pub(crate) fn generate(client: &Client, weights: &[Array], seed: u64) -> Result<
         let drawn = state.split_off(3);
         let (tokens, logits) = (drawn[0].download()?.to_vec()?, drawn[1].download()?.to_vec()?);
         for (row, sequence) in sequences.iter_mut().enumerate() {
+            // Categorical marks an invalid row with -1, which the next step would look up as token 0.
+            if tokens[row] < 0 {
+                return Err(format!("the logits of sequence {row} hold a NaN").into());
+            }
             sequence.tokens.push(tokens[row]);
             sequence.logits.push(logits[row * VOCABULARY..][..VOCABULARY].to_vec());
         }

@@ -4,7 +4,7 @@ use randhlo::{Array, LegalizeOptions, Registry, runtime::Client};
 
 const MODULE: &str = r#"
 func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
-  %y, %mask = "randhlo.Dropout"(%x) {drop_prob = 0.5}
+  %y, %mask = "randhlo.Dropout"(%x) {drop_prob = 0.5, has_side_effect = true}
       : (tensor<8xf32>) -> (tensor<8xf32>, tensor<8xui8>)
   return %y : tensor<8xf32>
 }"#;

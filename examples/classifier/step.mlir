@@ -36,7 +36,7 @@ func.func @main(
   %embedded = "randhlo.SparseEmbed"(%table_keys, %table, %default, %keys, %values) : (!table_keys, !table, !default, !keys, !values) -> !hidden
   %zero = "stablehlo.constant"() {value = dense<0.0> : !hidden} : () -> !hidden
   %active = "stablehlo.maximum"(%embedded, %zero) : (!hidden, !hidden) -> !hidden
-  %hidden, %mask = "randhlo.Dropout"(%active) {drop_prob = 0.1} : (!hidden) -> (!hidden, tensor<768xui8>)
+  %hidden, %mask = "randhlo.Dropout"(%active) {has_side_effect = true, drop_prob = 0.1} : (!hidden) -> (!hidden, tensor<768xui8>)
   %scores = "stablehlo.dot"(%hidden, %weights) : (!hidden, !weights) -> !scores
   %guess = "randhlo.ArgMaxValid"(%scores, %valid) : (!scores, !valid) -> !rows
 

@@ -3,7 +3,7 @@
 use crate::{Error, Result, quoted};
 use std::{fmt, str::FromStr};
 
-/// The backend that IR is written for. Every target gives the same values.
+/// The backend that IR is written for. Every target gives the same values, up to rounding.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Target {

@@ -159,7 +159,7 @@ pub struct Mode {
     /// Random bits from plain integer ops, or from stablehlo.rng_bit_generator; the results are identical
     #[arg(long, default_value = "fused", value_parser = PossibleValuesParser::new(["fused", "native"]).try_map(|mode| mode.parse::<Emit>()))]
     pub emit: Emit,
-    /// The backend to lower for; the results are identical [default: xla-cpu, or for `run` the plugin's]
+    /// The backend to lower for [default: xla-cpu, or for `run` the plugin's]
     #[arg(long, value_parser = targets())]
     pub target: Option<Target>,
 }

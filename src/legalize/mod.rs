@@ -26,7 +26,7 @@ mod symbols;
 pub use options::LegalizeOptions;
 pub use pass::{legalize_module, legalize_pass};
 
-use crate::{Array, Registry, Result, Target, TensorType};
+use crate::{Array, Error, ErrorKind, Registry, Result, Target, TensorType};
 use entry::Entry;
 use fault::Fault;
 use ir::Node;
@@ -61,6 +61,11 @@ impl Legalized {
     /// of the options, only [`LegalizeOptions::python`] counts.
     pub fn to_hlo(&self, options: &LegalizeOptions) -> Result<Vec<u8>> {
         self.check_runnable()?;
+        if !self.is_static() {
+            let message = "HLO has only static sizes, and this module has a dynamic one; \
+                give every size, or keep the module as MLIR";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
         source::hlo(&self.text, options).map_err(|fault| fault.into_error(None))
     }
 
@@ -126,7 +131,7 @@ impl Legalized {
 ///
 /// let source = r#"
 ///     func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {
-///       %y, %mask = "randhlo.Dropout"(%x) {drop_prob = 0.1}
+///       %y, %mask = "randhlo.Dropout"(%x) {drop_prob = 0.1, has_side_effect = true}
 ///           : (tensor<8xf32>) -> (tensor<8xf32>, tensor<8xui8>)
 ///       return %y : tensor<8xf32>
 ///     }"#;
@@ -202,7 +207,7 @@ fn rewrite(registry: &Registry, module: Node, options: &LegalizeOptions) -> Resu
 
     let own = ir::children(module).len();
     let keyless = replace::replace(module, &placeholders, registry, options)?;
-    keys::thread(module, keyless)?;
+    keys::thread(module, &keyless)?;
     if !placeholders.is_empty() {
         if options.target.has_xla_attributes() {
             draws::check_for_xla(module, registry)?;

@@ -14,6 +14,8 @@ const DICTIONARIES: [&str; 3] = ["mhlo.backend_config", "backend_config", "compo
 
 /// Lists the operands of a custom call that hold its results' shapes.
 const SHAPE_OPERANDS: &str = "indices_of_shape_operands";
+/// Says, on a placeholder of any form, that its exporter has neither copied nor moved it.
+const SIDE_EFFECT: &str = "has_side_effect";
 /// How JAX writes `stablehlo.rng_bit_generator` for a dynamic shape.
 const DYNAMIC_GENERATOR: &str = "stablehlo.dynamic_rng_bit_generator";
 
@@ -58,7 +60,6 @@ impl Form {
                 "call_target_name",
                 "called_computations",
                 "custom_call_schedule",
-                "has_side_effect",
                 SHAPE_OPERANDS,
                 "operand_layouts",
                 "output_operand_aliases",
@@ -74,7 +75,6 @@ impl Form {
                 "backend_config",
                 "call_target_name",
                 "called_computations",
-                "has_side_effect",
                 "rng_algorithm",
             ],
         }
@@ -152,6 +152,12 @@ impl<'c> Placeholder<'c> {
         read().map_err(|error| error.within(&self.name))
     }
 
+    pub fn has_side_effect(&self) -> bool {
+        self.node
+            .attribute(SIDE_EFFECT)
+            .is_ok_and(|mark| attributes::value(mark) == Ok(Value::Bool(true)))
+    }
+
     /// The rule's operands, and those that only hold a result's shape.
     fn operands(&self) -> Result<(Vec<Val<'c>>, Vec<Val<'c>>)> {
         let all = ir::operands(self.node);
@@ -201,6 +207,7 @@ impl<'c> Placeholder<'c> {
     fn attributes(&self, heads: &Heads<'c>) -> Result<(Attributes<'c>, Attributes<'c>)> {
         if self.form == Form::Named {
             let all = attributes::with_properties(self.node, heads).into_iter();
+            let all = all.filter(|(name, _)| name != SIDE_EFFECT);
             return Ok(all.partition(|(name, _)| !name.contains('.')));
         }
         let mut given = vec![];
@@ -209,7 +216,7 @@ impl<'c> Placeholder<'c> {
                 given.extend(dictionary(self.node, name, attribute)?);
             }
         }
-        let taken = [self.form.dictionaries(), self.form.own_attributes()].concat();
+        let taken = [self.form.dictionaries(), self.form.own_attributes(), &[SIDE_EFFECT]].concat();
         let mut foreign = ir::attributes(self.node);
         foreign.retain(|(name, _)| !taken.contains(&name.as_str()));
         Ok((given, foreign))

@@ -4,6 +4,7 @@ use super::{
     LegalizeOptions,
     fault::Fault,
     ir::{self, Heads, New, Node, Val},
+    keys::Keyless,
     native,
     placeholder::{Form, Placeholder, Request},
     symbols,
@@ -26,7 +27,7 @@ pub fn replace<'c>(
     placeholders: &[Placeholder<'c>],
     registry: &Registry,
     options: &LegalizeOptions,
-) -> Result<Vec<Node<'c>>, Fault> {
+) -> Result<Vec<Keyless<'c>>, Fault> {
     if placeholders.is_empty() {
         return Ok(vec![]);
     }
@@ -87,8 +88,8 @@ fn replace_one<'c>(
     placeholder: &Placeholder<'c>,
     functions: &mut Functions,
     heads: &Heads<'c>,
-) -> Result<Option<Node<'c>>> {
-    let node = placeholder.node;
+) -> Result<Option<Keyless<'c>>> {
+    let (node, has_side_effect) = (placeholder.node, placeholder.has_side_effect());
     let Request { mut op, operands, shapes, foreign: mut attributes } =
         placeholder.request(functions.registry, heads)?;
     let signature = functions.registry.signature(op.name())?;
@@ -153,7 +154,7 @@ fn replace_one<'c>(
     if let Some(shape) = shape {
         erase_if_dead_constant(shape);
     }
-    Ok(lacks_key.then_some(call))
+    Ok(lacks_key.then_some(Keyless { call, has_side_effect }))
 }
 
 /// Without `func` or StableHLO, MLIR lets through IR that no call can stand in.

@@ -1,10 +1,17 @@
-"""Runs a module's text on XLA's CPU backend and on IREE."""
+"""Runs a module's text on XLA's CPU backend, on IREE and on StableHLO's reference interpreter."""
+
+import re
 
 import iree.compiler
 import iree.runtime
 import jax
 import jax.extend
 import numpy as np
+from jax.interpreters import mlir
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
+
+from randhlo._op import DTYPES
 
 
 def for_xla(text):
@@ -38,6 +45,32 @@ def run_on_iree(flatbuffer, operands):
 
 def on_iree(text, operands):
     return run_on_iree(for_iree(text), operands)
+
+
+def on_interpreter(text, operands):
+    """Unlike XLA's CPU backend, it keeps subnormals, as a GPU does."""
+
+    def attribute(x, ty):
+        data = str(x.tolist()).lower() if x.dtype == bool else f'"0x{x.tobytes().hex()}"'
+        return ir.Attribute.parse(f"dense<{data if x.size else ''}> : {ty}")
+
+    def array(result):
+        dtype = DTYPES[str(result.type.element_type)]
+        # NumPy cannot view bf16 elements, so they are read from their text.
+        if dtype == DTYPES["bf16"]:
+            text = str(result).removeprefix("dense<").partition(">")[0]
+            if text.startswith('"'):
+                return np.frombuffer(bytes.fromhex(text[3:-1]), dtype).reshape(result.type.shape)
+            words = re.findall(r"[^][, ]+", text)
+            data = [np.uint16(int(w, 16)).view(dtype) if "x" in w else float(w) for w in words]
+            return np.resize(np.array(data, dtype), result.type.shape)
+        return np.array(ir.DenseElementsAttr(result)).astype(dtype).reshape(result.type.shape)
+
+    with mlir.make_ir_context():
+        module = ir.Module.parse(text)
+        types = ir.SymbolTable(module.operation)["main"].type.inputs
+        arguments = [attribute(np.asarray(x), ty) for x, ty in zip(operands, types, strict=True)]
+        return [array(result) for result in stablehlo.eval_module(module, arguments)]
 
 
 def assert_same_bits(found, expected):

@@ -41,3 +41,34 @@ def test_a_keyless_draw_is_refused_and_the_advice_works(locations):
     y, gradient = on_xla(randhlo.legalize(export(KEY, locations=locations)), [X, KEY])
     assert 0 < np.count_nonzero(y) < X.size
     np.testing.assert_array_equal(gradient > gradient.mean(), y != 0)
+
+
+def bernoulli(has_side_effect):
+    flags = jax.ShapeDtypeStruct(X.shape, bool)
+    draw = jax.ffi.ffi_call("randhlo.Bernoulli", flags, has_side_effect=has_side_effect)
+    return draw(p=0.75, shape=np.array(X.shape))
+
+
+def legalized_step(layer, in_scan):
+    def model(x):
+        return jax.lax.scan(lambda x, _: (layer(x), None), x, length=2)[0] if in_scan else layer(x)
+
+    def step(x):
+        y, backward = jax.vjp(model, x)
+        return y, backward(jnp.ones_like(y))[0]
+
+    return randhlo.legalize(jax.jit(step).lower(X).as_text())
+
+
+@pytest.mark.parametrize("in_scan", [False, True])
+def test_a_draw_without_operands_is_refused(in_scan):
+    with pytest.raises(randhlo.Error, match="Export it with `has_side_effect = true`"):
+        legalized_step(jax.checkpoint(lambda x: x * bernoulli(False)), in_scan)
+
+
+@pytest.mark.parametrize("in_scan", [False, True])
+def test_a_draw_with_a_side_effect_may_stand_beside_a_checkpoint(in_scan):
+    text = legalized_step(lambda x: jax.checkpoint(jnp.multiply)(x, bernoulli(True)), in_scan)
+    y, gradient, _ = on_xla(text, [X, KEY])
+    assert "optimization_barrier" in text and 0 < np.count_nonzero(y) < X.size
+    np.testing.assert_array_equal(gradient, y)

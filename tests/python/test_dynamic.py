@@ -172,8 +172,10 @@ def test_each_size_gives_the_static_ops_results(line):
     def on_both(numbered):
         index, sizes = numbered
         inputs, expected = case.at(sizes)
-        text = case.dynamic("xla-gpu" if index == 2 else "xla-cpu")
-        assert_same_bits(on_xla(refined(text, inputs), inputs), expected)
+        # XLA also runs the portable form at the first sizes, one of which is 0.
+        own = case.dynamic("xla-gpu" if index == 2 else "xla-cpu")
+        for text in [own, portable] if index == 0 else [own]:
+            assert_same_bits(on_xla(refined(text, inputs), inputs), expected)
         return inputs, expected
 
     with ThreadPoolExecutor(2) as pool:

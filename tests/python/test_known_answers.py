@@ -6,8 +6,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
-from backends import assert_same_bits, for_iree, on_xla, run_on_iree
+from backends import assert_same_bits, for_iree, on_interpreter, on_xla, run_on_iree
 
 import randhlo
 from randhlo.check import answers
@@ -15,6 +16,28 @@ from randhlo.check import answers
 ROOT = Path(__file__).parents[2]
 CASES = list(answers.cases())
 NARROW_CASES = [case for case in CASES if not case.has_64_bit_types]
+
+# Each case, and the first element of its result.
+SUBNORMAL = {
+    "Multinomial 1x3xf32=1e-40,1,0 KEY num_samples=3 dtype=i32": 1,
+    "Multinomial 4x2xf32=1e-40,-1e-40 KEY": -1,
+    "Multinomial 4x2xf32=-1e-40,1 KEY": 1,
+    "Uniform 4xf32=0 4xf32=1e-40 KEY": 0,
+    "Uniform KEY shape=4 low=0 high=1e-40": 0,
+    "TruncatedNormal 4xf32=-1e-40 4xf32=1e-40 KEY": 0,
+    "Normal 4xf32=1e-40 4xf32=-1e-40 KEY": 0,
+    "Exponential 4xf32=1e-40 KEY": np.nan,
+    "Gamma 4xf32=1e38 4xf32=1e-40 KEY": np.nan,
+    "Gamma 4xf32=-1e-40 4xf32=1 KEY": 0,
+    "Beta 4xf32=1e-40 4xf32=1e-40 KEY": np.nan,
+    "Poisson 4xf32=-1e-40,1e-40 KEY": 0,
+    "Binomial 4xf32=1e-40 4xf32=0.5 KEY": 0,
+    "Categorical 4x2xf32=0,1e-40 KEY temperature=0": 0,
+    "Categorical 4x3xf32=-1e-40,0,1e-40 KEY top_p=0.1": 0,
+    "Categorical 4x3xf32=-1e-40,0,1e-40 KEY top_k=2 top_p=0.1": 0,
+    "Categorical 4x2xf32=1,0 4xf32=-1e-40 KEY temperature=operand": 0,
+    "ArgMaxZeroCost 1x3xf32=0,1e-40,-1 1x3xf32=1e-40,0,0": 0,
+}
 
 
 def lowered(case, target):
@@ -49,15 +72,33 @@ def test_portable_gives_them_on_iree_and_compiles_for_vulkan(op):
         assert case.mismatches(run_on_iree(flatbuffer, case.inputs)) == [], case.text
 
 
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.text)
+def test_the_reference_interpreter_gives_them(case):
+    assert case.mismatches(on_interpreter(lowered(case, "portable"), case.inputs)) == []
+
+
+@pytest.mark.parametrize("text", SUBNORMAL)
+def test_a_subnormal_decides_nothing_on_a_backend_that_keeps_it(text):
+    """XLA's CPU backend flushes subnormals, and the interpreter does not."""
+    case = answers.Case.parse(text.replace("KEY", "2x2xi32=1,2,-3,4"))
+    module = lowered(case, "portable")
+    flushing, keeping = on_xla(module, case.inputs), on_interpreter(module, case.inputs)
+    np.testing.assert_allclose(keeping[0], flushing[0], rtol=1e-5)
+    np.testing.assert_allclose(keeping[0].ravel()[0], SUBNORMAL[text])
+
+
 def test_every_op_has_some():
     assert {case.op for case in CASES} >= {op["name"] for op in randhlo.signatures()}
 
 
-def test_no_line_was_ever_changed():
+def test_no_released_line_has_changed_unless_it_was_wrong():
+    """CHANGELOG.md tells users of each case that is listed here."""
+    corrected = {"top_k=operand top_p=operand min_p=0.1"}
     path = "plugin/python/randhlo/check/known_answers.txt"
-    for command in ["log", "--format="], ["diff", "HEAD"]:
-        changes = subprocess.check_output(["git", *command, "--numstat", "--", path], cwd=ROOT)
-        assert {line.split()[1] for line in changes.splitlines() if line} <= {b"0"}
+    released = subprocess.check_output(["git", "show", f"5647c82:{path}"], cwd=ROOT, text=True)
+    gone = set(released.splitlines()) - set((ROOT / path).read_text().splitlines())
+    cases = [line.partition(" -> ")[0] for line in gone if not line.startswith("#")]
+    assert {case.partition("2x2xi32=1,2,-3,4 ")[2] for case in cases} == corrected
 
 
 @pytest.mark.parametrize("line", ["Normal 2x2xi32=1,2,-3,4 shape=[1000]", "Permutation "])

@@ -41,8 +41,16 @@ fn bad_input_is_named() {
          Normal 3xi32 2x2xi32 shape=?x4
          Normal 2x2xi32 shape=3 batch_dims=-1
          Normal 2x2xi32 shape=3 batch_dims=3
-         Dropout 3x4xf32 5x2x2xi32 drop_prob=0.5 batch_dims=1",
+         Dropout 3x4xf32 5x2x2xi32 drop_prob=0.5 batch_dims=1
+         Normal ?xf32 2147483648xf32
+         DropoutBackward 8589934593x3xf32 ?xui8 drop_prob=0.5",
     );
+}
+
+#[test]
+fn hlo_is_refused_for_a_dynamic_size() {
+    let output = command("lower Normal ?xf32 f32 --format hlo").output().unwrap();
+    assert!(String::from_utf8(output.stderr).unwrap().contains("HLO has only static sizes"));
 }
 
 #[test]

@@ -9,6 +9,16 @@ fn refusal(literal: &str) -> String {
 }
 
 #[test]
+fn a_comma_before_a_leading_zero_is_ambiguous() {
+    for text in ["1,000", "[4,096]", "2,000,000", "0,05"] {
+        let error = text.parse::<randhlo::Value>().unwrap_err().to_string();
+        assert!(error.contains("is ambiguous"), "{error}");
+    }
+    assert!("2xi32=1,000".parse::<randhlo::Array>().is_err());
+    assert_eq!("1,0,0.5".parse::<randhlo::Value>().unwrap().to_string(), "[1,0,0.5]");
+}
+
+#[test]
 fn nested_lists_must_have_the_shape() {
     for values in ["[[1,2,3],[4,5,6]]", "[1,2,3],[4,5,6]", "((1,2,3),(4,5,6))", "[1,2,3,4,5,6]"] {
         assert_eq!(

@@ -35,6 +35,37 @@ fn each_target_has_a_form_of_its_own_and_says_so() {
 }
 
 #[test]
+fn portable_takes_a_dynamic_batch_of_updates_and_more_than_2_to_the_32_elements() {
+    for line in [
+        "AveragedUpdate ?x2x2xf32 ?x2x2xf32 ?x2x2xi32 ?x4xi32 ?x4xi32 ?x4xf32 ?xi32 batch_dims=1",
+        "Normal shape=4294967297",
+        "Gamma shape=[3,8589934592] alpha=2 algorithm=mix32",
+    ] {
+        assert!(!lowered(line, Target::Portable).contains("64>"), "{line}");
+    }
+}
+
+/// XLA computes only the few elements that the slices keep.
+#[test]
+fn portable_counts_past_2_to_the_32() {
+    let module = r#"func.func @main(%key: tensor<2x2xi32>) -> tensor<6xui32> {
+        %all:2 = "randhlo.Count"(%key) : (tensor<2x2xi32>) -> (tensor<6xui32>, tensor<2x2xi32>)
+        return %all#0 : tensor<6xui32>
+    }"#;
+    let mut registry = Registry::new();
+    let count = Rule::new(Signature::new("Count", "").result("words", "").draws(), |op| {
+        let places = op.builder().iota(&[(1 << 33) + 5], 0, U64);
+        let some = [7, 1 << 32, (1 << 33) + 4].map(|at| places.at(0, at).bitcast(U32));
+        Ok(results![op.builder().concatenate(&some, 0), op.key()?])
+    });
+    registry.register(count).unwrap();
+    let options = LegalizeOptions::default().target(Target::Portable);
+    let text = randhlo::legalize(&registry, module, &options).unwrap().into_text();
+    let words = CLIENT.compile(text).unwrap().run(&[Array::key(0)]).unwrap();
+    assert_eq!(words, [array("6xui32=7,0,0,1,4,2")]);
+}
+
+#[test]
 fn portable_has_no_generator_even_in_native_mode() {
     let op = Op::new("Gumbel").attr("shape", 4).target(Target::Portable);
     let [fused, native] =

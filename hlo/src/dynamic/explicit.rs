@@ -32,6 +32,14 @@ fn size_along(x: Tensor, axis: usize) -> Tensor {
     x.builder().emit(Op::SizeAlong { axis }, &[x], TensorType::new(&[], I32))
 }
 
+/// `x` with one more element along each dynamic axis. A gather from an empty axis is invalid once
+/// XLA has refined it, and this form needs no `dynamic_pad`.
+fn with_spare_elements(x: Tensor) -> Tensor {
+    let zero = x.builder().scalar(0, x.dtype());
+    let dynamic = (0..x.rank()).filter(|&axis| TensorType::is_dynamic(x.shape()[axis]));
+    dynamic.fold(x, |x, axis| x.builder().emit(Op::Spare { axis }, &[x, zero], x.ty().clone()))
+}
+
 struct Pass<'b> {
     builder: Builder<'b>,
     replay: Replay<Tensor<'b>>,
@@ -142,6 +150,10 @@ impl<'b> Pass<'b> {
             // Once refined, these would be invalid on an empty axis, even where they never run.
             Op::Gather { .. } | Op::DynamicSlice if builder.target().is_refined() => self
                 .copy(node, &[&[self.not_empty(operands[0], &from)], &operands[1..]].concat())[0],
+            Op::Gather { ref axes } if !from.is_static() => {
+                let indices = self.clamped(operands[1], node, axes);
+                self.copy(node, &[with_spare_elements(operands[0]), indices])[0]
+            }
             Op::DynamicUpdateSlice | Op::UpdateSlices | Op::Scatter { .. }
                 if builder.target().is_refined() =>
             {
@@ -167,6 +179,17 @@ impl<'b> Pass<'b> {
         self.emit(Sized::Pad, &[x, zero, high.full_like(0), high, high.full_like(0)], ty)
     }
 
+    /// The indices of the gather `node`, kept from reading a [spare element](with_spare_elements).
+    fn clamped(&self, indices: Tensor<'b>, node: &Node, axes: &[usize]) -> Tensor<'b> {
+        let [table, own] = [0, 1].map(|place| self.builder.0.ty(node.operands[place]));
+        let sizes = self.vector(&Vec::from_iter(axes.iter().map(|&axis| table.shape()[axis])));
+        let last = (sizes - 1)
+            .max(0)
+            .min(indices.dtype().range().map_or(0, |it| *it.end()).min(i32::MAX.into()));
+        let spread = Sized::Broadcast { axes: vec![own.rank() - 1] };
+        indices.min(self.emit(spread, &[last.cast(own.dtype()), self.vector(own.shape())], &own))
+    }
+
     fn emit(&self, op: Sized, operands: &[Tensor<'b>], ty: &TensorType) -> Tensor<'b> {
         self.builder.emit(Op::Sized(op), operands, ty.without_symbols())
     }
@@ -184,23 +207,16 @@ impl<'b> Pass<'b> {
     }
 
     fn vector(&self, shape: &[usize]) -> Tensor<'b> {
-        match shape.iter().copied().any(TensorType::is_dynamic) {
-            true => self.builder.stack(&Vec::from_iter(self.sizes(shape)), 0),
-            false => self.builder.vector(shape, I32),
+        match shape.iter().all(|&size| i32::try_from(size).is_ok()) {
+            true => self.builder.vector(shape, I32),
+            false => self.builder.stack(&Vec::from_iter(self.sizes(shape)), 0),
         }
     }
 
     fn value(&self, formula: &Size) -> Tensor<'b> {
         let both = |pair: &[Size; 2]| pair.each_ref().map(|size| self.value(size));
         match formula {
-            &Size::Fixed(size) if i32::try_from(size).is_err() => {
-                let message = format!(
-                    "the size {size} stands beside a dynamic one; the limit there is 2^31 - 1"
-                );
-                self.builder.fail(crate::Error::TooLarge(message));
-                self.builder.scalar(0, I32)
-            }
-            &Size::Fixed(size) => self.builder.scalar(size, I32),
+            &Size::Fixed(size) => self.builder.size(size, I32),
             Size::Product(factors) => {
                 factors.iter().fold(self.builder.scalar(1, I32), |all, it| all * self.value(it))
             }

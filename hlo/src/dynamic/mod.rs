@@ -73,11 +73,24 @@ impl<'b> Builder<'b> {
     /// A size as a scalar of `I32`, `U32` or a wider type.
     pub fn size(self, size: usize, dtype: DType) -> Tensor<'b> {
         if !TensorType::is_dynamic(size) {
+            self.require_countable(size, dtype);
             return self.scalar(size, dtype);
         }
         let value = self.emit(Op::Size(size), &[], TensorType::new(&[], DType::I32));
         // IREE cannot convert a size to an unsigned type.
         if DType::UNSIGNED.contains(&dtype) { value.bitcast(DType::U32) } else { value }.cast(dtype)
+    }
+
+    /// Fails unless `dtype` holds the static size or index `count`.
+    pub(crate) fn require_countable(self, count: usize, dtype: DType) {
+        if let Some(most) = dtype.range().map(|range| *range.end())
+            && count as i128 > most
+        {
+            self.fail(Error::TooLarge(format!(
+                "a size or an index of {count} must be counted in {dtype} here, as every size \
+                 beside a dynamic one is; the limit is {most}"
+            )));
+        }
     }
 
     /// The sizes that `operand` holds: an integer vector of a static length, which

@@ -11,7 +11,7 @@ use crate::{
 use melior::{
     Context,
     ir::{
-        Attribute, Block, BlockLike, Identifier, Location, Operation, Type, Value,
+        Attribute, Block, BlockLike, Identifier, Location, Operation, Type, Value, ValueLike,
         operation::OperationBuilder,
     },
 };
@@ -50,11 +50,19 @@ impl<'c: 'a, 'a, 'f> Emitter<'c, 'a, 'f> {
         self.values.extend(source.arguments.clone().zip(arguments.iter().copied()));
         let terminator = block.terminator();
         for node in &source.nodes {
-            let op = self.operation(node);
-            let op = match terminator {
+            let insert = |op| match terminator {
                 Some(terminator) => block.insert_operation_before(terminator, op),
                 None => block.append_operation(op),
             };
+            let mut operands: Vec<_> = node.operands.iter().map(|id| self.values[id]).collect();
+            // StableHLO's reference interpreter writes a scatter's result into its operand, so the
+            // scatter gets a copy that no other op reads. Compilers drop such a conversion.
+            if node.op.name() == "scatter" {
+                let copy = OperationBuilder::new("stablehlo.convert", self.location);
+                let copy = copy.add_operands(&operands[..1]).add_results(&[operands[0].r#type()]);
+                operands[0] = insert(functions::built(copy)).result(0).expect("it has one").into();
+            }
+            let op = insert(self.operation(node, &operands));
             let result = |index| op.result(index).expect("it has its node's results").into();
             self.values.extend(node.results.clone().zip((0..).map(result)));
         }
@@ -81,7 +89,7 @@ impl<'c: 'a, 'a, 'f> Emitter<'c, 'a, 'f> {
         block
     }
 
-    fn operation(&mut self, node: &Node) -> Operation<'c> {
+    fn operation(&mut self, node: &Node, values: &[Value<'c, 'a>]) -> Operation<'c> {
         let results = self.recorder.types(node.results.clone());
         let operands = self.recorder.types(node.operands.iter().copied());
         let mut attributes = spelling::attributes(&node.op, &operands, &results);
@@ -98,10 +106,9 @@ impl<'c: 'a, 'a, 'f> Emitter<'c, 'a, 'f> {
         };
         let named = |(name, text)| (Identifier::new(self.context, name), self.attribute(text));
         let attributes: Vec<_> = attributes.into_iter().map(named).collect();
-        let operands: Vec<_> = node.operands.iter().map(|id| self.values[id]).collect();
         functions::built(
             OperationBuilder::new(&name, self.location)
-                .add_operands(&operands)
+                .add_operands(values)
                 .add_results(&self.mlir_types(&results))
                 .add_attributes(&attributes)
                 .add_regions_vec(regions),

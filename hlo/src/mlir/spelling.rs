@@ -43,6 +43,11 @@ pub(super) fn attributes(op: &Op, operands: &[TensorType], results: &[TensorType
             ),
             ("interior_padding", sizes(&zeros)),
         ],
+        &Op::Spare { axis } => vec![
+            ("edge_padding_low", sizes(&zeros)),
+            ("edge_padding_high", sizes(&replaced(&zeros, axis, 1))),
+            ("interior_padding", sizes(&zeros)),
+        ],
         Op::Concatenate { axis } | Op::SizeAlong { axis } => vec![("dimension", axis.to_string())],
         Op::DynamicSlice => vec![("slice_sizes", sizes(results[0].shape()))],
         Op::Gather { axes } => gather(axes, &operands[0], &operands[1]),

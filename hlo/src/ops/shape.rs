@@ -16,6 +16,9 @@ impl<'b> Builder<'b> {
         let ty = TensorType::new(shape, dtype);
         let is_valid = axis < shape.len() && DType::NUMBERS.contains(&dtype);
         self.require(is_valid, "iota", || format!("cannot count along axis {axis} of {ty} (C1)"));
+        if let Some(&size) = shape.get(axis).filter(|&&size| !TensorType::is_dynamic(size)) {
+            self.require_countable(size.saturating_sub(1), dtype);
+        }
         self.emit(Op::Iota { axis }, &[], ty)
     }
 

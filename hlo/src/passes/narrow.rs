@@ -74,7 +74,10 @@ impl<'b> Pass<'b> {
             }
             _ if all_narrow => return Some(self.side_by_side(node, operands, types)),
             (Op::Gather { .. } | Op::Scatter { .. }, &[Narrow(table), Wide(index), ..])
-                if table.shape().iter().all(|&size| i32::try_from(size).is_ok()) =>
+                if table
+                    .shape()
+                    .iter()
+                    .all(|&size| i32::try_from(size).is_ok() || TensorType::is_dynamic(size)) =>
             {
                 let index = saturated(index, builder.0.ty(node.operands[1]).dtype().is_signed());
                 let operands = [&[Narrow(table), Narrow(index)], &operands[2..]].concat();
@@ -90,9 +93,7 @@ impl<'b> Pass<'b> {
                 };
                 builder.constant(numbers.iter().map(word).collect(), word_type(ty))
             })),
-            (&Op::Iota { axis }, _) if ty.shape()[axis] <= 1 << 32 => {
-                Wide([builder.iota(ty.shape(), axis, U32), builder.full(0, ty.shape(), U32)])
-            }
+            (&Op::Iota { axis }, _) => Wide(iota(builder, ty.shape(), axis)),
             (Op::Bitcast, &[x]) => bitcast(x, ty.dtype())?,
             (&Op::Map(function), _) => {
                 map(function, operands, builder.0.ty(node.operands[0]).dtype(), ty.dtype())?
@@ -191,6 +192,19 @@ fn map<'b>(
         }
         _ => return None,
     }))
+}
+
+fn iota<'b>(builder: Builder<'b>, shape: &[usize], axis: usize) -> Words<'b> {
+    const ROW_BITS: u32 = 24;
+    let size = shape[axis];
+    if size <= 1 << 32 || TensorType::is_dynamic(size) {
+        return [builder.iota(shape, axis, U32), builder.full(0, shape, U32)];
+    }
+    // A word cannot count that far, so the axis is cut into rows that two words count.
+    let grid = [size.div_ceil(1 << ROW_BITS), 1 << ROW_BITS];
+    let [row, column] = [0, 1].map(|axis| builder.iota(&grid, axis, U32));
+    [row << ROW_BITS | column, row >> (32 - ROW_BITS)]
+        .map(|word| word.flatten().slice(0, 0..size).broadcast_in_dim(shape, &[axis]))
 }
 
 fn product<'b>(a: Tensor<'b>, b: Tensor<'b>) -> Words<'b> {

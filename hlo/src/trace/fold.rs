@@ -23,6 +23,7 @@ impl<'b> Builder<'b> {
                 return Some(operands[if flag == 1 { 1 } else { 2 }]);
             }
             (Op::Map(Select), _) if operands[1].id == operands[2].id => return Some(operands[1]),
+            (Op::Map(Sub), _) if from.is_integer() && operands[0].id == operands[1].id => Int(0),
             (&Op::Map(function), &[Some(Int(a)), None]) if is_commutative(function) => {
                 return shortcut(function, operands[1], a);
             }

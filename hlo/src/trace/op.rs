@@ -28,6 +28,10 @@ pub(crate) enum Op {
         axis: usize,
         before: usize,
     },
+    /// One more element at the end of a dynamic axis.
+    Spare {
+        axis: usize,
+    },
     Concatenate {
         axis: usize,
     },
@@ -92,7 +96,7 @@ impl Op {
             Self::Broadcast { .. } => "broadcast_in_dim",
             Self::Transpose { .. } => "transpose",
             Self::Slice { .. } => "slice",
-            Self::Pad { .. } => "pad",
+            Self::Pad { .. } | Self::Spare { .. } => "pad",
             Self::Concatenate { .. } => "concatenate",
             Self::DynamicSlice => "dynamic_slice",
             Self::DynamicUpdateSlice => "dynamic_update_slice",

@@ -31,9 +31,10 @@ fn mix(x: Tensor) -> Tensor {
     x ^ x >> 15
 }
 
-/// Without the last sum it would be a permutation of the index, and no word would ever repeat.
-fn word<'b>([a, b]: [Tensor<'b>; 2], index: Tensor<'b>) -> Tensor<'b> {
-    let inner = mix(words::low_bits(index, DType::U32) + a);
+/// The word whose index plus the first word of its run's key is `sum`; `b` is the key's second word.
+/// Without the last addition it would be a permutation of the index, and no word would ever repeat.
+fn word<'b>(sum: Tensor<'b>, b: Tensor<'b>) -> Tensor<'b> {
+    let inner = mix(sum);
     mix(inner ^ b) + inner
 }
 
@@ -67,9 +68,17 @@ impl<'b> Key<'b> {
     ) -> Tensor<'b> {
         let builder = self.builder();
         let dtype = counter::index_type(builder, draw);
-        let index = |draw: &[usize], shape: &[usize]| match builder.product(draw) {
-            0 | 1 => builder.full(0, shape, dtype),
-            _ => counter::row_major(draw, |axis| locate(axis, builder.iota(shape, axis, dtype))),
+        // Inside a caller's loop, a compiler would hoist an index that does not depend on the key,
+        // and keep it at 4 bytes per element. So the index counts from a word of the key.
+        let from = |start: Tensor<'b>, draw: &[usize], shape: &[usize]| {
+            (0..shape.len()).fold(start.cast(dtype), |sum, axis| {
+                let spread =
+                    |x: Tensor<'b>, axes: &[usize]| x.broadcast_in_dim(&shape[..=axis], axes);
+                let place = locate(axis, builder.iota(&shape[axis..=axis], 0, dtype));
+                let step = place * builder.size(builder.product(&draw[axis + 1..]), dtype);
+                let sum = spread(sum, &Vec::from_iter(0..axis));
+                if draw[axis] == 1 { sum } else { sum + spread(step, &[axis]) }
+            })
         };
         // Where no row straddles two runs, a key is found once for the row.
         let (mut rows, mut own_rows, mut per_run) = (draw.to_vec(), shape.to_vec(), RUN);
@@ -79,8 +88,13 @@ impl<'b> Key<'b> {
             }
             (per_run, rows[axis], own_rows[axis]) = (per_run / size, 1, 1);
         }
-        let key = self.run_key(index(&rows, &own_rows), builder.product(&rows), per_run);
-        word(key.map(|word| word.broadcast_to(shape)), index(draw, shape))
+        let table = self.run_keys(builder.product(&rows), per_run);
+        let first = table[0].at(0, 0);
+        // XLA would cancel a subtraction against the sum.
+        let row = from(first, &rows, &own_rows) + (0 - first.cast(dtype));
+        let [a, b] = run_key(table, row >> per_run.ilog2());
+        let sum = words::low_bits(from(first, draw, shape), DType::U32);
+        word(sum + (a - first).broadcast_to(shape), b.broadcast_to(shape))
     }
 
     /// The words 2 `index` and 2 `index` + 1, in a draw of `count` such pairs.
@@ -90,24 +104,27 @@ impl<'b> Key<'b> {
         count: usize,
         variant: Tensor<'b>,
     ) -> [Tensor<'b>; 2] {
-        let [a, b] = self.run_key(index, count, RUN / 2);
-        let key = [a + variant * VARIANT_STEPS[0], b + variant * VARIANT_STEPS[1]];
-        [word(key, index << 1), word(key, (index << 1) + 1)]
+        let [a, b] = run_key(self.run_keys(count, RUN / 2), index >> (RUN / 2).ilog2());
+        let [a, b] = [a + variant * VARIANT_STEPS[0], b + variant * VARIANT_STEPS[1]];
+        [index << 1, (index << 1) + 1].map(|index| word(words::low_bits(index, DType::U32) + a, b))
     }
 
-    /// The key of each `index` below `count`, where a run has `per_run` of them, a power of two.
-    fn run_key(&self, index: Tensor<'b>, count: usize, per_run: usize) -> [Tensor<'b>; 2] {
+    /// The key of each run, for `count` things of which a run holds `per_run`.
+    fn run_keys(&self, count: usize, per_run: usize) -> [Tensor<'b>; 2] {
         let builder = self.builder();
         let runs = builder.div_ceil(count, per_run).max(1);
-        let table = backend::of(builder).block_apart(&[self.state()], &|state| {
+        backend::of(builder).block_apart(&[self.state()], &|state| {
             let (counter, _) = counter::add(state[0].at(0, 1), flat_index(builder, &[runs]));
             threefry::block(words::split(state[0].at(0, 0)), counter)
-        });
-        let run = index >> per_run.ilog2();
-        table.map(|words| match runs {
-            ..=FEW_RUNS => (1..runs)
-                .fold(words.at(0, 0), |word, next| run.ge(next).select(words.at(0, next), word)),
-            _ => words.take(words::low_bits(run, DType::U32)),
         })
     }
+}
+
+/// The entry of `table` for each `run`.
+fn run_key<'b>(table: [Tensor<'b>; 2], run: Tensor<'b>) -> [Tensor<'b>; 2] {
+    table.map(|words| match words.size() {
+        runs @ ..=FEW_RUNS => (1..runs)
+            .fold(words.at(0, 0), |word, next| run.ge(next).select(words.at(0, next), word)),
+        _ => words.take(words::low_bits(run, DType::U32)),
+    })
 }

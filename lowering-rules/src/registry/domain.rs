@@ -39,13 +39,8 @@ impl Domain {
         }
     }
 
-    /// A subnormal number counts as 0, as it does on XLA's CPU backend.
     pub(crate) fn contains(self, x: Tensor) -> Tensor {
-        let above = match self.low {
-            End { at, is_included: true } => x.ge(at),
-            End { at: 0.0, .. } => x.ge(least_normal(x.dtype())),
-            End { at, .. } => x.gt(at),
-        };
+        let above = if self.low.is_included { x.ge(self.low.at) } else { x.gt(self.low.at) };
         above & if self.high.is_included { x.le(self.high.at) } else { x.lt(self.high.at) }
     }
 }
@@ -62,14 +57,14 @@ impl<'b> Call<'b> {
     /// A parameter rounded to `F32` or `F64`, and where that lies in its
     /// [domain](super::Attribute::within). An attribute that does not is an error.
     ///
-    /// At an edge of 0, a subnormal number becomes 0. A probability that rounding has carried just
+    /// A subnormal number becomes 0. A probability that rounding has carried just
     /// past 0 or 1 at run time comes back as that edge.
     pub fn real(&self, name: &str, real: DType) -> Result<(Tensor<'b>, Tensor<'b>)> {
         let domain =
             self.signature.attributes().iter().find(|it| it.name == name).and_then(|it| it.domain);
         let domain = domain.ok_or_else(|| Error::bug(format!("`{name}` has no domain")))?;
         let given = self.given(name)?;
-        let mut value = given.cast(real);
+        let mut value = flushed(given.cast(real));
         if domain == Domain::new(0.0..=1.0) && !self.has(name) {
             let slack = PROBABILITY_SLACK.max(match given.dtype() {
                 DType::F16 => 0.5f64.powi(9),
@@ -83,7 +78,7 @@ impl<'b> Call<'b> {
         let rounding =
             if is_rounded_out { format!(" once it is rounded to {real}") } else { "".into() };
         self.check(is_valid, name, format_args!("lie in {domain}{rounding}"))?;
-        Ok((if domain.low.at == 0.0 { flushed(value) } else { value }, is_valid))
+        Ok((value, is_valid))
     }
 
     /// A parameter as it came: an attribute is an `F64` constant.
@@ -117,11 +112,12 @@ impl<'b> Call<'b> {
     }
 }
 
-/// +0 for -0 and for what is subnormal, so that every backend agrees.
+/// `x`, with +0 for -0 and for a subnormal number. Some backends flush subnormals and others do not,
+/// so a rule flushes every number that decides a result. An `F16` is never subnormal once widened.
 pub(crate) fn flushed(x: Tensor) -> Tensor {
-    x.abs().lt(least_normal(x.dtype())).select(0, x)
-}
-
-fn least_normal(real: DType) -> f64 {
-    if real == DType::F64 { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() }
+    match x.dtype() {
+        DType::F64 => x.abs().lt(f64::MIN_POSITIVE).select(0, x),
+        DType::F32 | DType::BF16 => x.abs().lt(f32::MIN_POSITIVE).select(0, x),
+        _ => x,
+    }
 }

@@ -92,6 +92,13 @@ impl Parser<'_> {
             if !self.take(',') {
                 return Ok(items);
             }
+            if let [b'0', b'0'..=b'9', ..] = self.rest.as_bytes() {
+                return Err(Error::input(format!(
+                    "{} is ambiguous: a comma separates a list's items, but a leading 0 follows one. \
+                     Write a number as 1000 or 0.05, and a list as [1,0]",
+                    quoted(self.whole)
+                )));
+            }
         }
     }
 

@@ -8,8 +8,11 @@ use super::{
     source::Source,
 };
 use crate::{
-    Attribute, AttributeKind, Call, Framework::Onnx, Result, Results, Rule, Signature, backend,
-    registry::names, results,
+    Attribute, AttributeKind, Call,
+    Framework::Onnx,
+    Result, Results, Rule, Signature, backend,
+    registry::{flushed, names},
+    results,
 };
 use randhlo_hlo::{DType, Tensor};
 
@@ -19,18 +22,20 @@ const LEAST_TOP_P: f64 = 1e-10;
 /// For a `top_k` that comes at run time, each row's classes are ranked as far as the first of these
 /// that is enough.
 const RANKED: [usize; 3] = [FEW_CLASSES, 1 << 10, usize::MAX];
+/// Labels the noise of the rows that a `top_k` of their own cuts. No round of `top_p` has this label.
+const OWN_TOP_K: u64 = u64::from_be_bytes(*b"top_k\0\0\0");
 
 pub(super) fn rules() -> Vec<Rule> {
     let temperature = number("temperature", "divides the logits; 0 takes the first maximum");
     let top_k =
-        "keeps this many of the likeliest classes, the lower first among equals; 0 keeps all";
+        "keeps this many of the likeliest classes, lower first among equals; 0 or less keeps all";
     let top_p = "then keeps the fewest likeliest classes that have this probability, one at least";
     let min_p = "then keeps the classes that are at least this likely, relative to the likeliest";
     let law = Signature::new("Categorical", "Draws a class from softmax(logits / temperature)")
         .operand("logits", DType::FLOATS, "the log-weights [..., K]; -inf is never drawn")
         .parameter(temperature.within(0.0..=f64::INFINITY).with_default(1))
         .parameter(
-            Attribute::new("top_k", AttributeKind::Integer, top_k).within(0.0..).with_default(0),
+            Attribute::new("top_k", AttributeKind::Integer, top_k).within(..).with_default(0),
         )
         .parameter(number("top_p", top_p).within(0.0..=1.0).with_default(1))
         .parameter(number("min_p", min_p).within(0.0..=1.0).with_default(0))
@@ -55,30 +60,37 @@ fn categorical<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let filters = Filters::read(op, batch, logits)?;
     let Filters { top_k, kept, .. } = filters;
 
-    let noise = group_size_of(kept).reduce(&Vec::from_iter(0..kept.rank()), 0, Tensor::max);
+    // How far the key advances must not depend on the settings of any one row.
+    let shared = [kept, top_k].into_iter().find(|count| count.rank() == 0);
+    let noise = group_size_of(shared.unwrap_or(op.builder().scalar(classes, DType::I32)));
     let (source, key) = Source::reserve_part(op.key()?, &[rows, group_size(classes)], noise);
     let mut class = op.builder().full(-1, &[rows], DType::I32);
     if logits.size() == 0 {
         return Ok(results![as_indices(class.reshape(batch), dtype), key]);
     }
-    let among_top = |count, kept| {
+    let among_top = |source: &Source<'b>, count, kept| {
         let [logits, classes] = filters.ranked.unwrap_or_else(|| top(logits, count));
-        take(classes, filters.draw(&source, logits, kept))
+        take(classes, filters.draw(source, logits, kept))
     };
     let is_cut = kept.gt(1) & kept.lt(classes);
-    class = for_rows(kept.eq(1), class, || first_greatest(logits));
+    class = for_rows(kept.eq(1), class, || first_greatest(flushed(logits)));
     class = for_rows(kept.gt(1) & !is_cut, class, || filters.draw(&source, logits, Kept::All));
     if let Some(count) = top_k.known() {
         class = for_rows(is_cut & top_k.gt(1) & top_k.lt(classes), class, || {
-            among_top(count as usize, Kept::All)
+            among_top(&source, count as usize, Kept::All)
         });
     } else {
         let mut too_few = 1;
         for count in RANKED.map(|count| count.min(classes - 1)) {
             if count > too_few {
-                let own = Kept::First(kept.min(count).broadcast_to(&[rows]));
-                class =
-                    for_rows(kept.gt(too_few) & kept.le(count), class, || among_top(count, own));
+                class = for_rows(kept.gt(too_few) & kept.le(count), class, || match top_k.rank() {
+                    0 => among_top(&source, count, Kept::First(top_k.min(count))),
+                    _ => {
+                        let noise = group_size(count).min(group_size(classes));
+                        let own = source.branch(OWN_TOP_K + count as u64);
+                        among_top(&own, count, Kept::ByRow { count: top_k, noise })
+                    }
+                });
             }
             too_few = count;
         }
@@ -155,7 +167,7 @@ impl<'b> Filters<'b> {
             _ => None,
         };
         Ok(Self {
-            peak: greatest(ranked.map_or(logits, |[best, _]| best)),
+            peak: flushed(greatest(ranked.map_or(logits, |[best, _]| best))),
             ranked,
             factors: [before, between, after].map(|factor| factor.cast(real)),
             top_k,
@@ -174,7 +186,8 @@ impl<'b> Filters<'b> {
             _ => x * across(factor, x),
         };
         let [before, between, after] = self.factors;
-        let (logits, peak) = (scaled(logits, before), across(scaled(self.peak, before), logits));
+        let (logits, peak) =
+            (scaled(flushed(logits), before), across(scaled(self.peak, before), logits));
         scaled(logits.eq(peak).select(0, scaled(logits - peak, between)), after)
     }
 
@@ -194,14 +207,18 @@ impl<'b> Filters<'b> {
     /// round halves their weight on average, and nothing is sorted.
     fn draw(&self, source: &Source<'b>, mut logits: Tensor<'b>, kept: Kept<'b>) -> Tensor<'b> {
         let (builder, classes) = (source.builder(), logits.shape()[1]);
-        if let Kept::First(count) = kept {
+        if let Kept::First(count) | Kept::ByRow { count, .. } = kept {
             logits = classes_of(logits).lt(across(count, logits)).select(logits, NEVER);
         }
         let is_whole_row = self.has_top_p.known() == Some(0.0);
         if !is_whole_row {
             // `choose` pads to whole groups, which it would else do anew in each round.
-            logits =
-                logits.pad(1, 0, classes.next_multiple_of(group_size(classes)) - classes, NEVER);
+            logits = logits.pad(
+                1,
+                0,
+                classes.next_multiple_of(kept.group_size(classes)) - classes,
+                NEVER,
+            );
         }
         let [class, mut total] =
             choose(source.branch(0), logits, kept, |logits, _| self.parted(logits)[0]);
@@ -214,9 +231,10 @@ impl<'b> Filters<'b> {
             [builder.scalar(1, DType::U64), class, total.gt(0) & self.has_top_p & self.is_valid],
             |[round, _, is_unchecked]| round.le(classes) & is_unchecked.any(&[0]),
             |[round, class, is_unchecked]| {
-                let logit = take(logits, class);
+                let logit = flushed(take(logits, class));
                 let [next, ahead] =
                     choose(source.branch(round), logits, kept, |logits, classes| {
+                        let logits = flushed(logits);
                         let (logit, class) = (across(logit, logits), across(class, logits));
                         let is_ahead = logits.gt(logit) | logits.eq(logit) & classes.lt(class);
                         is_ahead.select(self.log_weight(logits), NEVER)

@@ -17,9 +17,25 @@ pub(super) const FEW_CLASSES: usize = 64;
 #[derive(Clone, Copy)]
 pub(super) enum Kept<'b> {
     All,
-    /// An `I32` for each row. The draw is that from a matrix that ends there, for the rows in which
-    /// this lies on the same side of [`FEW_CLASSES`] as the width. The other classes must weigh 0.
+    /// An `I32` scalar. The draw is that from a matrix that ends there, provided that this lies on
+    /// the same side of [`FEW_CLASSES`] as the width. The other classes must weigh 0.
     First(Tensor<'b>),
+    /// A count for each row. Every row takes `noise` values whatever its count is, so that no two
+    /// rows share any. The other classes must weigh 0.
+    ByRow {
+        count: Tensor<'b>,
+        noise: usize,
+    },
+}
+
+impl Kept<'_> {
+    /// The size of the groups in a matrix that has this many classes.
+    pub fn group_size(self, classes: usize) -> usize {
+        match self {
+            Self::ByRow { noise, .. } => noise,
+            _ => group_size(classes),
+        }
+    }
 }
 
 /// How many noise values per row [`choose`] needs at once, which is also the size of its groups.
@@ -39,13 +55,13 @@ pub(super) fn perturbed<'b>(source: Source<'b>, log_weights: Tensor<'b>) -> Tens
     log_weights + source.once("gumbel", [], |source, []| source.bits().point(real).gumbel())
 }
 
-/// The same, with each row's noise that of a matrix of its own `width`.
+/// The same, with the noise of a matrix of `width` classes.
 fn perturbed_as<'b>(source: Source<'b>, log_weights: Tensor<'b>, width: Tensor<'b>) -> Tensor<'b> {
     let (shape, real) = (log_weights.shape(), log_weights.dtype());
     let noise = source.narrowed(shape).once("gumbel", [width], |source, [width]| {
         let [row, class] = [0, 1]
             .map(|axis| width.builder().iota(shape, axis, index_type(width.builder(), shape)));
-        source.bits_at(row * across(width, row).cast(row.dtype()) + class).point(real).gumbel()
+        source.bits_at(row * width.cast(row.dtype()) + class).point(real).gumbel()
     });
     log_weights + noise
 }
@@ -62,19 +78,22 @@ pub(super) fn choose<'b>(
     log_weight: impl Fn(Tensor<'b>, Tensor<'b>) -> Tensor<'b>,
 ) -> [Tensor<'b>; 2] {
     let (rows, classes) = (values.shape()[0], values.shape()[1]);
-    let (widest, log_weights) = (group_size(classes), log_weight(values, classes_of(values)));
+    let (widest, log_weights) = (kept.group_size(classes), log_weight(values, classes_of(values)));
     let count = match kept {
-        Kept::All => values.builder().scalar(classes, DType::I32),
         Kept::First(count) => count,
+        _ => values.builder().scalar(classes, DType::I32),
     };
     let best = |source, log_weights, width| match kept {
-        Kept::All => first_greatest(perturbed(source, log_weights)),
         Kept::First(_) => first_greatest(perturbed_as(source, log_weights, width)),
+        _ => first_greatest(perturbed(source, log_weights)),
     };
     if widest == classes {
         return [best(source, log_weights, count), log_weights.exp().sum(&[1])];
     }
-    let size = group_size_of(count).max(1);
+    let size = match kept {
+        Kept::First(_) => group_size_of(count).max(1),
+        _ => count.full_like(widest),
+    };
     // Each of `groups` as a row of `widest` log-weights.
     let read = |groups: Tensor<'b>| {
         let first = groups * across(size, groups);
@@ -83,8 +102,8 @@ pub(super) fn choose<'b>(
         is_member.select(log_weight(take(values, members), members), NEVER)
     };
     let totals = match kept {
-        Kept::All => grouped(log_weights.exp(), widest, 0.0),
         Kept::First(_) => read(values.builder().iota(&[rows, widest], 1, DType::I32)).exp(),
+        _ => grouped(log_weights.exp(), widest, 0.0),
     };
     let totals = totals.sum(&[2]);
     let [for_group, for_member] = source.split();

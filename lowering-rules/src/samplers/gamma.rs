@@ -12,6 +12,7 @@ use crate::{
     Framework::{Aten, MegEngine},
     Result, Results, Rule, Signature,
     backend::quotient,
+    registry::flushed,
 };
 use randhlo_hlo::{DType, Tensor};
 
@@ -31,8 +32,9 @@ pub(super) fn rules() -> Vec<Rule> {
 
 fn gamma<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (mut draw, dtype, [alpha, scale]) = Draw::of_floats(op)?;
-    // Unlike a subnormal shape, such a scale is not as good as 0: a large shape makes up for it.
-    let is_held = scale.gt(0) | draw.given("scale")?.eq(0);
+    // Subnormals are flushed to zero. That is harmless for `alpha`, whose sample would underflow
+    // anyway. But a subnormal `scale` times a large `alpha` can be a normal number, so we reject it.
+    let is_held = scale.gt(0) | is_exactly_zero(draw.given("scale")?);
     let least = Format::of(scale.dtype()).least;
     draw.check(is_held, "scale", format_args!("be 0 or at least {least:.1e}"))?;
     draw.finish(dtype, |source| {
@@ -43,6 +45,17 @@ fn gamma<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     })
 }
 
+/// It reads the bits, because a backend that flushes subnormals finds them equal to 0.
+fn is_exactly_zero(x: Tensor) -> Tensor {
+    let bits = match x.dtype() {
+        DType::F64 => x.bitcast(DType::I64),
+        DType::F32 => x.bitcast(DType::I32),
+        DType::BF16 => x.bitcast(DType::I16),
+        _ => return x.eq(0),
+    };
+    flushed(x).eq(0) & bits.le(0)
+}
+
 fn slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
     if op.word("of")? == "scale" {
         return op.sample_with(gamma, &[("scale", 1)]);
@@ -50,7 +63,8 @@ fn slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
     let x = op.sample(gamma)?;
     let [alpha, scale] = op.parameters_like(x)?;
     let standard = Logged { value: x / scale, ln: x.ln() - scale.ln() };
-    Ok(x.eq(0).select(0, x * pathwise::gamma(alpha, standard)))
+    // A sample that has underflowed or overflowed is its own slope.
+    Ok((x.eq(0) | x.eq(f64::INFINITY)).select(x, x * pathwise::gamma(alpha, standard)))
 }
 
 /// Keeps ln(u) / alpha finite down to the least alpha.

@@ -11,6 +11,7 @@ use crate::{
     Framework::{Aten, MegEngine, Onnx},
     Result, Results, Rule, Signature,
     backend::quotient,
+    registry::flushed,
     results,
 };
 use randhlo_hlo::{DType, Tensor, TensorType};
@@ -74,7 +75,7 @@ fn multinomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
             key
         ]);
     }
-    let weights = weights.cast(weights.dtype().widened());
+    let weights = flushed(weights.cast(weights.dtype().widened()));
     let peak = greatest(weights);
     let is_valid = Domain::new(0.0..).contains(weights).all(&[1]) & peak.gt(0);
     let log_weight = |some: Tensor<'b>| some.ln() - across(peak.ln(), some);

@@ -4,7 +4,8 @@
 use super::source::Source;
 use crate::{
     Attribute, AttributeKind, Call, Error, Parameter, Result, Results, Signature, Value,
-    registry::names, results,
+    registry::{flushed, names},
+    results,
 };
 use randhlo_hlo::{DType, Tensor, TensorType, quoted};
 use std::fmt::Display;
@@ -40,7 +41,7 @@ impl Signature {
 pub(super) struct Probability<'b> {
     /// Whether p > 1/2.
     pub is_likely: Tensor<'b>,
-    /// min(p, 1 - p), in the type asked for.
+    /// min(p, 1 - p), in the type asked for or in a wider one that p came in.
     pub rarer: Tensor<'b>,
     /// The same in units of 2^-64, as `U64`.
     pub rarer_fixed: Tensor<'b>,
@@ -106,7 +107,7 @@ impl<'c, 'b> Draw<'c, 'b> {
         let p = self.real(name, self.op.precision(name, real)?)?;
         let rarer = (p.ge(0) & p.le(1)).select(p.min(1.0 - p), 0);
         let rarer_fixed = (rarer * 2f64.powi(64)).cast(DType::U64);
-        Ok(Probability { is_likely: p.gt(0.5), rarer: rarer.cast(real), rarer_fixed })
+        Ok(Probability { is_likely: p.gt(0.5), rarer, rarer_fixed })
     }
 
     /// A further condition on the parameter `name`, which completes "must ...".
@@ -141,7 +142,11 @@ impl<'b> Call<'b> {
     /// For a slope: the sample, before it was rounded to 16 bits.
     pub(super) fn sample(&self, sampler: Sampler) -> Result<Tensor<'b>> {
         let sample = self.operand("sample")?;
-        if sample.dtype().bits() > 16 { Ok(sample) } else { self.sample_with(sampler, &[]) }
+        if sample.dtype().bits() > 16 {
+            Ok(flushed(sample))
+        } else {
+            self.sample_with(sampler, &[])
+        }
     }
 
     /// The same if some parameters had these values.

@@ -99,6 +99,7 @@ impl<'b> Law<'b> {
         });
         // Rounding costs the integral epsilon sqrt(shape), while its limit is good to 1 / shape.
         let limit = ratio.eq(0).select(1, log_ratio / ratio) / self.shape;
-        self.least_shape.gt(epsilon.powf(-2.0 / 3.0)).select(limit, integral)
+        let slope = self.least_shape.gt(epsilon.powf(-2.0 / 3.0)).select(limit, integral);
+        slope.invalid_unless(excess.eq(excess))
     }
 }

@@ -13,9 +13,11 @@ pub(super) struct Node<'b> {
 }
 
 impl<'b> Node<'b> {
-    /// This node's term of the integral over `length` times its range.
+    /// This node's term of the integral over `length` times its range. Where the integrand has
+    /// vanished the term is 0, even if the place or the weight has overflowed.
     pub fn term(self, length: Tensor<'b>, f: impl Fn(Tensor<'b>) -> Tensor<'b>) -> Tensor<'b> {
-        f(length * self.at) * (length * self.weight)
+        let value = f(length * self.at);
+        value.gt(0).select(value * (length * self.weight), 0)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Choosing among the classes in each row of a matrix [rows, classes]. A class is an `I32`.
 
 use super::integers::limits;
-use crate::{Call, Result};
+use crate::{Call, Result, registry::flushed};
 use randhlo_hlo::{DType, Tensor, TensorType};
 
 const NEVER: f64 = f64::NEG_INFINITY;
@@ -71,7 +71,7 @@ pub(super) fn top(scores: Tensor, k: usize) -> [Tensor; 2] {
     let [maxima, groups] = sorted_top(greatest(grouped(scores, size, NEVER)), k);
     let [groups] = scores.builder().sort([groups], 1, |[a], [b]| a.lt(b));
     let members = members(groups * size, size).reshape(&[scores.shape()[0], k * size]);
-    let found = take(scores, members);
+    let found = flushed(take(scores, members));
     // With the others out of the way, the heap of XLA's top-k seldom changes.
     let may_be_top = members.lt(scores.shape()[1]) & !found.lt(across(maxima.at(1, k - 1), found));
     let [best, places] = sorted_top(may_be_top.select(found, NEVER), k);
@@ -80,7 +80,7 @@ pub(super) fn top(scores: Tensor, k: usize) -> [Tensor; 2] {
 
 /// XLA turns exactly this sort and these slices into its own top-k, which would put 0 before -0.
 fn sorted_top(scores: Tensor, k: usize) -> [Tensor; 2] {
-    let inputs = [scores.eq(0).select(0, scores), classes_of(scores)];
+    let inputs = [flushed(scores), classes_of(scores)];
     let sorted = scores.builder().sort(inputs, 1, |[a, _], [b, _]| a.gt(b));
     sorted.map(|sorted| sorted.slice(1, 0..k))
 }

@@ -178,12 +178,13 @@ fn marginals<'b>(op: &Call<'b>, vector: &str) -> Result<[Tensor<'b>; 4]> {
         op.require(op.operand(name)?.dtype() == given.dtype(), name, expectation)?;
         op.fitted(name, given.shape(), expectation).map(|x| x.cast(given.dtype().widened()))
     };
-    let (alpha, x) = (read("alpha")?, read("sample")?);
+    let (alpha, x) = (flushed(read("alpha")?), flushed(read("sample")?));
     let rest = others(x, x);
     let logged = |value: Tensor<'b>, other: Tensor<'b>| Logged {
         value,
         ln: value.lt(0.5).select(value.ln(), (-other).ln_1p()),
     };
-    let pull = log_slope([alpha, others(alpha, alpha)], [logged(x, rest), logged(rest, x)]);
+    let other_shapes = others(alpha, alpha).min(Format::of(x.dtype()).greatest);
+    let pull = log_slope([alpha, other_shapes], [logged(x, rest), logged(rest, x)]);
     Ok([read(vector)?, x, rest, pull])
 }

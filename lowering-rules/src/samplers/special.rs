@@ -1,5 +1,6 @@
 //! Special functions on `F32` or `F64`, written so that no two large terms cancel.
 
+use super::interval::Format;
 use crate::backend::quotient;
 use randhlo_hlo::{DType, Tensor};
 use std::f64::consts::TAU;
@@ -117,5 +118,7 @@ pub(super) fn digamma_gap(x: Tensor) -> Tensor {
     let steps = if x.dtype() == DType::F64 { 14 } else { 4 };
     let inverse = 1.0 / (x + steps);
     let asymptotic = inverse * (0.5 + inverse * polynomial(inverse * inverse, &SERIES));
-    (0..steps).fold(asymptotic - (f64::from(steps) / x).ln_1p(), |sum, step| sum + 1.0 / (x + step))
+    // Where this quotient overflows, its logarithm is nothing beside 1 / x.
+    let shift = (f64::from(steps) / x).min(Format::of(x.dtype()).greatest).ln_1p();
+    (0..steps).fold(asymptotic - shift, |sum, step| sum + 1.0 / (x + step))
 }

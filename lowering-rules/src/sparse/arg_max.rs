@@ -1,7 +1,7 @@
 //! The best class among some candidates.
 
 use super::MAX_COUNT;
-use crate::{Call, Result, Results, Rule, Signature, results};
+use crate::{Call, Result, Results, Rule, Signature, registry::flushed, results};
 use randhlo_hlo::{
     DType::{self, Bool, I32},
     Tensor,
@@ -19,7 +19,7 @@ pub(super) fn rules() -> Vec<Rule> {
     let zero_cost = zero_cost.operand("costs", DType::NUMBERS, "[B,C]: 0 for a candidate");
     vec![
         Rule::new(valid, |op| arg_max(op, "valid", |valid| valid)),
-        Rule::new(zero_cost, |op| arg_max(op, "costs", |costs| costs.eq(0))),
+        Rule::new(zero_cost, |op| arg_max(op, "costs", |costs| flushed(costs).eq(0))),
     ]
 }
 
@@ -36,7 +36,7 @@ fn arg_max<'b>(
     let builder = op.builder();
     let index = is_candidate(filter).select(builder.iota(scores.shape(), 1, I32), -1);
     let none = [builder.scalar(0, scores.dtype()), builder.scalar(-1, I32)];
-    let [_, index] = builder.reduce([scores, index], none, &[1], |[a, i], [b, j]| {
+    let [_, index] = builder.reduce([flushed(scores), index], none, &[1], |[a, i], [b, j]| {
         let is_better = outranks(a, b) | (!outranks(b, a) & i.lt(j));
         let wins = j.lt(0) | (i.ge(0) & is_better);
         [wins.select(a, b), wins.select(i, j)]

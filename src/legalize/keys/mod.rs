@@ -5,7 +5,6 @@
 
 mod carriers;
 mod condition;
-mod expressions;
 mod interface;
 mod recomputed;
 mod widen;
@@ -19,13 +18,21 @@ use crate::rules::Key;
 use melior::ir::{BlockLike, Type, operation::OperationLike};
 use std::collections::HashSet;
 
+/// A call of a rule that still lacks its key, as operand and result.
+#[derive(Clone, Copy)]
+pub struct Keyless<'c> {
+    pub call: Node<'c>,
+    /// Whether its placeholder was marked so, which forbids an exporter to copy or move it.
+    pub has_side_effect: bool,
+}
+
 /// Completes the `keyless` calls in `module`.
-pub fn thread<'c>(module: Node<'c>, keyless: Vec<Node<'c>>) -> Result<(), Fault> {
+pub fn thread<'c>(module: Node<'c>, keyless: &[Keyless<'c>]) -> Result<(), Fault> {
     if keyless.is_empty() {
         return Ok(());
     }
-    let carriers = carriers::find(module, keyless.clone())?;
-    recomputed::check(module, &keyless)?;
+    let carriers = carriers::find(module, keyless.iter().map(|draw| draw.call).collect())?;
+    recomputed::check(module, keyless)?;
     let mut threader = Threader {
         carriers,
         key_type: ir::parse_type(module, &format!("tensor<{}>", Key::default_type())),

@@ -24,11 +24,14 @@ fn rates() -> impl Strategy<Value = f64> {
 fn calls() -> impl Strategy<Value = (Op, Array, Array)> {
     let name = select(&["Dropout", "AlphaDropout"][..]);
     let shared_axes = prop_oneof![3 => Just(0), 1 => 0..16usize];
-    (name, inputs(), keys(), select(&[32, 16, 8][..]), shared_axes).prop_map(
-        |(name, x, (algorithm, key), random_bits, shared_axes)| {
+    let pack_axis = prop::option::weighted(0.3, -4..4i32);
+    (name, inputs(), keys(), select(&[32, 16, 8][..]), shared_axes, pack_axis).prop_map(
+        |(name, x, (algorithm, key), random_bits, shared_axes, pack_axis)| {
             let axes: Vec<_> =
                 (0..x.ty().rank()).filter(|axis| shared_axes >> axis & 1 == 1).collect();
             let op = Op::new(name).attr("algorithm", algorithm).attr("random_bits", random_bits);
+            let pack_axis = pack_axis.and_then(|axis| axis.checked_rem(x.ty().rank() as i32));
+            let op = pack_axis.into_iter().fold(op, |op, axis| op.attr("pack_axis", axis));
             (op.attr("broadcast_dims", axes), x, key)
         },
     )
@@ -39,7 +42,15 @@ fn stored_forms() -> impl Strategy<Value = &'static str> {
 }
 
 pub fn backward_of(forward: &Op) -> Op {
-    let names = ["drop_prob", "mask", "random_bits", "broadcast_dims", "training", "algorithm"];
+    let names = [
+        "drop_prob",
+        "mask",
+        "random_bits",
+        "broadcast_dims",
+        "training",
+        "algorithm",
+        "pack_axis",
+    ];
     let given = names.into_iter().filter_map(|name| Some((name, forward.get(name)?.clone())));
     given.fold(Op::new(format!("{}Backward", forward.name())), |op, (name, value)| {
         op.attr(name, value)

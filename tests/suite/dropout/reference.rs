@@ -34,7 +34,7 @@ pub fn dropout_backward(op: &Op, inputs: &[Array]) -> Vec<Array> {
     let shape = decision_shape(op, dy);
     let keep: Vec<_> = match word(op, "mask", "bytes").as_str() {
         "packed" => {
-            groups(&shape, 8).1.iter().map(|&(byte, bit)| mask[byte] >> bit & 1 == 1).collect()
+            groups(op, &shape, 8).1.iter().map(|&(byte, bit)| mask[byte] >> bit & 1 == 1).collect()
         }
         _ => mask.iter().map(|&byte| byte != 0).collect(),
     };
@@ -90,7 +90,7 @@ fn random_bits(op: &Op, key: &Array, shape: &[usize]) -> (Vec<u64>, Array) {
     if width == 32 {
         return draw(op, key, shape, 32);
     }
-    let (cells, places) = groups(shape, 64 / width as usize);
+    let (cells, places) = groups(op, shape, 64 / width as usize);
     let (words, key) = draw(op, key, &cells, 64);
     let field =
         |(cell, lane): (usize, usize)| (words[cell] >> (lane as u32 * width)) % (1 << width);
@@ -98,13 +98,15 @@ fn random_bits(op: &Op, key: &Array, shape: &[usize]) -> (Vec<u64>, Array) {
 }
 
 /// The shape of the groups of `count` along the packing axis, and each element's group and place.
-fn groups(shape: &[usize], count: usize) -> (Vec<usize>, Vec<(usize, usize)>) {
+fn groups(op: &Op, shape: &[usize], count: usize) -> (Vec<usize>, Vec<(usize, usize)>) {
     let padded = |size: usize| size.div_ceil(8) * 8;
     let suitable: Vec<_> = (0..shape.len())
         .filter(|&axis| padded(shape[axis]) as f64 <= 1.2 * shape[axis] as f64)
         .collect();
     let outer = suitable.iter().rev().find(|&&axis| around(shape, axis).2 >= 64);
-    let (mut cells, axis) = match outer.or(suitable.first()) {
+    let given = op.get("pack_axis").and_then(|axis| axis.as_integer());
+    let given = given.map(|axis| axis.rem_euclid(shape.len() as i128) as usize);
+    let (mut cells, axis) = match given.as_ref().or(outer).or(suitable.first()) {
         Some(&axis) => (shape.to_vec(), axis),
         None => (vec![shape.iter().product()], 0),
     };
@@ -130,7 +132,7 @@ fn mask(op: &Op, shape: &[usize], fates: &[Option<bool>]) -> Option<Array> {
             fates.iter().map(|fate| fate.map_or(255, u8::from)).collect(),
         ),
         _ => {
-            let (cells, places) = groups(shape, 8);
+            let (cells, places) = groups(op, shape, 8);
             let mut bytes = vec![0u8; cells.iter().product()];
             for (fate, (byte, bit)) in fates.iter().zip(places) {
                 bytes[byte] |= u8::from(fate.unwrap_or(true)) << bit;

@@ -6,7 +6,7 @@ use randhlo::ErrorKind;
 fn assert_refused(source: &str) {
     let error = attempt(source).map(drop).expect_err(source);
     assert_eq!(error.kind(), ErrorKind::Unsupported);
-    assert!(error.to_string().contains("has no key and is recomputed"), "{error}");
+    assert!(error.to_string().contains("recomputed, as under jax.checkpoint"), "{error}");
 }
 
 /// A module from lines such as `y = draw x`.
@@ -15,26 +15,25 @@ fn program(lines: &str) -> String {
         let words: Vec<_> = line.split_whitespace().collect();
         let op = match words[2] {
             "draw" => r#""randhlo.Dropout"(%) {drop_prob = 0.5, mask = "none"}"#,
-            "rarely" => r#""randhlo.Dropout"(%) {drop_prob = 0.1, mask = "none"}"#,
+            "marked" => {
+                r#""randhlo.Dropout"(%) {drop_prob = 0.5, mask = "none", has_side_effect = true}"#
+            }
             "layer" => "func.call @layer(%)",
-            "barrier" => r#""stablehlo.optimization_barrier"(%)"#,
-            "flip" => r#""stablehlo.reverse"(%) <{dimensions = array<i64: 0>}>"#,
-            "stay" => r#""stablehlo.reverse"(%) <{dimensions = array<i64>}>"#,
-            name => &format!(
-                r#""stablehlo.map"(%) ({{ ^bb0(%e: tensor<f32>):
-                     %f = "stablehlo.{name}"(%e) : (tensor<f32>) -> tensor<f32>
-                     "stablehlo.return"(%f) : (tensor<f32>) -> ()
-                   }})"#
-            ),
+            "fenced" => "func.call @fenced(%)",
+            _ => r#""stablehlo.optimization_barrier"(%)"#,
         };
         let op = op.replace("(%)", &format!("(%{})", words[3]));
         format!("%{} = {op} : ($x) -> $x {}\n", words[0], words[4..].concat())
     };
-    let layer = format!(
-        "func.func private @layer(%x: $x) -> $x {{ {} return %y : $x }}",
-        line("y = draw x")
-    );
-    main_of(&lines.split(';').map(line).collect::<String>()) + &mlir(&layer)
+    let function = |name, body| {
+        mlir(&format!(
+            "func.func private @{name}(%x: $x) -> $x {{ {} return %y : $x }}",
+            line(body)
+        ))
+    };
+    main_of(&lines.split(';').map(line).collect::<String>())
+        + &function("layer", "y = draw x")
+        + &function("fenced", "y = barrier x")
 }
 
 #[test]
@@ -52,28 +51,29 @@ fn a_location_on_the_draw_or_on_a_call_is_enough() {
 }
 
 #[test]
-fn the_same_expression_behind_a_barrier_is_refused() {
-    for lines in [
-        "y = draw x; b = barrier x; r = draw b",
-        "b = barrier x; y = layer b; r = layer x",
-        "h = flip x; y = draw h; b = barrier x; i = flip b; r = draw i",
-        "h = tanh x; y = layer h; b = barrier x; i = tanh b; r = layer i",
-    ] {
+fn exports_without_locations_are_refused() {
+    assert_refused(&sample("keyless-recomputed.mlir"));
+    assert_refused(&sample("keyless-recomputed-in-scan.mlir"));
+}
+
+#[test]
+fn a_barrier_in_the_function_of_a_draw_or_of_its_call_is_refused() {
+    for lines in ["y = draw x; r = barrier y", "b = barrier x; r = layer b"] {
         assert_refused(&program(lines));
     }
 }
 
 #[test]
-fn other_draws_around_a_barrier_are_legalized() {
-    for lines in [
-        "y = draw x; b = barrier y; r = draw b",
-        "y = layer x; b = barrier y; r = layer b",
-        "b = barrier x; y = draw b; r = draw b",
-        "y = draw x; b = barrier x; r = rarely b",
-        "y = draw x; z = draw x; w = draw y; b = barrier z; r = draw b",
-        "h = flip x; y = draw h; b = barrier x; i = stay b; r = draw i",
-        "h = tanh x; y = draw h; b = barrier x; i = sine b; r = draw i",
-    ] {
+fn a_barrier_that_a_loop_calls_is_refused_since_the_draw_may_be_hoisted() {
+    let source = sample("keyless-recomputed-in-scan.mlir");
+    let (before, inside) = source.rsplit_once("%1 = stablehlo.custom_call").unwrap();
+    let rest = inside.split_once('\n').unwrap().1;
+    assert_refused(&format!("{before}%1 = stablehlo.constant dense<true> : tensor<16xi1>\n{rest}"));
+}
+
+#[test]
+fn a_draw_that_is_marked_or_far_from_the_barrier_is_legalized() {
+    for lines in ["y = marked x; b = barrier x; r = marked b", "y = fenced x; r = draw y"] {
         assert!(attempt(program(lines)).expect(lines).added_key());
     }
 }

@@ -182,12 +182,14 @@ const SUPPORTS: [(&str, Support); 10] = [
     ("Bernoulli", |p, _| {
         Some([f64::from((1.0..1.0001).contains(&p[0])), f64::from(p[0] > 0.0 && p[0] < 1.0001)])
     }),
-    ("Poisson", |p, _| {
-        (0.0..=4e9).contains(&p[0]).then_some([p[0] - 9.0 * p[0].sqrt(), p[0] + 50.0 * p[0].sqrt()])
+    ("Poisson", |p, most| {
+        (0.0..=most)
+            .contains(&p[0])
+            .then_some([p[0] - 9.0 * p[0].sqrt(), p[0] + 50.0 * p[0].sqrt()])
     }),
-    ("Binomial", |p, _| {
+    ("Binomial", |p, most| {
         let is_valid =
-            (0.0..=4e9).contains(&p[0]) && p[0].fract() == 0.0 && (-1e-4..1.0001).contains(&p[1]);
+            (0.0..=most).contains(&p[0]) && p[0].fract() == 0.0 && (-1e-4..1.0001).contains(&p[1]);
         is_valid
             .then_some([if p[1] >= 1.0 { p[0] } else { 0.0 }, if p[1] <= 0.0 { 0.0 } else { p[0] }])
     }),

@@ -130,6 +130,7 @@ fn small_counts_are_true_to_tiny_probabilities() {
 #[test]
 fn a_float_count_is_never_rounded_past_the_trials() {
     assert_eq!(draw("Binomial 3xi32=3,2051,65504 f32=1 dtype=f16"), [3.0, 2050.0, 65504.0]);
+    assert_eq!(draw("Binomial 1xi64=8589934591 f32=1 dtype=f32"), [8589934080.0]);
 }
 
 #[test]
@@ -178,6 +179,30 @@ fn extreme_shapes_give_no_nan() {
     }
     let gammas = draw("Gamma 2xf32=1.2e-38,3e38 f32=1");
     assert!(gammas[0] == 0.0 && (gammas[1] / 3e38 - 1.0).abs() < 1e-6, "{gammas:?}");
+}
+
+#[test]
+fn a_slope_that_overflows_is_infinite_and_none_is_nan() {
+    let overflowing = "LogGammaSlope 2xf32=-5e37,-4e37 2xf32=2.4e-38,1.2e-38 of=alpha";
+    assert_eq!(draw(overflowing), [f64::INFINITY; 2]);
+    for (dtype, least, most) in [("f32", "1.2e-38", "3e38"), ("f64", "3e-308", "1e308")] {
+        let shapes = format!("{least},1e-30,1e-3,1,1e30,{most}");
+        let (column, row) = (format!("6x1x{dtype}={shapes}"), format!("6x{dtype}={shapes}"));
+        for (op, operands, names) in [
+            ("LogGamma", row.clone(), &["alpha"][..]),
+            ("Gamma", format!("{column} {row}"), &["alpha", "scale"]),
+            ("Beta", format!("{column} {row}"), &["alpha", "beta"]),
+        ] {
+            let call = format!("{operands} shape=[20,6,6] dtype={dtype}");
+            let sample = results(&format!("{op} {call}"), &[]);
+            for name in names {
+                let slopes = results(&format!("{op}Slope {call} of={name}"), &sample[..1]);
+                assert!(!slopes[0].numbers().any(f64::is_nan), "{op} in {name}, {dtype}");
+            }
+        }
+    }
+    let case = Case::new("DirichletBackward 3xf32=1,2,3 3xf32=1e38,3e38,1 3xf32=0.25,0.75,0");
+    assert!(case.run()[0].numbers().all(|slope| slope.abs() < 1e-30));
 }
 
 #[test]

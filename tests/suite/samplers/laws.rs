@@ -87,6 +87,10 @@ fn law(line: &str) -> Cdf {
         "Poisson" => count(Poisson::new(of("lam")).unwrap(), of("lam"), of("lam")),
         _ => {
             let (n, p) = (of("n"), of("p"));
+            // With so many trials, a rare outcome is Poisson to within p.
+            if n > 1e11 && p < 1e-9 {
+                return count(Poisson::new(n * p).unwrap(), n * p, n * p);
+            }
             count(Binomial::new(p, n as u64).unwrap(), n * p, n * p * (1.0 - p))
         }
     }
@@ -151,12 +155,16 @@ laws! {
         "lam=3", "lam=1e-3", "lam=9.99 dtype=f64", "lam=10", "lam=14.05 dtype=f64",
         "lam=30 algorithm=philox", "lam=1000.5 dtype=f32", "lam=1e7", "lam=1000000031",
         "lam=4e9 dtype=ui32", "lam=1e-3 algorithm=mix32", "lam=30 algorithm=mix32",
-        "lam=40000.5 algorithm=mix32", "lam=1e7 algorithm=mix32"
+        "lam=4.29e9 dtype=ui32", "lam=4.1e9 dtype=f64", "lam=1e16 dtype=i64", "lam=1.8e19 dtype=ui64",
+        "lam=1e12 dtype=i64 algorithm=mix32", "lam=40000.5 algorithm=mix32", "lam=1e7 algorithm=mix32"
     ] but not ["lam=3.03"];
     binomial: "Binomial" [
         "n=100 p=0.3", "n=1 p=0.5", "n=19 p=0.5 dtype=f64", "n=20 p=0.5", "n=50 p=0.9",
         "n=1000 p=0.98 dtype=f64", "n=2e9 p=1e-9", "n=2e9 p=1e-8 algorithm=philox",
         "n=1999999999 p=0.4999", "n=4e9 p=0.75 dtype=ui32", "n=1 p=0.5 algorithm=mix32",
+        "n=4294967295 p=0.5 dtype=ui32", "n=1e10 p=0.1 dtype=i64", "n=1e16 p=0.7 dtype=i64",
+        "n=1e12 p=0.5 dtype=f64", "n=1e12 p=3e-12 dtype=i64", "n=3e38 p=1e-37 dtype=f32",
+        "n=1e300 p=1e-297 dtype=f64", "n=1e18 p=1e-17 dtype=f32 algorithm=mix32",
         "n=50 p=0.9 algorithm=mix32", "n=2e9 p=1e-8 algorithm=mix32"
     ] but not ["n=101 p=0.3", "n=100 p=0.303"];
 }
@@ -196,6 +204,37 @@ fn huge_counts_are_not_rounded_to_multiples() {
     for line in ["Poisson lam=1e9", "Binomial n=2e9 p=0.6"] {
         let residues = draw(&format!("{line} shape=65536")).into_iter().map(|k| k % 128.0);
         assert!(fit_classes(residues, &[1.0; 128]) > LEVEL, "{line}");
+    }
+}
+
+#[test]
+fn counts_past_what_a_float_tells_apart_are_exact_to_the_unit() {
+    let counts = |line: &str| results(line, &[])[0].to_vec::<i64>().unwrap();
+    for line in ["Poisson lam=9e18", "Binomial i64=9000000000000000001 f32=0.75"] {
+        let counts = counts(&format!("{line} shape=65536 dtype=i64"));
+        assert!(
+            fit_classes(counts.iter().map(|k| (k % 128) as f64), &[1.0; 128]) > LEVEL,
+            "{line}"
+        );
+    }
+    for trials in ["n=9223372036854775807 p=1", "i64=9223372036854775807 f32=1"] {
+        assert_eq!(counts(&format!("Binomial {trials} shape=1 dtype=i64")), [i64::MAX]);
+    }
+}
+
+#[test]
+fn a_huge_count_changes_no_other_element() {
+    for (small, mixed) in [
+        ("Poisson 3xf32=3,500,7", "Poisson 3xf32=3,500,1e12"),
+        ("Binomial 3xf32=9,900,7 f32=0.25", "Binomial 3xf32=9,900,1e12 f32=0.25"),
+    ] {
+        let [small, mixed] =
+            [small, mixed].map(|it| draw(&format!("{it} shape=[20000,3] dtype=f32")));
+        assert!(small.chunks(3).zip(mixed.chunks(3)).all(|(a, b)| a[..2] == b[..2]));
+        let huge: Vec<_> = mixed.chunks(3).map(|row| row[2]).collect();
+        let (mean, variance) = if huge[0] > 5e11 { (1e12, 1e12) } else { (2.5e11, 1.875e11) };
+        let squares = huge.iter().map(|k| (k - mean).powi(2)).sum::<f64>() / 20000.0;
+        assert!((squares / variance - 1.0).abs() < 0.05, "{squares}");
     }
 }
 

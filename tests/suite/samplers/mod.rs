@@ -3,6 +3,7 @@
 mod categorical;
 mod edges;
 mod extremes;
+mod independence;
 mod keys;
 mod laws;
 mod parameters;

@@ -58,8 +58,11 @@ fn an_invalid_element_gives_the_invalid_value_and_spares_the_rest() {
         ("RandInt 4xi8=-1,5,0,0 4xui64=4,2,18446744073709551615,255 dtype=ui8", 255.0),
         ("Poisson 6xf32=-1,nan,inf,2147483648,1e30,40", -1.0),
         ("Poisson 3xi64=-1,200,100 dtype=ui8", 255.0),
-        ("Poisson 3xf64=-1e-300,4.1e9,4e9 dtype=f64", nan),
+        ("Poisson 3xf64=-1e-300,inf,4e9 dtype=f64", nan),
+        ("Binomial 3xf64=5000000000.5,1e39,5e9 f32=0.5 dtype=f32", nan),
         ("Binomial 7xf32=-1,2.5,nan,inf,50,50,50 7xf32=0.5,0.5,0.5,0.5,1.5,nan,0.5", -1.0),
+        ("Poisson 2xf64=9.3e18,9.2e18 dtype=i64", -1.0),
+        ("Binomial 2xf32=9223372036854775808,9e18 f32=0.5 dtype=i64", -1.0),
         ("Binomial 2xi64=2147483648,2147483647 f32=0.5", -1.0),
     ] {
         let sample = draw(line);
@@ -104,14 +107,14 @@ fn bad_input_is_named() {
          RandInt shape=4 low=0.5 high=5
          RandInt f32 f32
          Poisson shape=4 lam=-1
-         Poisson shape=4 lam=1e10 dtype=i64
+         Poisson shape=4 lam=1e19 dtype=i64
          Poisson shape=4 lam=250 dtype=ui8
          Binomial shape=4 n=2.5 p=0.5
          Binomial shape=4 n=3e9 p=0.5
          Dirichlet f32
          Categorical f32
          Categorical 4xf32 temperature=-1
-         Categorical 4xf32 top_k=-1
+         Categorical 4xf32 top_k=0.5
          Categorical 4xf32 top_p=1.5
          Categorical 256xf32 dtype=ui8
          Categorical 2000000000xf32

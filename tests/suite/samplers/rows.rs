@@ -14,34 +14,81 @@ fn logits(rows: usize, classes: usize) -> Array {
     Array::new(&[rows, classes], &Vec::from_iter((0..rows * classes).map(logit))).unwrap()
 }
 
+/// The temperature, `top_k`, `top_p` and `min_p`.
+const SETTINGS: [[&str; 4]; 8] = [
+    ["1", "0", "1", "0"],
+    ["0", "7", "0.5", "0"],
+    ["0.5", "1", "1", "0"],
+    ["2", "50", "0.75", "0.5"],
+    ["0.25", "65", "1", "0.25"],
+    ["1", "300", "0.25", "0"],
+    ["4", "1100", "0.5", "0.75"],
+    ["1", "5000", "0.125", "0"],
+];
+const WIDTHS: [(usize, &str); 3] = [(1200, "three_fry"), (20, "philox"), (70, "mix32")];
+
+/// Categorical on 64 rows, each with the settings that `choose` picks for it.
+fn by_row(logits: &Array, algorithm: &str, choose: impl Fn(usize) -> usize) -> Vec<Array> {
+    let column = |at: usize| {
+        let values = Vec::from_iter((0..64).map(|row| SETTINGS[choose(row) % 8][at])).join(",");
+        format!("64x{}={values}", if at == 1 { "i32" } else { "f32" })
+    };
+    let operands = [0, 1, 2, 3].map(column).join(" ");
+    results(&format!("Categorical {operands} algorithm={algorithm}"), std::slice::from_ref(logits))
+}
+
 #[test]
-fn each_row_gives_what_the_attributes_give() {
-    let settings = [
-        ["1", "0", "1", "0"],
-        ["0", "7", "0.5", "0"],
-        ["0.5", "1", "1", "0"],
-        ["2", "50", "0.75", "0.5"],
-        ["0.25", "65", "1", "0.25"],
-        ["1", "300", "0.25", "0"],
-        ["4", "1100", "0.5", "0.75"],
-        ["1", "5000", "0.125", "0"],
-    ];
-    for (classes, algorithm) in [(1200, "three_fry"), (20, "philox"), (70, "mix32")] {
-        let (logits, count) = ([logits(64, classes)], settings.len());
-        let column = |at: usize| {
-            let values = Vec::from_iter((0..64).map(|row| settings[row % count][at])).join(",");
-            format!("64x{}={values}", if at == 1 { "i32" } else { "f32" })
-        };
-        let operands = [0, 1, 2, 3].map(column).join(" ");
-        let by_row =
-            numbers(&results(&format!("Categorical {operands} algorithm={algorithm}"), &logits)[0]);
-        for (first, [t, k, p, m]) in settings.into_iter().enumerate() {
+fn a_row_that_top_k_does_not_cut_gives_what_the_attributes_give() {
+    for (classes, algorithm) in WIDTHS {
+        let logits = [logits(64, classes)];
+        let found = numbers(&by_row(&logits[0], algorithm, |row| row)[0]);
+        for (first, [t, k, p, m]) in SETTINGS.into_iter().enumerate() {
+            if t != "0" && (2..classes).contains(&k.parse().unwrap()) {
+                continue;
+            }
             let line = format!(
                 "Categorical temperature={t} top_k={k} top_p={p} min_p={m} algorithm={algorithm}"
             );
             let expected = numbers(&results(&line, &logits)[0]);
-            assert!((first..64).step_by(count).all(|row| by_row[row] == expected[row]), "{line}");
+            assert!((first..64).step_by(8).all(|row| found[row] == expected[row]), "{line}");
         }
+    }
+}
+
+#[test]
+fn neither_a_row_nor_the_key_depends_on_another_rows_settings() {
+    for (classes, algorithm) in WIDTHS {
+        let logits = logits(64, classes);
+        let mixed = by_row(&logits, algorithm, |row| row);
+        let changed = by_row(&logits, algorithm, |row| if row < 32 { 1 } else { row });
+        assert_eq!(numbers(&mixed[0])[32..], numbers(&changed[0])[32..]);
+        assert_eq!(mixed[1], by_row(&logits, algorithm, |_| 1)[1]);
+    }
+}
+
+#[test]
+fn each_row_draws_from_its_own_top_k() {
+    const COUNTS: [usize; 5] = [3, 64, 65, 1030, 0];
+    let weights = Vec::from_iter((1..=1100).map(|rank| f64::from(rank).powf(-0.5)));
+    let logits = repeated(&Vec::from_iter(weights.iter().map(|it| it.ln())), 4000, DType::F32);
+    let counts = Vec::from_iter((0..4000).map(|row| COUNTS[row % 5] as i32));
+    let operands = [logits, Array::new(&[4000], &counts).unwrap()];
+    let classes = numbers(&results("Categorical top_k=operand", &operands)[0]);
+    for (first, count) in COUNTS.into_iter().enumerate() {
+        let kept = if count == 0 { &weights } else { &weights[..count] };
+        assert!(fit_classes(classes[first..].iter().step_by(5).copied(), kept) > LEVEL, "{count}");
+    }
+}
+
+#[test]
+fn a_top_k_of_0_or_less_keeps_every_class() {
+    let logits = [logits(6, 300)];
+    for top_k in ["top_k=-1", "i8=-1 top_k=operand", "6xi64=0,-1,-2,-4294967291,0,-1 top_k=operand"]
+    {
+        assert_eq!(
+            results(&format!("Categorical {top_k}"), &logits),
+            results("Categorical", &logits)
+        );
     }
 }
 
@@ -51,7 +98,7 @@ fn one_operand_mixes_with_attributes_and_gives_the_same_key() {
     for (attributes, mixed) in [
         ("top_p=0.5 top_k=5", "6xf32=0.5 top_p=operand top_k=5"),
         ("top_k=100 temperature=2", "i64=100 top_k=operand temperature=2"),
-        ("temperature=0 top_k=100", "1xf16=0 temperature=operand top_k=100"),
+        ("temperature=0 top_k=100", "f16=0 temperature=operand top_k=100"),
     ] {
         let [expected, found] =
             [attributes, mixed].map(|it| results(&format!("Categorical {it}"), &logits));
@@ -91,8 +138,7 @@ fn a_tiny_temperature_decides_between_16_bit_logits() {
 
 #[test]
 fn an_invalid_parameter_spoils_only_its_row() {
-    let line =
-        "Categorical 5x1xf32=0 5xf32=-1,1,1,1,1 5xi32=0,-1,0,0,0 5xf32=1,1,nan,1,1 5xf32=0,0,0,2,0";
+    let line = "Categorical 5x1xf32=0 5xf32=-1,1,1,1,1 5xi32=0 5xf32=1,-1,nan,1,1 5xf32=0,0,0,2,0";
     assert_eq!(draw(line), [-1.0, -1.0, -1.0, -1.0, 0.0]);
     snapshot_errors(
         "samplers_row_errors",

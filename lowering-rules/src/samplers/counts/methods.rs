@@ -21,6 +21,11 @@ pub(super) struct Count<'b> {
 }
 
 impl<'b> Count<'b> {
+    /// A float that is at least 0 and below 2^32.
+    pub fn of(x: Tensor<'b>, real: DType) -> Self {
+        Self { whole: x.floor().cast(DType::U32), fraction: (x - x.floor()).cast(real) }
+    }
+
     /// A `U32` times a `U64` in units of 2^-64, to within 2^-32.
     pub fn product(n: Tensor<'b>, fixed: Tensor<'b>, real: DType) -> Self {
         let n = n.cast(DType::U64);
