@@ -5,10 +5,19 @@ import jax
 
 import randhlo.jax
 from randhlo import _native
-from randhlo.check import answers, timing
+from randhlo.check import answers, contests, timing, verify
+from randhlo.check.race import compiled
+
+NO_ACCELERATOR = """\
+********************************************************************************
+WARNING: JAX SEES NO ACCELERATOR. These results are for the CPU only.
+If this machine has a GPU or a TPU, install JAX's plugin for it, such as
+`pip install 'jax[cuda13]'`, and check that JAX_PLATFORMS does not hide it.
+********************************************************************************"""
 
 
-def wrong_answers(cases: list[answers.Case]) -> int:
+def check_known_answers(cases: list[answers.Case]) -> int:
+    """Prints each wrong answer, and returns how many there are."""
     wrong = 0
     for case in cases:
         try:
@@ -20,14 +29,34 @@ def wrong_answers(cases: list[answers.Case]) -> int:
         wrong += bool(problems)
         for problem in problems:
             print(f"WRONG {case.text}: {problem}", flush=True)
+    print(f"known answers: {len(cases) - wrong} passed, {wrong} failed\n", flush=True)
+    return wrong
+
+
+def check_and_time_large_draws(is_small: bool) -> int:
+    """Prints the table of times, and returns how many of its programs gave wrong values."""
+    print(timing.HEADER, flush=True)
+    problems = {}
+    for contest in contests.contests(is_small):
+        ours = compiled(contest.ours, *contest.arguments)
+        problems[contest.name] = list(verify.problems(contest, ours()))
+        if not problems[contest.name]:
+            print(timing.row(contest, ours, rounds=2 if is_small else 7), flush=True)
+    print()
+    for name, found in problems.items():
+        for problem in found:
+            print(f"WRONG {name}: {problem}")
+    wrong = sum(map(bool, problems.values()))
+    print(f"timed draws: {len(problems) - wrong} passed, {wrong} failed", flush=True)
     return wrong
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(
         prog="python -m randhlo.check",
-        description="Checks every op against the known answers on JAX's default device, then times "
-        "dropout, the samplers and a transformer's step beside JAX, PyTorch and `x * c`.",
+        description="Checks every op against the known answers on JAX's default device. Then it "
+        "checks dropout, the samplers and a transformer's step at a large size, and times them "
+        "beside JAX, PyTorch and `x * c`.",
     )
     parser.add_argument("ops", nargs="*", metavar="OP", help="check only these ops")
     parser.add_argument("--small", action="store_true", help="time tiny inputs, to try the command")
@@ -39,11 +68,14 @@ def main() -> int:
     device = jax.devices()[0]
     target = _native.target_for(device.platform)
     print(f"randhlo {randhlo.__version__}, JAX {jax.__version__}, {device.device_kind}, {target}")
-    wrong = wrong_answers(cases)
-    print(f"known answers: {len(cases) - wrong} passed, {wrong} failed\n", flush=True)
-    for line in timing.table(arguments.small):
-        print(line, flush=True)
+    # The warning comes first and last, so that a reader sees it in any part of a long log.
+    if device.platform == "cpu":
+        print(NO_ACCELERATOR, flush=True)
+    wrong = check_known_answers(cases) + check_and_time_large_draws(arguments.small)
+    if device.platform == "cpu":
+        print(NO_ACCELERATOR)
     return int(wrong > 0)
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())

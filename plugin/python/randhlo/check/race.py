@@ -1,4 +1,4 @@
-"""Contestants take turns within one run, so that the ratios of their times mean something."""
+"""Times programs in turns, so that a change in the machine's load affects them all alike."""
 
 import statistics
 import time
@@ -43,7 +43,8 @@ def race(contestants: Mapping[str, Callable[[], Any]], rounds: int = 15) -> dict
 
 
 def _turn(contestant: Callable[[], Any], seconds: float = 0.02) -> list[float]:
-    """Times calls for about `seconds`. The first warms the caches, and counts only if it is alone."""
+    """Times calls for about `seconds`. We drop the first, which warms the caches, unless it is the
+    only one."""
     samples: list[float] = []
     while sum(samples) < seconds:
         start = time.perf_counter()

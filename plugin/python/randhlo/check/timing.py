@@ -1,105 +1,62 @@
-"""randhlo's time beside its peers', on JAX's default device."""
+"""Times a contest on JAX's default device."""
 
 import functools
-import importlib
-import importlib.util
-from collections.abc import Callable, Iterator
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax import random
 
-import randhlo.jax as rj
-from randhlo.check.race import compiled, ms, race, times
-from randhlo.check.transformer import Transformer, jax_dropout, no_dropout
+from randhlo.check.contests import Contest, pytorch_device
+from randhlo.check.race import Compiled, compiled, ms, race, times
 
-RATE = 0.1
 PEERS = ["JAX", "PyTorch", "floor"]
-Field = dict[str, Callable[[], Any]]
+HEADER = f"""\
+A ratio is the peer's time over ours. JAX and PyTorch write the same outputs as we do.
+The floor is `x * c`, or the step without dropout.
 
-# By its name in randhlo.jax and in jax.random: the arguments before the shape, and after it.
-SAMPLERS: dict[str, tuple[tuple[float, ...], tuple[int, ...]]] = {
-    "uniform": ((), ()),
-    "normal": ((), ()),
-    "randint": ((), (0, 1000)),
-    "gamma": ((2.5,), ()),
-    "poisson": ((30.0,), ()),
-}
+| Case | randhlo, ms | {" | ".join(PEERS)} |
+| --- | --: |{" --: |" * len(PEERS)}"""
 
 
-def table(is_small: bool) -> Iterator[str]:
-    yield "The floor is `x * c`, or the step without dropout. A ratio is a peer's time over ours.\n"
-    yield f"| Case | randhlo, ms | {' | '.join(PEERS)} |"
-    yield "| --- | --: |" + " --: |" * len(PEERS)
-    for name, field in _contests(is_small):
-        seconds = race(field, rounds=2 if is_small else 15)
-        ours = seconds["randhlo"]
-        ratios = (times(seconds[peer] / ours) if peer in seconds else "" for peer in PEERS)
-        yield f"| {name} | {ms(ours)} | {' | '.join(ratios)} |"
+@dataclass(frozen=True)
+class Queue:
+    """Launches a program several times and then waits once, as a training loop does.
+
+    Waiting for a GPU can take as long as one of these programs, and would hide the differences.
+    """
+
+    launch: Callable[[], Any]
+    # This takes the result of the last launch.
+    wait: Callable[[Any], Any]
+    calls: int
+
+    def __call__(self) -> None:
+        for _ in range(self.calls):
+            result = self.launch()
+        self.wait(result)
 
 
-def _contests(is_small: bool) -> Iterator[tuple[str, Field]]:
-    # A GPU needs more work than a CPU to hide the cost of a launch.
-    rows = 16 if is_small else 4096 if jax.default_backend() == "cpu" else 65536
-    key, x = random.key(0), jnp.ones((rows, 1024), jnp.float32)
-    torch = _pytorch(x.shape)
-
-    peers: Field = {
-        "JAX": compiled(_forward_pass(jax_dropout), key, x),
-        "floor": compiled(lambda x: x * (1 / (1 - RATE)), x),
-        **torch("dropout"),
+def row(contest: Contest, ours: Compiled, rounds: int) -> str:
+    peers = {name: compiled(peer, *contest.arguments) for name, peer in contest.peers.items()}
+    queues = {
+        name: _queue(functools.partial(it.executable, *it.arguments), jax.block_until_ready)
+        for name, it in {"randhlo": ours, **peers}.items()
     }
-    variants: list[dict[str, Any]] = [
-        {"mask": "bool"},
-        {"mask": "none"},
-        {"mask": "packed", "random_bits": 16},
-        {"mask": "bool", "algorithm": "philox"},
-        {"mask": "none", "algorithm": "mix32"},
-    ]
-    for attrs in variants:
-        name = " ".join(f"{attribute}={value}" for attribute, value in attrs.items())
-        ours = compiled(_forward_pass(functools.partial(rj.dropout, **attrs)), key, x)
-        yield f"dropout f32[{rows},1024] {name}", {"randhlo": ours, **peers}
-
-    for name, (before, after) in SAMPLERS.items():
-        ours, stock = (
-            compiled(_of_key(getattr(library, name), *before, x.shape, *after), key)
-            for library in (rj, random)
-        )
-        yield f"{name} [{rows},1024]", {"randhlo": ours, "JAX": stock, **torch(name)}
-
-    model = (
-        Transformer(layers=1, batch=2, tokens=16) if is_small else Transformer(batch=rows // 512)
-    )
-    dropouts: dict[str, Any] = {"randhlo": rj.dropout, "JAX": jax_dropout, "floor": no_dropout}
-    arguments = model.arguments()
-    steps = {who: compiled(model.step(dropout), *arguments) for who, dropout in dropouts.items()}
-    yield "transformer step", {**steps}
+    if contest.pytorch:
+        device = pytorch_device()
+        queues["PyTorch"] = _queue(contest.pytorch, lambda _: device.synchronize())
+    seconds = {name: total / queues[name].calls for name, total in race(queues, rounds).items()}
+    ratios = (times(seconds[it] / seconds["randhlo"]) if it in seconds else "" for it in PEERS)
+    return f"| {contest.name} | {ms(seconds['randhlo'])} | {' | '.join(ratios)} |"
 
 
-def _forward_pass(dropout: Callable[..., Any]) -> Callable[[Any, Any], Any]:
-    """It writes y, and what the backward pass keeps."""
-    return lambda key, x: jax.vjp(lambda x: dropout(key, x, RATE), x)
-
-
-def _of_key(sampler: Callable[..., Any], *arguments: Any) -> Callable[[Any], Any]:
-    return lambda key: sampler(key, *arguments)
-
-
-def _pytorch(shape: tuple[int, ...]) -> Callable[[str], Field]:
-    """PyTorch's entry in a contest, if it is installed and has the device that JAX uses."""
-    torch: Any = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
-    device = {"cpu": "cpu", "gpu": "cuda"}.get(jax.default_backend())
-    if not (torch and device and getattr(torch, device).is_available()):
-        return lambda _: {}
-    x, alpha, lam = (torch.full(shape, value, device=device) for value in (1.0, 2.5, 30.0))
-    draws = {
-        "dropout": lambda: torch.native_dropout(x, RATE, True),
-        "uniform": lambda: torch.rand_like(x),
-        "normal": lambda: torch.randn_like(x),
-        "randint": lambda: torch.randint_like(x, 1000, dtype=torch.int32),
-        "gamma": lambda: torch._standard_gamma(alpha),
-        "poisson": lambda: torch.poisson(lam),
-    }
-    return lambda name: {"PyTorch": lambda: (draws[name](), getattr(torch, device).synchronize())}
+def _queue(launch: Callable[[], Any], wait: Callable[[Any], Any]) -> Queue:
+    """Queues about 20 ms of work, in 3 to 32 calls. Each call may hold its outputs' memory."""
+    wait(launch())
+    start = time.perf_counter()
+    wait(launch())
+    calls = math.ceil(0.02 / (time.perf_counter() - start))
+    return Queue(launch, wait, min(max(calls, 3), 32))
