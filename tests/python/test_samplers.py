@@ -130,6 +130,14 @@ def test_categorical_takes_an_axis_and_filters():
     assert rj.categorical(KEY, [0, 1000], dtype=int) == 1
 
 
+@pytest.mark.parametrize("algorithm", ["three_fry", "philox", "mix32"])
+def test_only_threefrys_mask_depends_on_the_shape(algorithm):
+    def mask(*shape):
+        return rj.dropout(KEY, np.ones(shape, np.float32), 0.5, algorithm=algorithm).ravel()
+
+    assert np.array_equal(mask(4, 32), mask(128)) == (algorithm != "three_fry")
+
+
 def test_permutation_and_shuffle():
     x = np.arange(60).reshape(3, 20)
     order = np.asarray(rj.permutation(KEY, 20))
@@ -145,8 +153,6 @@ def test_choice():
     items = np.array([[1.0, 2.0, 3.0, 4.0]])
     assert sorted(rj.choice(KEY, 6, np.array([2, 3]), False).ravel().tolist()) == list(range(6))
     assert set(rj.choice(KEY, items, 100, axis=1).ravel().tolist()) == {1, 2, 3, 4}
-    all_four = np.sort(rj.choice(KEY, items[0], 4, False, WEIGHTS))
-    assert_array_equal(all_four, [1, 3, 4, np.nan])
     assert rj.choice(KEY, [7]) == 7 and rj.choice(KEY, 0, (0,)).shape == (0,)
     with pytest.raises(randhlo.Error, match="0 items cannot give 1 samples"):
         rj.choice(KEY, 0)
@@ -154,6 +160,24 @@ def test_choice():
         rj.choice(KEY, 3, 4, replace=False)
     with pytest.raises(randhlo.Error, match=r"each of 3 items, got \(4,\)"):
         rj.choice(KEY, 3, p=WEIGHTS)
+
+
+@pytest.mark.parametrize("a", [5, np.arange(10, 15), np.arange(5.0), np.zeros(5, bool)])
+@pytest.mark.parametrize("p", [[0.5, 0.5, 0, 0, 0], [0, 0, 0, 1, 0], [0] * 5])
+def test_choice_runs_out_of_weight_as_jax_does(a, p):
+    p = np.float32(p)
+    found, stock = (module.choice(KEY, a, (4,), False, p) for module in (rj, jax.random))
+    weighted = np.count_nonzero(p)
+    assert_array_equal(np.sort(found[:weighted]), np.sort(stock[:weighted]))
+    assert_array_equal(found[weighted:], stock[weighted:], strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint8])
+@pytest.mark.parametrize("p", [[0, 0, 0], [1, np.nan, 1], [1, -1, 1]])
+def test_choice_with_invalid_weights_still_gives_items(p, dtype):
+    items, p = np.array([7, 8, 9]), np.float32(p)
+    assert rj.choice(KEY, items, 2, True, p, dtype=dtype).tolist() == [7, 7]
+    assert rj.choice(KEY, items, 2, False, p, dtype=dtype).tolist() == [7, 8]
 
 
 def test_keys_through_call():

@@ -36,7 +36,8 @@ def dirichlet(
     dtype = canonical(dtype, float)
     if not jnp.issubdtype(dtype, jnp.floating):
         raise Error(f"Dirichlet: `dtype` must be a float type, got `{dtype}`")
-    # The op's sample has alpha's type, but 16 bits would change alpha, and so the law.
+    # The op's sample has alpha's type. Rounding alpha to 16 bits would change the distribution, so
+    # we draw in a wider type and round the sample.
     alpha = jnp.asarray(alpha, widened(dtype))
     return draw("Dirichlet", key, (_rows(alpha, shape),), {}, attrs).astype(dtype)
 
@@ -100,7 +101,8 @@ def _greatest(rows: Array, noise: Array, added: tuple[int, ...], dtype: np.dtype
     top = jnp.max(
         rows, -1, keepdims=True, where=jnp.isfinite(rows), initial=jnp.finfo(rows.dtype).min
     )
-    # No noise lifts a finite logit past 64, so the infinite ones come first, in random order.
+    # A logit of +inf becomes 64. The others are now at most 0, and the noise is too small to close
+    # that gap, so the infinite logits come first, in random order.
     scores, classes = jax.lax.top_k(jnp.minimum(rows - top, 64) + noise, math.prod(added))
     is_possible = (scores > -np.inf) & ~jnp.isnan(rows).any(-1, keepdims=True)
     classes = jnp.where(is_possible, classes, -1).astype(dtype)
@@ -149,8 +151,9 @@ def choice(
 ) -> Array:
     """Draws from the integers of [0, a), or from the slices of the array `a` along `axis`.
 
-    The weights `p` need not sum to 1. If they are invalid, or leave nothing to draw, the result is
-    -1 for an integer `a`, and `jnp.take`'s fill value (NaN for floats) for an array.
+    The weights `p` need not sum to 1. As in JAX, the result always holds items of `a`. Once no
+    item with a positive weight is left, or if the weights are invalid, it takes the first item
+    that is still available.
     """
     check_mode("choice", mode)
     out_sharding = attrs.pop("out_sharding", None)
@@ -166,7 +169,8 @@ def choice(
         if jnp.shape(p := _floats(p)) != (size,):
             raise Error(f"choice: `p` must have a weight for each of {size} items, got {p.shape}")
         own = {"num_samples": count, "replacement": replace, "dtype": canonical(None, int)}
-        indices = draw("Multinomial", key, (replicated(p)[None],), {}, own | attrs).reshape(shape)
+        drawn = draw("Multinomial", key, (replicated(p)[None],), {}, own | attrs)
+        indices = _without_markers(drawn, bool(replace)).reshape(shape)
     elif replace:
         indices = randint(key, shape, 0, max(size, 1), None, **attrs)
     else:
@@ -176,16 +180,29 @@ def choice(
     )
 
 
+@functools.partial(jax.jit, static_argnums=1)
+def _without_markers(drawn: Array, replace: bool) -> Array:
+    """Multinomial gives -1 where it has nothing to draw. We put the lowest available index there."""
+    drawn = drawn.ravel()
+    # In an unsigned type, the marker is all ones too.
+    is_marker = ~drawn == 0
+    if replace or not drawn.size:
+        return jnp.where(is_marker, 0, drawn)
+    # Among the first `drawn.size` indices, at least one is unused for each marker.
+    is_unused = (
+        jnp.ones(drawn.size, bool).at[drawn].set(False, mode="drop", wrap_negative_indices=False)
+    )
+    (unused,) = jnp.nonzero(is_unused, size=drawn.size)
+    return jnp.where(is_marker, unused[jnp.cumsum(is_marker) - 1].astype(drawn.dtype), drawn)
+
+
 @functools.partial(jax.jit, static_argnums=2)
 def _take(a: Array, indices: Array, axis: int) -> Array:
-    """The other axes keep their sharding."""
+    """Like `jnp.take`, but the other axes of `a` keep their sharding."""
     layout, axis = jax.typeof(a).sharding, axis % a.ndim
     parts = tuple(layout.spec)
     spec = PartitionSpec(*parts[:axis], *[None] * indices.ndim, *parts[axis + 1 :])
-    past_the_end = jnp.where(indices < 0, a.shape[axis], indices)
-    return sharded_as(
-        layout.update(spec=spec), functools.partial(jnp.take, axis=axis), a, past_the_end
-    )
+    return sharded_as(layout.update(spec=spec), functools.partial(jnp.take, axis=axis), a, indices)
 
 
 def _check_axis_of_range(name: str, axis: int) -> None:
