@@ -24,7 +24,7 @@ def stock_again():
 
 
 def unchanged(compute):
-    """Returns what `compute` gives once installed."""
+    """Asserts that `install` does not change what `compute` gives, and returns that."""
     before = jax.device_get(compute())
     randhlo.jax.install()
     after = compute()
@@ -47,7 +47,14 @@ def draws(key):
     }
 
 
-@pytest.mark.parametrize(("is_x64", "partitionable"), [(False, True), (True, True), (False, False)])
+@pytest.mark.parametrize(
+    ("is_x64", "partitionable"),
+    [
+        (True, True),
+        pytest.param(False, True, marks=pytest.mark.exhaustive),
+        pytest.param(False, False, marks=pytest.mark.exhaustive),
+    ],
+)
 def test_draws(is_x64, partitionable):
     with jax.enable_x64(is_x64), jax.threefry_partitionable(partitionable):
         unchanged(lambda: jax.jit(draws)(random.key(1 << 30)))

@@ -19,7 +19,7 @@ import randhlo.jax as rj
 
 KEY = random.key(3)
 N = 20_000
-# Enough classes for our rule.
+# From 128 classes on, `categorical` uses our rule.
 CLASSES = np.arange(128)
 BY_WEIGHT = stats.rv_discrete(values=(CLASSES, CLASSES**2 / (CLASSES @ CLASSES)))
 WEIGHTS, LOGITS = np.float32([BY_WEIGHT.pmf(CLASSES), BY_WEIGHT.logpmf(CLASSES)])
@@ -45,7 +45,7 @@ LAWS = {
         BY_WEIGHT,
     ),
 }
-# Those that reach each of our rules.
+# Between them, these samplers reach each of our rules.
 OWN = ["uniform", "gamma", "poisson", "binomial", "categorical"]
 IS_OLD_JAX = jax.__version_info__ < (0, 11)
 
@@ -55,6 +55,11 @@ def installed():
     rj.install(same_values=False)
     yield
     rj.uninstall()
+
+
+def by_default(cases, *chosen):
+    """Marks every case as exhaustive but the chosen ones."""
+    return [it if it in chosen else pytest.param(it, marks=pytest.mark.exhaustive) for it in cases]
 
 
 def in_stock(compute):
@@ -73,12 +78,12 @@ def assert_follows(sample, law):
 
 
 def assert_same(found, expected):
-    """Floats may round otherwise in another program."""
+    """Floats may round differently in another program."""
     assert found.dtype == expected.dtype
     assert_allclose(np.asarray(found, float), np.asarray(expected, float), rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", LAWS)
+@pytest.mark.parametrize("name", by_default(LAWS, *OWN, "loggamma"))
 def test_law(name):
     sampler, parameter, law = LAWS[name]
     assert_follows(sampler(KEY, parameter, (N,)), law)
@@ -131,7 +136,7 @@ def test_the_modes_replace_each_other_and_can_be_undone():
     assert_array_equal(draw(), stock)
 
 
-@pytest.mark.parametrize("name", OWN)
+@pytest.mark.parametrize("name", by_default(OWN, "uniform", "gamma", "categorical"))
 def test_jit_vmap_and_dynamic_sizes_change_no_value(name):
     sampler, parameter, _ = LAWS[name]
     keys, parameters = random.split(KEY, 2), np.float32([parameter, parameter * 2])
@@ -144,7 +149,7 @@ def test_jit_vmap_and_dynamic_sizes_change_no_value(name):
     assert_same(exported.call(np.full(7, parameter, np.float32)), loop[0])
 
 
-@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit], ids=["auto", "explicit"])
+@pytest.mark.parametrize("kind", by_default([AxisType.Auto, AxisType.Explicit], AxisType.Explicit))
 def test_sharding_changes_no_value(kind):
     # JAX's own functions refuse these under explicit axes.
     refused = {"binomial", "poisson"} if IS_OLD_JAX and kind == AxisType.Explicit else {"binomial"}
@@ -187,6 +192,16 @@ def test_sharded_keys_may_permute_host_data():
     whole = draw(keys, np.arange(2000))
     with jax.set_mesh(jax.make_mesh((4,), ("a",))):
         assert_array_equal(draw(jax.device_put(keys, P("a")), np.arange(2000)), whole)
+
+
+def test_sharded_keys_may_share_a_gradient():
+    slopes = jax.jit(jax.vmap(jax.grad(lambda a, key: random.gamma(key, a).sum()), (None, 0)))
+    a, keys = np.float32([0.5, 2]), random.split(KEY, 4)
+    whole = slopes(a, keys)
+    with jax.set_mesh(jax.make_mesh((4,), ("a",))):
+        # JAX 0.10.2 cannot transpose this for host data, whichever sampler it uses.
+        a = jax.device_put(a, P()) if IS_OLD_JAX else a
+        assert_same(slopes(a, jax.device_put(keys, P("a"))), whole)
 
 
 def test_numbers_without_jit():
@@ -247,6 +262,45 @@ def test_counts_past_the_limits_of_our_rules():
         counts = random.binomial(KEY, *np.transpose(cases), (N, len(cases)))
     for found, case in zip(np.transpose(counts), cases, strict=True):
         assert_follows(found, stats.binom(*case))
+
+
+def test_a_64_bit_mean_is_not_rounded_to_f32():
+    with jax.enable_x64():
+        for lam in 1e16, 10**16, np.float64([1e16]):
+            deviations = np.asarray(imported_early(KEY, lam, (N,))) - 10**16
+            assert_follows(deviations, stats.norm(0, 1e8))
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float16])
+def test_narrow_logits_keep_their_tail(dtype):
+    logits = np.array([0] + [-8] * 126, dtype)
+    tail = 1 - special.softmax(logits.astype(float))[0]
+    rows = np.broadcast_to(logits, (N, len(logits)))
+    any_size = jax.ShapeDtypeStruct(jax.export.symbolic_shape(f"{N}, classes"), dtype)
+    for classes in (
+        random.categorical(KEY, rows),
+        random.categorical(KEY, rows, shape=(2, N), replace=False)[0],
+        jax.export.export(jax.jit(random.categorical))(KEY, any_size).call(KEY, rows),
+    ):
+        assert stats.binomtest(np.count_nonzero(classes), N, tail).pvalue > 1e-5
+    noise = random.gumbel(KEY, rows.shape)
+    assert_array_equal(random.categorical(KEY, rows), np.argmax(rows + noise, -1))
+
+
+@pytest.mark.parametrize("dtype", by_default([jnp.bfloat16, np.float16], jnp.bfloat16))
+def test_narrow_probabilities_keep_their_law(dtype):
+    rare = 2.0**-13
+    hits = random.bernoulli(KEY, dtype(rare), (50 * N,)).sum()
+    assert stats.binomtest(int(hits), 50 * N, rare).pvalue > 1e-5
+    # JAX's longest wait would be -log(2^-10) / rare in f16, and less in bf16.
+    waits = random.geometric(KEY, dtype(rare), (N,))
+    assert_follows(waits, stats.geom(rare))
+    assert waits.max() > 8 / rare
+    items = random.choice(KEY, 4096, (N,), p=np.ones(4096, dtype))
+    assert_follows(items, stats.randint(0, 4096))
+    assert len(np.unique(items)) > 4000
+    counts = random.multinomial(KEY, 5001, np.full((50, 4), 0.25, dtype))
+    assert (counts.sum(-1) == 5001).all()
 
 
 def test_types_are_jaxs(x64):

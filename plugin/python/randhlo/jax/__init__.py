@@ -3,7 +3,7 @@
 from randhlo.jax._call import call
 from randhlo.jax._choices import categorical, choice, dirichlet, permutation, shuffle
 from randhlo.jax._dropout import alpha_dropout, dropout, rrelu
-from randhlo.jax._install import install, uninstall
+from randhlo.jax._install import install, install_mode, installed, uninstall
 from randhlo.jax._samplers import (
     bernoulli,
     beta,
@@ -35,6 +35,8 @@ __all__ = [
     "gamma",
     "gumbel",
     "install",
+    "install_mode",
+    "installed",
     "loggamma",
     "normal",
     "permutation",

@@ -1,7 +1,7 @@
-"""Forward and reverse mode for the primitive, by the derivatives that the registry declares.
+"""The primitive's JVP and transpose rules, from the derivatives that the registry declares.
 
-A tangent comes from an op that is linear in it, and another op transposes that one. Both have
-derivatives in turn, which gives the higher orders.
+The registry names an op that computes the JVP, which is linear in the tangent, and another op that
+transposes it. Those ops declare derivatives of their own, which gives the higher orders.
 """
 
 import functools
@@ -26,9 +26,12 @@ def register() -> None:
 
 @dataclass(frozen=True)
 class Plan:
+    """How to compute one operand's share of a JVP or of a transpose."""
+
     op: Op
-    # Each operand's source, and its place there.
+    # Where each operand of `op` comes from: the name of a list, and an index into it.
     inputs: list[tuple[str, int]]
+    # The index of the result of `op` that we want.
     gives: int
 
     def apply(self, vector: Array, operands: Sequence[Any], results: Sequence[Array]) -> Array:
@@ -47,11 +50,13 @@ class Plan:
 
 
 def _times(slope: Array, tangent: Array, batch_dims: int) -> Array:
-    """Past the batch's axes, a parameter broadcasts with the last axes aligned."""
+    """Multiplies an elementwise derivative by a parameter's tangent. The batch axes of the two
+    line up at the front, and their other axes at the back, as in NumPy."""
     missing = range(batch_dims, batch_dims + slope.ndim - jnp.ndim(tangent))
     spread = jnp.broadcast_to(jnp.expand_dims(tangent, tuple(missing)), slope.shape)
     sharding = jax.typeof(slope).sharding
-    # The conversion comes last: under `vmap`, JAX cannot transpose one of a value on no mesh.
+    # We convert after resharding, because under `vmap` JAX cannot transpose the conversion of a
+    # value that has no mesh.
     placed = jax.reshard(spread, sharding) if sharding.mesh.explicit_axes else spread
     return slope * placed.astype(slope.dtype)
 

@@ -1,4 +1,4 @@
-"""Any rule, by name, and the way from Python's values to its operands and attributes."""
+"""Calls any rule by its name, and turns Python's values into its operands and attributes."""
 
 import dataclasses
 import functools
@@ -41,8 +41,8 @@ def draw(
     parameters: Mapping[str, Any],
     attrs: Mapping[str, Any],
 ) -> Array:
-    """The first result of a random op. Parameters go as attributes if they are all host numbers,
-    so that they are checked, and else as operands."""
+    """Runs a random op and returns its first result. If all the parameters are Python or NumPy
+    numbers, they become attributes, which the rule checks at once. Otherwise they are operands."""
     if repeated := parameters.keys() & attrs.keys():
         raise TypeError(f"{name}: `{min(repeated)}` is given twice")
     if not any(map(_is_array, parameters.values())):
@@ -55,7 +55,7 @@ def draw(
 
 
 def _is_array(value: Any) -> bool:
-    """As opposed to a number on the host."""
+    """Whether `value` must be an operand. A Python or NumPy scalar can be an attribute."""
     if value is None or type(value) in (int, float, str):
         return False
     is_jax = isinstance(value, Array | list | tuple) or hasattr(value, "__jax_array__")
@@ -65,7 +65,7 @@ def _is_array(value: Any) -> bool:
 def run(
     name: str, operands: tuple[Any, ...], attrs: Mapping[str, Any], count: int | None = None
 ) -> list[Array]:
-    """The first `count` results. Only those are computed."""
+    """Runs an op and returns its first `count` results. XLA drops the code for the others."""
     given, attrs = with_keyword_operands(name, operands, attrs, _is_array)
     emit, target = attrs.pop("emit", "fused"), attrs.pop("target", None)
     out_sharding: OutSharding = attrs.pop("out_sharding", None)
@@ -105,7 +105,7 @@ def _operands(op: Op, given: tuple[Any, ...]) -> list[Array]:
     arrays = [jnp.asarray(operand) for operand in given]
     if has_key:
         key, arrays[-1] = arrays[-1], _state(op, arrays[-1])
-        # An op that gives only a key derives it, and like `jax.random.fold_in` uses none up.
+        # FoldIn, whose only result is a key, does not consume its key. Nor does JAX's `fold_in`.
         if _is_jax_key(key) and len(known["results"]) > 1:
             _use_up(key)
     if op.sizes:
@@ -114,15 +114,15 @@ def _operands(op: Op, given: tuple[Any, ...]) -> list[Array]:
 
 
 def _use_up(keys: Array) -> None:
-    """Tells `jax.debug_key_reuse`, by a draw that is never computed."""
-    draw: Callable[..., Array] = jax.random.bits
+    """Marks the keys as consumed for `jax.debug_key_reuse`, by a split whose result is unused."""
+    split: Callable[..., Array] = jax.random.split
     for _ in keys.shape:
-        draw = jax.vmap(draw)
-    draw(keys)
+        split = jax.vmap(split)
+    split(keys)
 
 
 def _state(op: Op, key: Array) -> Array:
-    """A randhlo key as it is. From a JAX key: its words, then zeros for the counter."""
+    """Returns a randhlo key. A JAX key becomes its words, followed by zeros for the counter."""
     batch = key.shape[: op.batch_dims]
 
     def element(array: Array) -> str:
@@ -154,7 +154,7 @@ def _array(name: str, operand: Any) -> Any:
         raise TypeError(f"{name}: expected an array, a number or a key, got {kind}")
     if isinstance(operand, int) and not isinstance(operand, bool):
         return _narrowed(name, operand)
-    # JAX would silently cut a 64-bit key, seed or bound in half.
+    # Without x64, JAX would silently truncate a 64-bit key, seed or bound to 32 bits.
     if isinstance(operand, np.ndarray | np.generic) and not _has_x64():
         if operand.dtype == np.uint64:
             raise _native.Error(f"{name}: a uint64 operand needs jax_enable_x64")
@@ -177,7 +177,7 @@ def _is_too_wide(value: Any) -> bool:
 
 
 def _type_for(low: int, high: int) -> str | None:
-    """The first type that holds both. That is int32 with x64 too, since sizes must be."""
+    """The first type that holds both. We prefer int32 even with x64, as sizes must be int32."""
     if low >= -(2**31) and high < 2**31:
         return "int32"
     wider = ("int64", "uint64") if _has_x64() else ("uint32",)

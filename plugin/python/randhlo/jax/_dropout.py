@@ -43,15 +43,15 @@ def rrelu(
 def _draw(
     name: str, key: ArrayLike, x: ArrayLike, parameters: dict[str, Any], attrs: dict[str, Any]
 ) -> Array:
-    """A traced `training` chooses between the op with and without it."""
+    """If `training` is traced, we run the op in both ways and select one result."""
     training = attrs.get("training")
     if not isinstance(training, jax.core.Tracer):
         return draw(name, key, (x,), parameters, attrs)
     if training.shape or training.dtype != bool:
         raise TypeError(f"{name}: a traced `training` must be one bool, got {jax.typeof(training)}")
-    # That one draws nothing, so it must not use the key up.
+    # With `training=False` the op draws nothing, so it gets a dummy key and consumes none.
     without = draw(name, np.zeros(2, np.uint32), (x,), parameters, attrs | {"training": False})
-    # Or an invalid rate that is not in use would still put NaN into the gradient.
+    # An invalid rate would put NaN into the gradient even outside training, so we zero it there.
     rates = {
         name: jnp.where(training, it, 0) if isinstance(it, Array | np.ndarray) else it
         for name, it in parameters.items()
@@ -60,8 +60,8 @@ def _draw(
 
 
 def _with_mask(attrs: dict[str, Any]) -> dict[str, Any]:
-    """mix32 draws a mask again sooner than it reads one. The op's own default is flat, so it is
-    sharded only along the first axis."""
+    """Adds the default for `mask`. With mix32, drawing a mask again is faster than reading it.
+    We avoid the op's own default, "bytes", because a flat mask shards only along the first axis."""
     return {"mask": "none" if attrs.get("algorithm") == "mix32" else "bool"} | attrs
 
 

@@ -1,4 +1,4 @@
-"""A rule's module, and how it joins the one that JAX is building."""
+"""Lowers a rule to an MLIR module, and merges that into the module that JAX is building."""
 
 import functools
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from jax.interpreters import mlir
 from randhlo import _native
 from randhlo._op import Op, Target, type_text
 
-# A lowering rule's context and an MLIR value. JAX's annotations for them are too loose to check.
+# These are a lowering rule's context and an MLIR value. JAX's types for them are too loose to check.
 Context: TypeAlias = Any
 Value: TypeAlias = Any
 
@@ -23,7 +23,7 @@ def _module(op: Op, types: tuple[str, ...], target: Target) -> str:
 
 
 def emit_call(context: Context, *operands: Value, op: Op, target: Target) -> list[Value]:
-    """A lowering rule. JAX runs it once for all the equal calls in a module."""
+    """Our primitive's lowering rule. JAX runs it once for all the equal calls in a module."""
     host = context.module_context
     guest = ir.Module.parse(
         _module(op, tuple(map(type_text, context.avals_in)), op.target or target)
@@ -36,7 +36,7 @@ def emit_call(context: Context, *operands: Value, op: Op, target: Target) -> lis
 def emit_out_of_line(
     context: Context, rule: Callable[..., Any], *operands: Value, **params: Any
 ) -> list[Value]:
-    """Lowers by `rule` into a function that XLA runs as a unit, when all the operands are ready."""
+    """Lowers by `rule` into a new function, and emits a no-inline call of that function."""
     host = context.module_context
     inputs, outputs = [operand.type for operand in operands], _result_types(context)
     name, signature = f"{context.primitive}_unit", ir.FunctionType.get(inputs, outputs)
@@ -45,11 +45,13 @@ def emit_out_of_line(
     body = function.body.blocks.append(*inputs)
     with ir.InsertionPoint(body):
         func.ReturnOp(jax.tree.leaves(rule(context, *body.arguments, **params)))
-    return as_unit(list(func.CallOp(outputs, ir.FlatSymbolRefAttr.get(symbol), operands).results))
+    return forbid_inlining(
+        list(func.CallOp(outputs, ir.FlatSymbolRefAttr.get(symbol), operands).results)
+    )
 
 
-def as_unit(results: list[Value]) -> list[Value]:
-    """Forbids XLA to inline the call that gives `results`."""
+def forbid_inlining(results: list[Value]) -> list[Value]:
+    """Marks the call that gives `results`, so that XLA does not inline it."""
     for result in jax.tree.leaves(results)[:1]:
         mark = ir.Attribute.parse('{inlineable = "false"}')
         result.owner.attributes["mhlo.frontend_attributes"] = mark

@@ -67,7 +67,7 @@ def _result_types(*avals: ShapedArray, op: Op) -> list[ShapedArray]:
 
 
 def _size(formula: Any, op: Op, avals: Sequence[ShapedArray]) -> Any:
-    """A result's size, as an expression in JAX's symbolic ones."""
+    """Evaluates the registry's formula for a result's size on JAX's sizes, symbolic or not."""
     if isinstance(formula, int):
         return formula
     match formula[0], [_size(argument, op, avals) for argument in formula[1]]:
@@ -85,7 +85,7 @@ def _size(formula: Any, op: Op, avals: Sequence[ShapedArray]) -> Any:
 
 
 def _partitions(result: Port, operands: dict[str, ShapedArray], batch_dims: int) -> list[Any]:
-    """On a mesh with explicit axes, a result is split like the operand that it stems from."""
+    """On a mesh with explicit axes, a result is sharded like the operand that it comes from."""
     specs = {name: tuple(aval.sharding.spec) for name, aval in operands.items() if name != "sizes"}
     batch = [
         next((it[axis] for it in specs.values() if it[axis]), None) for axis in range(batch_dims)
@@ -116,7 +116,7 @@ def _partitions(result: Port, operands: dict[str, ShapedArray], batch_dims: int)
 def _batch(
     operands: Sequence[Array], axes: Sequence[int | None], *, op: Op
 ) -> tuple[list[Array], list[int]]:
-    """One more of the op's `batch_dims`."""
+    """The rule for `vmap`. It moves the mapped axis to the front, and adds 1 to `batch_dims`."""
     moved = [
         x if axis is None else jnp.moveaxis(x, axis, 0)
         for x, axis in zip(operands, axes, strict=True)
@@ -146,7 +146,7 @@ def _run_eagerly(*operands: Any, op: Op) -> Any:
 
 rule_p.def_impl(_run_eagerly)
 rule_p.def_abstract_eval(_result_types)
-# In an export for several platforms, JAX lowers by each one's rule and branches among them.
+# In an export for several platforms, JAX lowers with each platform's rule and picks one at run time.
 mlir.register_lowering(rule_p, functools.partial(emit_call, target="portable"))
 for _platform in "cpu", "cuda", "rocm":
     mlir.register_lowering(

@@ -1,9 +1,9 @@
 """The elementwise samplers, with the arguments of their namesakes in jax.random.
 
 A parameter is a number or an array, and may be traced. Parameters broadcast against each other and
-against `shape`. `attrs` are further attributes of the op, such as `algorithm`; and `emit` and
-`out_sharding`. JAX's `mode` and `method` trade precision for speed. They are checked and change
-nothing, since every draw here is as precise as the best of them.
+against `shape`. `attrs` may hold more attributes of the op, such as `algorithm`, and also `emit`,
+`target` and `out_sharding`. In JAX, `mode` and `method` trade precision for speed. Here they are
+checked and then ignored, since every draw is as precise as with their best setting.
 """
 
 from collections.abc import Sequence
@@ -213,7 +213,7 @@ def widened(dtype: Any) -> np.dtype[Any]:
 
 
 def canonical(dtype: DType, default: DTypeLike) -> np.dtype[Any]:
-    """As in jax.random: 64-bit types, and so the defaults, have 32 bits unless x64 is on."""
+    """As in jax.random, a 64-bit type, and so every default, becomes 32 bits unless x64 is on."""
     return np.dtype(jax.dtypes.canonicalize_dtype(default if dtype is None else dtype))
 
 

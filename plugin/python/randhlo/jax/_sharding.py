@@ -1,4 +1,4 @@
-"""For steps that JAX cannot give a type on a mesh with explicit axes."""
+"""Helpers for meshes with explicit axes, where JAX cannot infer the sharding of every step."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -11,14 +11,14 @@ OutSharding: TypeAlias = NamedSharding | PartitionSpec | None
 
 
 def sharded_as(sharding: NamedSharding, function: Callable[..., Array], *operands: Any) -> Array:
-    """`function(*operands)`, with `sharding`. XLA chooses those of the steps on the way."""
+    """Calls `function` and gives its result `sharding`. XLA shards the steps in between."""
     if axes := sharding.mesh.explicit_axes:
         function = jax.sharding.auto_axes(function, axes=axes, out_sharding=sharding)
     return function(*operands)
 
 
 def resharded(x: Array, sharding: OutSharding) -> Array:
-    """What `out_sharding` does in `jax.random`."""
+    """Applies an `out_sharding` argument, as the functions of `jax.random` do."""
     return x if sharding is None else jax.reshard(x, sharding)
 
 

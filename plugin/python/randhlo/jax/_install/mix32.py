@@ -1,103 +1,110 @@
-"""JAX's primitives for bits and for gamma variates, lowered through our rules with mix32.
+"""JAX's random bits and gamma variates, drawn by our rules with mix32.
 
-Their types, batching and key checks stay JAX's, and so does every sampler that it builds on them.
+JAX builds most of its samplers on these two, so those samplers draw from mix32 as well.
 """
 
-import contextlib
 import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.core import ShapedArray
-from jax.interpreters import mlir
-from jax.sharding import AbstractMesh
 
 from randhlo.jax._call import run
-from randhlo.jax._install import patch
+from randhlo.jax._install import mode, patch
 from randhlo.jax._install.patch import Function, Patch
-from randhlo.jax._module import Context, Value, as_unit
+from randhlo.jax._install.stand_in import stand_in
 from randhlo.jax._samplers import FLOATS, bits, gamma, loggamma, widened
 from randhlo.jax._sharding import sharded_as
 
 
 def patches() -> list[Patch]:
-    bits_p = patch.primitive("random_bits")
-    gamma_p = patch.find("jax.random.random_gamma_p")
-    patch.from_mlir("lower_with_sharding_in_types")
-    patch.require_parameters(
-        patch.stock_lowering(bits_p),
-        "the lowering rule of random_bits",
-        "ctx keys bit_width shape",
-        "num_streams out_sharding order",
-    )
+    stock_slope = patch.find(f"{patch.RANDOM}._gamma_grad")
     return [
-        *patch.lowerings(bits_p, _lower_bits),
-        *patch.lowerings(gamma_p, _lower_gamma),
-        *patch.lowerings(patch.primitive("jit"), _lower_jit),
-        patch.always_lowered(bits_p),
-        patch.always_lowered(gamma_p),
-        patch.helper("_gamma_grad", _with_our_slope, "sample a log_space", ""),
+        patch.helper(
+            "random_bits",
+            lambda stock: stand_in(stock, _bits, 1, _has_no_order),
+            "keys bit_width shape",
+            "num_streams out_sharding order",
+            module="jax._src.random.prng",
+        ),
+        patch.helper(
+            "_gamma",
+            lambda stock: stand_in(stock, _gamma, 2, _has_known_type, _attach_slope(stock_slope)),
+            "key a shape dtype log_space",
+            "out_sharding",
+        ),
+        patch.helper("_gamma_grad", _with_our_slope, "sample a log_space"),
     ]
 
 
-def _lower_bits(stock: Function, context: Context, keys: Value, **params: Any) -> Any:
-    # JAX refuses to lower any other order.
-    if not patch.is_default(context.avals_in[0]) or params.get("order") not in (None, "unordered"):
-        return stock(context, keys, **params)
-    shape, dtype, streams = params["shape"], context.avals_out[0].dtype, len(context.avals_out)
+def _has_no_order(order: Any = None, **_: Any) -> bool:
+    """Any other order is only an annotation, which JAX refuses to lower."""
+    return order in (None, "unordered")
 
+
+def _bits(like: ShapedArray, keys: Array, shape: tuple[int, ...], num_streams: int = 1) -> Any:
     def draw(key: Array) -> list[Array]:
-        if streams == 1:
-            return [bits(key, shape, dtype, algorithm="mix32")]
-        return list(bits(key, (streams, *shape), dtype, algorithm="mix32"))
+        if num_streams == 1:
+            return [bits(key, shape, like.dtype, algorithm="mix32")]
+        return list(bits(key, (num_streams, *shape), like.dtype, algorithm="mix32"))
 
-    return _lower_for_each_key(draw, context, keys)
-
-
-def _lower_gamma(stock: Function, context: Context, keys: Value, a: Value, **params: Any) -> Any:
-    if not patch.is_default(context.avals_in[0]) or context.avals_in[1].dtype not in FLOATS:
-        return stock(context, keys, a, **params)
-    unknown = params.keys() - {"log_space", "out_sharding"}
-    patch.require(not unknown, f"random_gamma not to take `{' '.join(unknown)}`")
-    sampler = loggamma if params["log_space"] else gamma
-
-    def draw(key: Array, a: Array) -> list[Array]:
-        return [jnp.where(a == np.inf, a, sampler(key, a, None, a.dtype, algorithm="mix32"))]
-
-    return _lower_for_each_key(draw, context, keys, a)
+    return functools.reduce(lambda draw, _: jax.vmap(draw), keys.shape, draw)(keys)
 
 
-def _lower_jit(stock: Function, context: Context, *operands: Value, **params: Any) -> Any:
-    """Gumbel noise usually feeds an `argmax`, and fused into that loop it is not vectorised."""
-    results = stock(context, *operands, **params)
-    is_apart = patch.is_jit_of("_gumbel", **params) and patch.is_static_on_cpu(context)
-    return as_unit(results) if is_apart else results
+def _has_known_type(dtype: Any, **_: Any) -> bool:
+    return dtype in FLOATS
 
 
-def _lower_for_each_key(draw: Function, context: Context, *operands: Value) -> list[Value]:
-    """`draw` sees a key's two words, and no mesh. Only its results are then sharded."""
-    keys, *others = context.avals_in
-    plain = [((*keys.shape, 2), np.uint32), *((it.shape, it.dtype) for it in others)]
-    for _ in keys.shape:
-        draw = jax.vmap(draw)
-    # A program may have been traced with 64-bit types that are off by now.
-    is_wide = context.avals_out[0].dtype.itemsize == 8
-    with (
-        jax.sharding.use_abstract_mesh(AbstractMesh((), ())),
-        jax.enable_x64(True) if is_wide else contextlib.nullcontext(),
-    ):
-        inner = context.replace(avals_in=[ShapedArray(*it) for it in plain])
-        results = mlir.lower_fun(draw)(inner, *operands)
-    sharded = patch.from_mlir("lower_with_sharding_in_types")
-    return [sharded(context, *pair) for pair in zip(results, context.avals_out, strict=True)]
+def _gamma(like: ShapedArray, key: Array, a: Array, log_space: bool = False) -> Array:
+    """As in JAX, an infinite shape gives an infinite sample."""
+    a = lax.stop_gradient(_for_each_element(like, a))
+    sample = (loggamma if log_space else gamma)(key, a, None, a.dtype, algorithm="mix32")
+    return jnp.where(a == np.inf, a, sample)
+
+
+def _for_each_element(like: Array | ShapedArray, a: Array) -> Array:
+    return jnp.broadcast_to(jnp.asarray(a).astype(like.dtype), like.shape)
+
+
+@functools.cache
+def _attach_slope(stock_slope: Function) -> Function:
+    """Returns a function that makes a gamma variate differentiable in its shape."""
+    slope = _differentiable_slope(stock_slope)
+
+    # This is the identity in `sample`, and has the derivative of a gamma variate in `a`.
+    @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+    def depending_on(sample: Array, a: Array, log_space: bool) -> Array:
+        return sample
+
+    @depending_on.defjvp
+    def _(log_space: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:
+        sample = depending_on(*primals, log_space)
+        return sample, tangents[1] * slope(sample, primals[1], log_space)
+
+    def attach(sample: Array, key: Array, a: Array, log_space: bool = False) -> Array:
+        return depending_on(lax.stop_gradient(sample), _for_each_element(sample, a), log_space)
+
+    return attach
 
 
 def _with_our_slope(stock: Function) -> Function:
-    """JAX finds a gamma variate's slope by a loop for each element. That remains for the slope's
-    own derivatives, which our op lacks."""
+    """Gives our slope to the variates that JAX still draws itself, for other types of key."""
+    slope = _differentiable_slope(stock)
+
+    def gamma_grad(sample: Array, a: Array, *, log_space: bool, **params: Any) -> Any:
+        if mode.has_other_values() and sample.dtype in FLOATS and not patch.partitions_by_itself():
+            return slope(sample, a, log_space)
+        return stock(sample, a, log_space=log_space, **params)
+
+    return gamma_grad
+
+
+def _differentiable_slope(stock: Function) -> Function:
+    """The derivative of a gamma variate in its shape. Our op for it has no derivative of its own,
+    so the higher orders come from JAX's slower formula, which loops for each element."""
 
     @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
     def slope(sample: Array, a: Array, log_space: bool) -> Array:
@@ -110,19 +117,15 @@ def _with_our_slope(stock: Function) -> Function:
         _, tangent = jax.jvp(functools.partial(stock, log_space=log_space), primals, tangents)
         return slope(*primals, log_space), tangent
 
-    def gamma_grad(sample: Array, a: Array, *, log_space: bool, **params: Any) -> Any:
-        if sample.dtype not in FLOATS or patch.partitions_by_itself():
-            return stock(sample, a, log_space=log_space, **params)
-        return slope(sample, a, log_space)
-
-    return gamma_grad
+    return slope
 
 
 def _slope(log_space: bool, sample: Array, a: Array) -> Array:
-    # From a sample of 32 bits or more the op draws nothing, so any key will do.
+    # The op uses its key only to redraw a 16-bit sample. Ours is wider, so any key will do.
     wide = widened(sample.dtype)
     operands = sample.astype(wide), np.zeros(4, np.uint32)
     attrs = {"alpha": jnp.asarray(a, wide), "of": "alpha", "dtype": wide}
     slope = run("LogGammaSlope" if log_space else "GammaSlope", operands, attrs, count=1)[0]
-    # The logarithm's overflows at a tiny shape, and infinity times a zero cotangent would be NaN.
+    # LogGamma's slope overflows at a tiny shape. We clip it, because infinity times a zero
+    # cotangent would be NaN.
     return jnp.minimum(slope, jnp.finfo(sample.dtype).max.astype(wide)).astype(sample.dtype)

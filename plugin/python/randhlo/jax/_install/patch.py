@@ -1,39 +1,65 @@
 """Replacements for parts of JAX that are not public.
 
-Making a patch checks that JAX has the part, in the form that we know, and changes nothing. So an
-unknown JAX is refused before the first one is applied.
+Making a patch changes nothing. It only checks that JAX has the part, in the form that we know. So
+we refuse an unknown version of JAX before we apply the first patch.
 """
 
 import dataclasses
 import functools
 import inspect
+import operator
 import pkgutil
+import threading
+import types
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import jax
-from jax.interpreters import xla
 
 from randhlo._native import Error
 
 Function: TypeAlias = Callable[..., Any]
+Wrap: TypeAlias = Callable[[Function], Function]
 
+RANDOM = "jax._src.random.core"
 _MLIR = "jax._src.interpreters.mlir"
-_RANDOM = "jax._src.random.core"
 
 
 @dataclasses.dataclass(frozen=True)
 class Patch:
-    table: dict[Any, Any]
-    entry: Any
+    write: Callable[[Any], None]
     stock: Any
     ours: Any
 
-    def apply(self) -> None:
-        self.table[self.entry] = self.ours
 
-    def undo(self) -> None:
-        self.table[self.entry] = self.stock
+class SharedPatches:
+    """A context manager that keeps some patches applied while any thread is inside it."""
+
+    def __init__(self, make: Callable[[], list[Patch]]) -> None:
+        self._make = make
+        self._patches: list[Patch] = []
+        self._users = 0
+        self._lock = threading.RLock()
+
+    def prepare(self) -> None:
+        """Makes the patches, and so checks JAX, unless they are already applied."""
+        with self._lock:
+            if not self._users:
+                self._patches = self._make()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                for patch in self._patches:
+                    patch.write(patch.ours)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                for patch in reversed(self._patches):
+                    patch.write(patch.stock)
 
 
 def require(holds: object, need: str) -> None:
@@ -60,7 +86,7 @@ def primitive(name: str) -> Any:
 
 
 def from_mlir(name: str, *fields: str) -> Any:
-    """A part of JAX's lowering. With `fields`, it is a dataclass that has them."""
+    """Finds a part of JAX's lowering. With `fields`, it must be a dataclass that has them."""
     found = find(f"{_MLIR}.{name}")
     for field in fields:
         require(field in getattr(found, "__dataclass_fields__", ()), f"{_MLIR}.{name}.{field}")
@@ -68,7 +94,7 @@ def from_mlir(name: str, *fields: str) -> Any:
 
 
 def require_parameters(function: Function, name: str, needed: str, optional: str = "") -> None:
-    """An unknown parameter might change the law, and ours would ignore it."""
+    """An unknown parameter might change the distribution, and our sampler would ignore it."""
     parameters = inspect.signature(function).parameters.values()
     named = [it.name for it in parameters if it.kind not in (it.VAR_POSITIONAL, it.VAR_KEYWORD)]
     own = [parameter for parameter in named if parameter not in optional.split()]
@@ -81,17 +107,17 @@ def stock_lowering(primitive: Any, platform: str | None = None) -> Function:
 
 
 def lowerings(primitive: Any, rule: Function, platform: str | None = None) -> list[Patch]:
-    """For one platform or for all. `rule` gets JAX's own as its first argument."""
+    """Replaces the rule of one platform, or of all. `rule` gets JAX's as its first argument."""
     patches = []
     for table in _tables(primitive, platform):
         stock = table[primitive]
         ours = dataclasses.replace(stock, rule=functools.partial(rule, stock.rule))
-        patches.append(Patch(table, primitive, stock, ours))
+        patches.append(Patch(functools.partial(operator.setitem, table, primitive), stock, ours))
     return patches
 
 
 def _tables(primitive: Any, platform: str | None) -> list[dict[Any, Any]]:
-    """JAX has no public way to read a rule back."""
+    """The tables that hold the primitive's rules. JAX has no public way to read a rule back."""
     common, specific = from_mlir("_lowerings"), from_mlir("_platform_specific_lowerings")
     tables = [specific.get(platform, {})] if platform else [common, *specific.values()]
     entry = from_mlir("LoweringRuleEntry", "rule")
@@ -99,39 +125,61 @@ def _tables(primitive: Any, platform: str | None) -> list[dict[Any, Any]]:
     return [table for table in tables if primitive in table]
 
 
-def always_lowered(primitive: Any) -> Patch:
-    """Outside `jit`, JAX would compute the primitive without its lowering rule."""
-    table = getattr(primitive, "__dict__", {})
-    require("impl" in table, f"{primitive}.impl")
-    return Patch(table, "impl", table["impl"], functools.partial(xla.apply_primitive, primitive))
+def attribute(owner: Any, name: str, ours: Any) -> Patch:
+    return Patch(functools.partial(setattr, owner, name), getattr(owner, name, None), ours)
 
 
-def helper(name: str, wrap: Callable[[Function], Function], needed: str, optional: str) -> Patch:
-    """For a private function behind `jax.random`. The public ones look it up on each call, so it
-    does not matter how or when they were imported."""
-    stock = find(f"{_RANDOM}.{name}")
-    require_parameters(stock, f"{_RANDOM}.{name}", needed, optional)
-    return Patch(vars(find(_RANDOM)), name, stock, wrap(stock))
+def helper(name: str, wrap: Wrap, needed: str, optional: str = "", module: str = RANDOM) -> Patch:
+    """Replaces a private function behind `jax.random`. The public functions look it up on each
+    call, so it does not matter how or when a user imported them."""
+    stock = find(f"{module}.{name}")
+    require_parameters(stock, f"{module}.{name}", needed, optional)
+    return attribute(find(module), name, wrap(stock))
+
+
+def public(name: str, wrap: Wrap, needed: str, optional: str = "") -> list[Patch]:
+    """Replaces a function of `jax.random` that does its work without a helper.
+
+    A user may have imported the function by name, so we keep the object and replace its code.
+    """
+    function = find(f"jax.random.{name}")
+    is_plain = inspect.isfunction(function) and not function.__closure__
+    require(is_plain, f"jax.random.{name} to be a plain function")
+    require_parameters(function, f"jax.random.{name}", needed, optional)
+    stock = _copy(function)
+    defaults = {**(function.__kwdefaults__ or {}), "_ours": wrap(stock)}
+    return [
+        attribute(function, "__signature__", inspect.signature(function)),
+        attribute(function, "__kwdefaults__", defaults),
+        attribute(function, "__code__", _forward.__code__),
+    ]
+
+
+def _forward(*positional: Any, _ours: Function, **keywords: Any) -> Any:
+    return _ours(*positional, **keywords)
+
+
+@functools.cache
+def _copy(function: Any) -> Function:
+    copy = types.FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
 
 
 def is_default(key: Any) -> bool:
-    """Whether a key, or its type, is of JAX's default generator."""
-    return str(key.dtype) == "key<fry>"
+    """Whether a key, or its type, belongs to ThreeFry, which is JAX's default generator."""
+    dtype = str(getattr(key, "dtype", None))
+    if dtype == "uint32":
+        return bool(jax.config.jax_default_prng_impl == "threefry2x32")
+    return dtype == "key<fry>"
 
 
-def is_static_on_cpu(context: Any) -> bool:
-    """`jax.export` allows other platforms and symbolic sizes."""
-    platforms = context.platforms or context.module_context.platforms
-    return list(platforms) == ["cpu"] and not context.dim_var_values
-
-
-def is_jit_of(function: str, /, name: str, jaxpr: Any, **_: Any) -> bool:
-    """Whether a `jit` with these parameters is of jax.random's `function`. A user's may have that
-    name too."""
+def sampler_name(name: str, jaxpr: Any, **_: Any) -> str | None:
+    """The name of a `jit` with these parameters, if its function is one of jax.random's."""
     source = jax.random.bernoulli.__code__.co_filename
-    return name == function and bool(jaxpr.jaxpr.debug_info.func_filename == source)
+    return name if jaxpr.jaxpr.debug_info.func_filename == source else None
 
 
 def partitions_by_itself() -> bool:
-    """Under this experimental flag JAX splits each primitive by a rule, and ours has none."""
+    """Under this experimental flag JAX partitions each primitive by a rule, and ours has none."""
     return bool(getattr(jax.config, "jax_partitioning", False))

@@ -1,14 +1,11 @@
-"""Our samplers in the place of those that JAX writes as plain functions.
+"""Our Poisson, Binomial, Permutation and Categorical in the place of JAX's slower samplers.
 
-JAX's own function is still traced, though never run. So its errors are raised, and its result gives
-ours a shape, a type and a sharding. Parameters always go as operands: as attributes they would pick
-other methods, and a number would then give other values than the same number under `jit`.
+We always pass the parameters as operands. Attributes would select other methods, so a number would
+give other values outside `jit` than inside it.
 """
 
 import functools
-import inspect
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -20,78 +17,64 @@ from jax.core import ShapedArray
 
 from randhlo.jax._choices import categorical, permutation
 from randhlo.jax._install import patch
+from randhlo.jax._install.narrow import with_wide
 from randhlo.jax._install.patch import Function, Patch
+from randhlo.jax._install.stand_in import stand_in
 from randhlo.jax._samplers import FLOATS, binomial, normal, poisson, widened
-from randhlo.jax._sharding import sharded_as
 
-# Below these sizes JAX's own methods are faster, once they draw from mix32. Values depend on them.
+# Below these sizes JAX's own methods are faster, once they draw from mix32. Changing a size would
+# change users' values.
 _LEAST_CLASSES = 128
-# From here on JAX's shuffle sorts twice.
+# From this many items on, JAX's shuffle sorts twice.
 _LEAST_ITEMS = 1626
 # The greatest mean that our Poisson takes, and the most trials that our Binomial does.
 _LIMIT = 4e9
 # From this mean on, a count's law is a skewed normal one to 1e-5.
 _LARGE_MEAN = 1e5
-_PLAIN: dict[str, Function] = {"axis": operator.index, "replace": bool}
 
 
 def patches() -> list[Patch]:
-    def stand_in(name: str, ours: Function, arrays: str, static: str, **more: Any) -> Patch:
-        wrap = functools.partial(_stand_in, ours=ours, arrays=arrays.split(), **more)
-        return patch.helper(name, wrap, f"{arrays} {static}", "out_sharding sort_sharding")
-
+    helper = f"{patch.RANDOM}._poisson"
+    patch.require_parameters(patch.find(helper), helper, "key lam shape dtype", "out_sharding")
     return [
-        stand_in("_poisson", _poisson, "key lam", "shape dtype"),
-        stand_in("_binomial", _binomial, "key count prob", "shape dtype"),
-        stand_in("_shuffle", _shuffle, "key x", "axis", suits=_has_many_items),
-        stand_in(
+        # JAX 0.10.2 rounds the mean to f32 before it calls the helper, so we step in earlier.
+        *patch.public(
+            "poisson",
+            lambda stock: stand_in(stock, _poisson, 2, _is_exact),
+            "key lam shape dtype",
+            "method out_sharding",
+        ),
+        patch.helper(
+            "_binomial",
+            lambda stock: stand_in(stock, _binomial, 3),
+            "key count prob shape dtype",
+            "out_sharding",
+        ),
+        patch.helper(
+            "_shuffle",
+            lambda stock: stand_in(stock, _shuffle, 2, _has_many_items),
+            "key x axis",
+            "out_sharding sort_sharding",
+        ),
+        patch.helper(
             "_categorical",
-            _categorical,
-            "key logits_arr",
-            "shape batch_shape axis replace mode",
-            suits=_has_many_classes,
+            lambda stock: stand_in(
+                with_wide("logits_arr", stock), _categorical, 2, _has_many_classes
+            ),
+            "key logits_arr shape batch_shape axis replace mode",
+            "out_sharding",
         ),
     ]
 
 
-def _stand_in(
-    stock: Function,
-    ours: Function,
-    arrays: list[str],
-    suits: Callable[..., bool] = lambda **_: True,
-) -> Function:
-    """`ours` takes the type of JAX's result, the arrays, and `axis` if there is one."""
-    signature = inspect.signature(stock)
-    names = list(signature.parameters)
-
-    def sample(*operands: Array, **static: Any) -> Array:
-        (like,) = jax.make_jaxpr(functools.partial(stock, **static))(*operands).out_avals
-        axis = {"axis": static["axis"]} if "axis" in static else {}
-        layout = like.sharding
-        # In JAX 0.10.2 a result from host data has no mesh, though `vmap` may give it sharded keys.
-        if layout.mesh.empty:
-            layout = layout.update(mesh=jax.sharding.get_abstract_mesh())
-        return sharded_as(layout, functools.partial(ours, like, **axis), *operands)
-
-    sample.__name__ = stock.__name__
-    compiled = jax.jit(sample, static_argnames=names[len(arrays) :])
-
-    @functools.wraps(stock, updated=())
-    def choose(*positional: Any, **keywords: Any) -> Any:
-        given = dict(zip(names, positional, strict=False)) | keywords
-        if not patch.is_default(given["key"]) or patch.partitions_by_itself() or not suits(**given):
-            return stock(*positional, **keywords)
-        # These may be arrays, which are no static arguments.
-        given |= {name: plain(given[name]) for name, plain in _PLAIN.items() if name in given}
-        operands = [given.pop(name) for name in arrays]
-        return compiled(*operands, **given)
-
-    return choose
+def _is_exact(method: str = "exact", **_: Any) -> bool:
+    return method == "exact"
 
 
 def _poisson(like: ShapedArray, key: Array, lam: Array) -> Array:
     """As in JAX, an invalid mean gives -1, and a count that the type cannot hold gives its top."""
-    lam, top = lax.stop_gradient(jnp.asarray(lam, np.float32)), jnp.iinfo(like.dtype).max
+    lam, top = lax.stop_gradient(jnp.asarray(lam)), jnp.iinfo(like.dtype).max
+    lam = lam.astype(np.float64 if lam.dtype.itemsize == 8 else np.float32)
     own, spare = jax.random.split(key)
     counts = poisson(own, jnp.minimum(lam, _LIMIT), like.shape, "uint32", algorithm="mix32")
     counts = jnp.minimum(counts, np.uint32(min(top, 2**32 - 1))).astype(like.dtype)
@@ -166,7 +149,7 @@ def _categorical(like: ShapedArray, key: Array, logits: Array, axis: int) -> Arr
     drawn = jnp.take_along_axis(rows, classes[..., None], -1, mode="clip")[..., 0]
 
     def first_greatest(is_wanted: Array) -> Array:
-        """It reads `is_wanted`, or XLA would move it out of the loop."""
+        """This depends on `is_wanted` only so that XLA cannot hoist it out of the loop."""
         first = jnp.argmax(jnp.where(is_wanted, rows, 0), -1)
         return jnp.broadcast_to(first, like.shape).astype(like.dtype)
 
@@ -174,9 +157,10 @@ def _categorical(like: ShapedArray, key: Array, logits: Array, axis: int) -> Arr
 
 
 def _mended(sample: Array, is_wrong: Array, redraw: Callable[[Array], Array]) -> Array:
-    """`sample`, with the elements of `redraw(True)` where it is wrong, which is rare.
+    """Replaces the wrong elements of `sample` by those of `redraw(True)`.
 
-    It is a loop of one step or none, because under `vmap` a branch would always be taken.
+    They are rare, so `redraw` should run only if there is one. We use a loop of at most one step,
+    because `vmap` turns a `cond` into a `select`, which runs both branches.
     """
 
     def mend(state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -187,7 +171,7 @@ def _mended(sample: Array, is_wrong: Array, redraw: Callable[[Array], Array]) ->
 
 
 def _is_at_least(size: Any, least: int) -> bool:
-    """Our rules need this size to be static."""
+    """A symbolic size gives False, since our rules need this size to be static."""
     return not jax.export.is_symbolic_dim(size) and bool(size >= least)
 
 
