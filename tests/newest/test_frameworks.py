@@ -19,7 +19,7 @@ from numpyro import distributions, infer
 import randhlo.jax
 
 WORDS, LENGTH, WIDTH, RATE, STEPS = 8, 6, 32, 0.1, 150
-# Every place must give the first word of its sequence, which takes attention.
+# The model must output the first word of the sequence at every position, which needs attention.
 TOKENS = np.random.default_rng(0).integers(WORDS, size=(2, 128, LENGTH))
 TRAINING, HELD_OUT = ((it, np.repeat(it[:, :1], LENGTH, 1)) for it in TOKENS)
 
@@ -112,7 +112,7 @@ def test_equinox():
 def test_keras():
     keras.utils.set_random_seed(0)
     layers, tokens = keras.layers, keras.Input((LENGTH,), dtype="int32")
-    # A word has a vector for each place.
+    # Each word has a separate embedding for each position.
     x = layers.Embedding(WORDS * LENGTH, WIDTH)(tokens + WORDS * np.arange(LENGTH, dtype="int32"))
     x = layers.LayerNormalization()(x)
     x += layers.MultiHeadAttention(2, WIDTH // 2, dropout=RATE)(x, x)
@@ -130,7 +130,7 @@ def test_keras():
     assert draws_from_us(lambda: model.stateless_call(*variables, HELD_OUT[0], training=True))
 
 
-# Conjugate priors, so the posterior is known: Gamma(14, 5), Beta(8, 4) and Dirichlet(3, 6, 4).
+# The priors are conjugate, so the posterior is Gamma(14, 5), Beta(8, 4) and Dirichlet(3, 6, 4).
 POSTERIOR = {"shape": 14, "rate": 5, "heads": 8, "tails": 4, "faces": [3, 6, 4]}
 
 
@@ -154,16 +154,23 @@ def guide():
     numpyro.sample("shares", distributions.Dirichlet(positive("faces", 3)))
 
 
-def test_numpyro_reaches_the_posterior_that_stock_jax_reaches():
-    def fitted():
-        optimizer = optax.adam(optax.cosine_decay_schedule(0.05, 2000))
-        svi = infer.SVI(model, guide, optimizer, infer.Trace_ELBO(num_particles=32))
-        return svi.run(jax.random.key(0), 2000, progress_bar=False).params
+def fitted():
+    optimizer = optax.adam(optax.cosine_decay_schedule(0.05, 2000))
+    svi = infer.SVI(model, guide, optimizer, infer.Trace_ELBO(num_particles=32))
+    return svi.run(jax.random.key(0), 2000, progress_bar=False).params
 
+
+def test_numpyro_reaches_the_exact_posterior():
+    ours = fitted()
+    for name, exact in POSTERIOR.items():
+        assert_allclose(ours[name], exact, rtol=0.05)
+
+
+@pytest.mark.exhaustive
+def test_numpyro_reaches_the_posterior_that_stock_jax_reaches():
     ours = fitted()
     randhlo.jax.uninstall()
     stock = fitted()
-    for name, exact in POSTERIOR.items():
+    for name in POSTERIOR:
         assert not np.array_equal(ours[name], stock[name])
         assert_allclose(ours[name], stock[name], rtol=0.05)
-        assert_allclose(ours[name], exact, rtol=0.05)
