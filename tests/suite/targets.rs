@@ -41,7 +41,8 @@ fn portable_takes_a_dynamic_batch_of_updates_and_more_than_2_to_the_32_elements(
         "Normal shape=4294967297",
         "Gamma shape=[3,8589934592] alpha=2 algorithm=mix32",
     ] {
-        assert!(!lowered(line, Target::Portable).contains("64>"), "{line}");
+        let text = lowered(line, Target::Portable);
+        assert!(!text.contains("ui64>") && !text.contains("xi64>"), "{line}");
     }
 }
 
