@@ -252,7 +252,7 @@ def test_edges_are_jaxs():
         assert_array_equal(found, expected, strict=True)
 
 
-def test_counts_past_the_limits_of_our_rules():
+def test_counts_past_32_bits():
     with jax.enable_x64():
         counts = random.poisson(KEY, np.float32([[1e10], [3]]), (2, N))
     assert_follows(counts[0], stats.norm(1e10, 1e5))
@@ -262,6 +262,30 @@ def test_counts_past_the_limits_of_our_rules():
         counts = random.binomial(KEY, *np.transpose(cases), (N, len(cases)))
     for found, case in zip(np.transpose(counts), cases, strict=True):
         assert_follows(found, stats.binom(*case))
+
+
+def test_counts_near_the_top_of_their_type_saturate():
+    lam, top = 2.0**32, 2**32 - 1
+    counts = np.asarray(random.poisson(KEY, np.float32([[lam], [1e12]]), (2, N), np.uint32))
+    assert (counts[1] == top).all()
+    assert stats.binomtest(np.count_nonzero(counts[0] == top), N).pvalue > 1e-5
+    assert_follows(counts[0, counts[0] < top], stats.truncnorm(-inf, 0, lam, lam**0.5))
+
+
+@pytest.mark.parametrize("way", ["install", "randhlo.jax"])
+def test_dropout_in_a_scan_needs_no_scratch_for_each_element(way):
+    def dropout(key, x):
+        if way == "install":
+            return jnp.where(random.bernoulli(key, 0.9, x.shape), x / 0.9, 0)
+        return rj.dropout(key, x, 0.1, algorithm="mix32")
+
+    def layers(x, keys):
+        return jax.lax.scan(lambda x, key: (dropout(key, x), None), x, keys)[0]
+
+    for shape in (512, 1024), (512, 1000), (8, 64, 1024), (512 * 1024,):
+        x = jax.ShapeDtypeStruct(shape, np.float32)
+        program = jax.jit(layers).lower(x, random.split(KEY, 4)).compile()
+        assert program.memory_analysis().temp_size_in_bytes < x.size / 4, shape
 
 
 def test_a_64_bit_mean_is_not_rounded_to_f32():

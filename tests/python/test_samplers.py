@@ -138,6 +138,18 @@ def test_only_threefrys_mask_depends_on_the_shape(algorithm):
     assert np.array_equal(mask(4, 32), mask(128)) == (algorithm != "three_fry")
 
 
+def test_a_top_k_of_zero_or_less_keeps_every_class():
+    rows = np.tile(LOGITS, (60, 1))
+    draw = jax.jit(lambda top_k: rj.categorical(KEY, rows, top_k=top_k))
+    unfiltered = rj.categorical(KEY, rows)
+    assert set(unfiltered.tolist()) == {0, 2, 3}
+    for top_k in 0, -1, np.int64(-7):
+        assert_array_equal(rj.categorical(KEY, rows, top_k=top_k), unfiltered)
+    assert_array_equal(draw(-1), unfiltered)
+    for_each_row = np.resize([-1, 0, 1], len(rows))
+    assert_array_equal(draw(for_each_row), np.where(for_each_row == 1, 2, unfiltered))
+
+
 def test_permutation_and_shuffle():
     x = np.arange(60).reshape(3, 20)
     order = np.asarray(rj.permutation(KEY, 20))

@@ -56,8 +56,9 @@ def categorical(
     """Classes along `axis`, drawn from softmax(logits); -1 where a row has no possible class.
 
     `attrs` may hold `temperature`, `top_k`, `top_p` and `min_p`, which are applied in that order.
-    Each is a number, an array that broadcasts to the rows, or None for none. Without `replace`
-    there are no filters, and the axes that `shape` adds hold different classes of one row.
+    Each is a number, an array that broadcasts to the rows, or None to turn it off. A `top_k` of 0
+    or less keeps every class too. Without `replace` there are no filters, and the axes that `shape`
+    adds hold different classes of one row.
     """
     check_mode("categorical", mode)
     attrs = {name: it for name, it in attrs.items() if it is not None or name not in _FILTERS}

@@ -18,22 +18,19 @@ from jax.core import ShapedArray
 from randhlo.jax._choices import categorical, permutation
 from randhlo.jax._install import patch
 from randhlo.jax._install.narrow import with_wide
-from randhlo.jax._install.patch import Function, Patch
+from randhlo.jax._install.patch import Patch
 from randhlo.jax._install.stand_in import stand_in
-from randhlo.jax._samplers import FLOATS, binomial, normal, poisson, widened
+from randhlo.jax._samplers import FLOATS, binomial, poisson, widened
 
 # Below these sizes JAX's own methods are faster, once they draw from mix32. Changing a size would
 # change users' values.
 _LEAST_CLASSES = 128
 # From this many items on, JAX's shuffle sorts twice.
 _LEAST_ITEMS = 1626
-# The greatest mean that our Poisson takes, and the most trials that our Binomial does.
-_LIMIT = 4e9
-# From this mean on, a count's law is a skewed normal one to 1e-5.
-_LARGE_MEAN = 1e5
 
 
 def patches() -> list[Patch]:
+    # If JAX's own Poisson method gained a parameter, its distribution might no longer be ours.
     helper = f"{patch.RANDOM}._poisson"
     patch.require_parameters(patch.find(helper), helper, "key lam shape dtype", "out_sharding")
     return [
@@ -72,54 +69,37 @@ def _is_exact(method: str = "exact", **_: Any) -> bool:
 
 
 def _poisson(like: ShapedArray, key: Array, lam: Array) -> Array:
-    """As in JAX, an invalid mean gives -1, and a count that the type cannot hold gives its top."""
-    lam, top = lax.stop_gradient(jnp.asarray(lam)), jnp.iinfo(like.dtype).max
+    """As in JAX, an invalid mean gives -1, and a count that the type cannot hold gives its top.
+
+    Our rule refuses a mean whose counts might not fit its type. So we draw unsigned counts of 32 or
+    64 bits, from a mean that is clipped to fit those.
+    """
+    lam = lax.stop_gradient(jnp.asarray(lam))
     lam = lam.astype(np.float64 if lam.dtype.itemsize == 8 else np.float32)
-    own, spare = jax.random.split(key)
-    counts = poisson(own, jnp.minimum(lam, _LIMIT), like.shape, "uint32", algorithm="mix32")
-    counts = jnp.minimum(counts, np.uint32(min(top, 2**32 - 1))).astype(like.dtype)
-    lam = jnp.broadcast_to(lam, like.shape)
-    if top > _LIMIT:
-        huge = _large_count(spare, lam.astype(float), 0.0).astype(like.dtype)
-        counts = jnp.where(lam > _LIMIT, huge, counts)
-    return jnp.where((lam >= 0) & (lam < np.inf), counts, ~jnp.zeros_like(counts))
+    unsigned, limit = (np.uint64, 1.8e19) if like.dtype.itemsize == 8 else (np.uint32, 4e9)
+    top = unsigned(jnp.iinfo(like.dtype).max)
+    draw = functools.partial(poisson, shape=like.shape, dtype=unsigned, algorithm="mix32")
+    first, second = jax.random.split(key)
+    counts = jnp.minimum(draw(first, jnp.minimum(lam, limit)), top)
+    if top > limit:
+        # A sum of Poisson counts is a Poisson count, so a second draw adds the rest of the mean.
+        counts += jnp.minimum(draw(second, jnp.clip(lam - limit, 0, limit)), top - counts)
+    is_valid = jnp.broadcast_to((lam >= 0) & (lam < np.inf), like.shape)
+    return jnp.where(is_valid, counts.astype(like.dtype), ~jnp.zeros((), like.dtype))
 
 
 def _binomial(like: ShapedArray, key: Array, n: Array, p: Array) -> Array:
-    """As in JAX, `n` is rounded down and may be infinite, and `p` has no slack."""
+    """As in JAX, `n` is rounded down and may be infinite, and a `p` just past 0 or 1 is invalid."""
     n, p = lax.stop_gradient((jnp.asarray(n), jnp.asarray(p)))
-    wide = widened(like.dtype)
     is_whole = jnp.issubdtype(n.dtype, np.integer) and n.dtype.itemsize >= 4
     n, p = n if is_whole else jnp.floor(_widened(n)), _widened(p)
-    own, spare = jax.random.split(key)
-    draw = functools.partial(binomial, own, shape=like.shape, dtype=wide, algorithm="mix32")
-    counts = draw(n, p) if n.dtype == np.int32 else _of_any_trials(draw, spare, n, p)
+    # We need only one key, but drawing without the split would change users' values.
+    first = jax.random.split(key)[0]
+    counts = binomial(first, n, p, like.shape, widened(like.dtype), algorithm="mix32")
 
     n, p = (jnp.broadcast_to(it, like.shape) for it in (n, p))
     is_valid = (n >= 0) & (p >= 0) & (p <= 1)
     return jnp.where(is_valid, jnp.where(jnp.isinf(n), np.inf, counts), np.nan).astype(like.dtype)
-
-
-def _of_any_trials(draw: Function, key: Array, n: Array, p: Array) -> Array:
-    """Past `_LIMIT` trials, it counts the rarer outcome: in fewer trials with the same mean, or as
-    a large count. The law is then off by less than 1e-4 in all, as JAX's own is by rounding."""
-    n, p = jnp.broadcast_arrays(n, p)
-    limit = np.asarray(_LIMIT, n.dtype)
-    is_huge, rarer = n > limit, jnp.minimum(p, 1 - p)
-    mean = n.astype(p.dtype) * rarer
-    counts: Array = draw(jnp.minimum(n, limit), jnp.where(is_huge, mean / _LIMIT, p))
-
-    n, p, is_huge, rarer, mean = jnp.broadcast_arrays(n, p, is_huge, rarer, mean, counts)[:-1]
-    large = _large_count(key, mean, rarer).astype(counts.dtype)
-    counts = jnp.where(is_huge & (mean > _LARGE_MEAN), large, counts)
-    return jnp.where(is_huge & (p > 0.5), n.astype(counts.dtype) - counts, counts)
-
-
-def _large_count(key: Array, mean: Array, p: Array | float) -> Array:
-    """A binomial count, or for a `p` of 0 a Poisson one, as a normal variate with the law's skew
-    (Cornish and Fisher, 1938)."""
-    z = normal(key, mean.shape, mean.dtype, algorithm="mix32")
-    return jnp.round(mean + (jnp.sqrt(mean * (1 - p)) * z + (1 - 2 * p) * (z * z - 1) / 6))
 
 
 def _has_many_items(x: Array, **_: Any) -> bool:
