@@ -264,6 +264,13 @@ def test_counts_past_32_bits():
         assert_follows(found, stats.binom(*case))
 
 
+def test_a_count_is_the_same_in_every_type():
+    lam = np.float32([0.5, 30.3, 1e6])
+    expected = random.poisson(KEY, lam, (99, 3))
+    with jax.enable_x64():
+        assert_array_equal(random.poisson(KEY, lam, (99, 3)), expected)
+
+
 def test_counts_near_the_top_of_their_type_saturate():
     lam, top = 2.0**32, 2**32 - 1
     counts = np.asarray(random.poisson(KEY, np.float32([[lam], [1e12]]), (2, N), np.uint32))

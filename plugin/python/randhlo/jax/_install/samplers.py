@@ -27,6 +27,8 @@ from randhlo.jax._samplers import FLOATS, binomial, poisson, widened
 _LEAST_CLASSES = 128
 # From this many items on, JAX's shuffle sorts twice.
 _LEAST_ITEMS = 1626
+# The counts of this mean are sure to fit in a uint32.
+_MOST_MEAN = 4e9
 
 
 def patches() -> list[Patch]:
@@ -69,23 +71,41 @@ def _is_exact(method: str = "exact", **_: Any) -> bool:
 
 
 def _poisson(like: ShapedArray, key: Array, lam: Array) -> Array:
-    """As in JAX, an invalid mean gives -1, and a count that the type cannot hold gives its top.
-
-    Our rule refuses a mean whose counts might not fit its type. So we draw unsigned counts of 32 or
-    64 bits, from a mean that is clipped to fit those.
-    """
+    """As in JAX, an invalid mean gives -1, and a count that the type cannot hold gives its top."""
     lam = lax.stop_gradient(jnp.asarray(lam))
     lam = lam.astype(np.float64 if lam.dtype.itemsize == 8 else np.float32)
-    unsigned, limit = (np.uint64, 1.8e19) if like.dtype.itemsize == 8 else (np.uint32, 4e9)
-    top = unsigned(jnp.iinfo(like.dtype).max)
-    draw = functools.partial(poisson, shape=like.shape, dtype=unsigned, algorithm="mix32")
     first, second = jax.random.split(key)
-    counts = jnp.minimum(draw(first, jnp.minimum(lam, limit)), top)
-    if top > limit:
-        # A sum of Poisson counts is a Poisson count, so a second draw adds the rest of the mean.
-        counts += jnp.minimum(draw(second, jnp.clip(lam - limit, 0, limit)), top - counts)
-    is_valid = jnp.broadcast_to((lam >= 0) & (lam < np.inf), like.shape)
+    # We draw 32-bit counts for every type. They are faster, and x64 then changes no value.
+    counts = poisson(first, jnp.minimum(lam, _MOST_MEAN), like.shape, np.uint32, algorithm="mix32")
+    lam, top = jnp.broadcast_to(lam, like.shape), jnp.iinfo(like.dtype).max
+    if top < _MOST_MEAN:
+        counts = jnp.minimum(counts, np.uint32(top))
+    else:
+        counts = _with_rest_of_mean(second, counts, lam, like.dtype)
+    is_valid = (lam >= 0) & (lam < np.inf)
     return jnp.where(is_valid, counts.astype(like.dtype), ~jnp.zeros((), like.dtype))
+
+
+def _with_rest_of_mean(key: Array, counts: Array, lam: Array, dtype: np.dtype[Any]) -> Array:
+    """A sum of Poisson counts is a Poisson count, so we can add the mean past `_MOST_MEAN` later.
+
+    Our rule refuses a mean near the top of its type. So we draw the rest in two halves, and add
+    them with saturation.
+    """
+    is_wide = dtype.itemsize == 8
+    unsigned, most = np.dtype(np.uint64 if is_wide else np.uint32), 1e19 if is_wide else _MOST_MEAN
+    half = jnp.clip((lam.astype(np.float64 if is_wide else lam.dtype) - _MOST_MEAN) / 2, 0, most)
+    counts, top = counts.astype(unsigned), np.asarray(jnp.iinfo(dtype).max, unsigned)
+
+    def whole_counts(is_wanted: Array) -> Array:
+        means = jnp.where(is_wanted, half, 0)
+        halves = poisson(key, means, (2, *counts.shape), unsigned, algorithm="mix32")
+        total = counts
+        for more in halves:
+            total += jnp.minimum(more, top - total)
+        return total
+
+    return _mended(counts, half > 0, whole_counts)
 
 
 def _binomial(like: ShapedArray, key: Array, n: Array, p: Array) -> Array:
@@ -129,7 +149,6 @@ def _categorical(like: ShapedArray, key: Array, logits: Array, axis: int) -> Arr
     drawn = jnp.take_along_axis(rows, classes[..., None], -1, mode="clip")[..., 0]
 
     def first_greatest(is_wanted: Array) -> Array:
-        """This depends on `is_wanted` only so that XLA cannot hoist it out of the loop."""
         first = jnp.argmax(jnp.where(is_wanted, rows, 0), -1)
         return jnp.broadcast_to(first, like.shape).astype(like.dtype)
 
@@ -140,7 +159,8 @@ def _mended(sample: Array, is_wrong: Array, redraw: Callable[[Array], Array]) ->
     """Replaces the wrong elements of `sample` by those of `redraw(True)`.
 
     They are rare, so `redraw` should run only if there is one. We use a loop of at most one step,
-    because `vmap` turns a `cond` into a `select`, which runs both branches.
+    because `vmap` turns a `cond` into a `select`, which runs both branches. `redraw` must use its
+    argument, or XLA would hoist it out of the loop.
     """
 
     def mend(state: tuple[Array, Array]) -> tuple[Array, Array]:
