@@ -16,6 +16,7 @@
 //! | lower into your own melior context | [`Embedding`] | `examples/embed.rs` |
 //! | add an op | [`rules`] | `examples/custom_rule.rs` |
 //! | add a generator | [`rules::Generator`] | `examples/custom_generator.rs` |
+//! | add a target | [`targets`] | `examples/custom_target.rs` |
 //! | ask for result types or derivatives | [`Registry`] | |
 //! | run a module on a PJRT plugin | [`runtime`] | `examples/lower.rs` |
 //! | draw the same bits on the host | [`host`] | |
@@ -29,6 +30,7 @@ mod array;
 #[doc(hidden)]
 pub mod cli;
 mod embedding;
+mod function;
 pub mod host;
 pub mod kv_cache;
 mod legalize;
@@ -38,15 +40,34 @@ mod signatures;
 
 pub use array::{Array, Element};
 pub use embedding::Embedding;
-pub use hlo::{DType, Target, TensorType};
 pub use legalize::{LegalizeOptions, Legalized, legalize, legalize_module, legalize_pass};
 pub use lowered::{Lowered, lower, operands};
-pub use rules::{Emit, Error, ErrorKind, Op, Registry, Result, Value};
+pub use randhlo_hlo::{DType, Dim, Error, ErrorKind, Result, TensorType};
+pub use randhlo_rules::{Op, Registry, Value};
+pub use randhlo_targets::{Emit, Target};
 pub use signatures::{signature_json, signatures_json};
 
 /// The melior release whose types appear in this crate's API.
 pub use melior;
+
 /// The typed StableHLO builder.
-pub use randhlo_hlo as hlo;
-/// What you need to write a rule.
-pub use randhlo_rules as rules;
+pub mod hlo {
+    pub use crate::legalize::print;
+    pub use randhlo_hlo::{
+        Builder, DType, Dim, ModuleBuilder, Operand, Size, Tensor, TensorType, Visibility, context,
+        listing, quoted,
+    };
+}
+
+/// What you need to write a rule or a generator.
+pub mod rules {
+    pub use randhlo_rules::*;
+    pub use randhlo_targets::{Generator, ops::Key};
+}
+
+/// What you need to describe a backend of your own.
+pub mod targets {
+    pub use randhlo_targets::{
+        Backend, DynamicSizes, Reuse, Sharing, Vectorizer, WideIntegers, Writes,
+    };
+}

@@ -2,19 +2,12 @@
 
 use crate::{
     Op, Registry, Result, TensorType,
-    hlo::{self, Builder, ModuleBuilder, Tensor, Visibility},
+    function::{Ports, rule_function, rule_location},
+    hlo::{self, ModuleBuilder, Visibility},
     legalize::stamp,
-    rules::Signature,
+    rules::{Role, Signature},
 };
-use melior::{
-    Context,
-    ir::{Attribute, BlockLike, Location, Module, OperationRef, operation::OperationMutLike},
-};
-
-type Ports = Vec<(&'static str, TensorType)>;
-pub(crate) type Named<'b> = Vec<(&'static str, Tensor<'b>)>;
-/// [`Registry::apply`], or something around it.
-pub(crate) type Apply = for<'b> fn(&Registry, &Op, Builder<'b>, &[Tensor<'b>]) -> Result<Named<'b>>;
+use melior::ir::{Attribute, BlockLike, Module, operation::OperationMutLike};
 
 /// A module whose public `@main` computes one op.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,69 +51,37 @@ pub fn lower(registry: &Registry, op: &Op, operands: &[TensorType]) -> Result<Lo
     let context = hlo::context();
     let module = Module::new(rule_location(&context, op));
     let mut builder = ModuleBuilder::new(&context, &module);
-    let (_, results) = rule_function(
-        &mut builder,
-        "main",
-        Visibility::Public,
-        (registry, Registry::apply),
-        op,
-        &types,
-    )?;
+    let main = ("main", Visibility::Public);
+    let (_, results) = rule_function(&mut builder, main, registry, Registry::apply, op, &types)?;
 
     stamp::write(module.as_operation(), op.chosen_target());
-    if op.chosen_target().has_xla_attributes()
+    if op.chosen_target().is_xla()
         && let Some(aliases) = aliases(signature, &operands, &results)
     {
         let mut main = module.body().first_operation_mut().expect("the module starts with @main");
-        main.set_attribute(
-            "arg_attrs",
-            Attribute::parse(&context, &aliases).expect("it holds only numbers"),
-        );
+        let aliases = Attribute::parse(&context, &aliases).expect("it holds only numbers");
+        main.set_attribute("arg_attrs", aliases);
     }
     Ok(Lowered { text: hlo::print(&module), operands, results })
 }
 
 /// The name and type of each operand of a call on `types`. A key that is left out is a `2x2xi32`.
-pub fn operands(
-    registry: &Registry,
-    op: &Op,
-    types: &[TensorType],
-) -> Result<Vec<(&'static str, TensorType)>> {
+pub fn operands(registry: &Registry, op: &Op, types: &[TensorType]) -> Result<Ports> {
     let signature = registry.signature(op.name())?;
     let key = signature.lacks_key(op, types).then(|| signature.default_key(op, types));
     let key = key.transpose().map_err(|error| error.within(op.name()))?;
     let types = [types, key.as_slice()].concat();
-    let names = signature.operands_of(op, types.len()).map_err(|error| error.within(op.name()))?;
-    Ok(names.into_iter().zip(types).collect())
-}
-
-/// Adds a function that computes `op`, and returns it with the name and type of each result.
-pub(crate) fn rule_function<'c, 'm>(
-    builder: &mut ModuleBuilder<'c, 'm>,
-    name: &str,
-    visibility: Visibility,
-    (registry, apply): (&Registry, Apply),
-    op: &Op,
-    operands: &[TensorType],
-) -> Result<(OperationRef<'c, 'm>, Ports)> {
-    let (location, mut results) = (rule_location(builder.context(), op), vec![]);
-    let function =
-        builder.function(name, visibility, operands, location, |builder, operands| {
-            let named = apply(registry, op, builder, operands)?;
-            results = named.iter().map(|(name, tensor)| (*name, tensor.ty().clone())).collect();
-            Result::<_>::Ok(named.into_iter().map(|(_, tensor)| tensor).collect())
-        })?;
-    Ok((function, results))
-}
-
-fn rule_location<'c>(context: &'c Context, op: &Op) -> Location<'c> {
-    Location::name(context, op.name(), Location::unknown(context))
+    let ports = signature.bind(op, types.len()).map_err(|error| error.within(op.name()))?;
+    Ok(ports.into_iter().map(|(name, _)| name).zip(types).collect())
 }
 
 /// The `arg_attrs` that let XLA update donated operands in place, if the op has such operands.
 fn aliases(signature: &Signature, operands: &Ports, results: &Ports) -> Option<String> {
     let alias = |operand: &(&str, TensorType)| {
-        signature.results().iter().find(|port| port.name == operand.0 && port.is_in_place)?;
+        signature
+            .results()
+            .iter()
+            .find(|port| port.name == operand.0 && port.role == Role::InPlace)?;
         let index = results.iter().position(|result| result == operand)?;
         Some(format!("tf.aliasing_output = {index} : i32"))
     };

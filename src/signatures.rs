@@ -22,9 +22,7 @@ fn of_signature(registry: &Registry, signature: &Signature) -> serde_json::Value
         let dtypes: Vec<_> = port.dtypes.iter().map(|dtype| dtype.name()).collect();
         json!({"name": port.name, "help": port.help, "dtypes": dtypes})
     });
-    let key = signature
-        .has_key()
-        .then(|| json!({"name": "key", "help": Key::TYPES, "dtypes": ["i32", "ui64", "ui32"]}));
+    let key = json!({"name": "key", "help": Key::TYPES, "dtypes": ["i32", "ui64", "ui32"]});
     let attributes = signature.attributes().iter().map(|attribute| {
         json!({
             "name": attribute.name,
@@ -36,13 +34,15 @@ fn of_signature(registry: &Registry, signature: &Signature) -> serde_json::Value
             "domain": attribute.domain.map(|domain| domain.to_string()),
         })
     });
-    let results =
-        signature.results().iter().map(|port| json!({"name": port.name, "help": port.help}));
+    let results = signature
+        .results()
+        .iter()
+        .map(|port| json!({"name": port.name, "help": port.help, "role": port.role.name()}));
     let derivatives = registry.derivatives(signature.name()).unwrap_or_default();
     json!({
         "name": signature.name(),
         "help": signature.help(),
-        "operands": operands.chain(key).collect::<Vec<_>>(),
+        "operands": operands.chain(signature.has_key().then_some(key)).collect::<Vec<_>>(),
         "attributes": attributes.collect::<Vec<_>>(),
         "results": results.collect::<Vec<_>>(),
         "has_key": signature.has_key(),

@@ -1,47 +1,30 @@
-//! A typed StableHLO builder on [melior].
+//! A typed IR for StableHLO, with its builder and its passes.
 //!
-//! Stock MLIR has no StableHLO dialect and verifies none of its ops, so this crate infers and
+//! Stock MLIR has no StableHLO dialect and verifies none of its ops, so the builder infers and
 //! checks every type itself. It also folds constants, merges repeated ops and drops dead ones.
 //!
 //! ```
-//! use randhlo_hlo::{Error, ModuleBuilder, Visibility};
-//! use melior::ir::{Location, Module};
-//!
-//! let context = randhlo_hlo::context();
-//! let location = Location::unknown(&context);
-//! let module = Module::new(location);
-//! ModuleBuilder::new(&context, &module).function(
-//!     "main",
-//!     Visibility::Public,
-//!     &["4xf32".parse()?],
-//!     location,
-//!     |_, x| Ok::<_, Error>(vec![x[0].gt(0).select(x[0] * 2, 0)]),
-//! )?;
-//! assert!(randhlo_hlo::print(&module).contains("stablehlo.select"));
-//! # Ok::<_, Error>(())
+//! let relu = randhlo_hlo::listing(&["4xf32".parse()?], |_, x| Ok(vec![x[0].max(0)]))?;
+//! assert!(relu.contains("%3 = maximum %0, %2 : 4xf32"));
+//! # Ok::<_, randhlo_hlo::Error>(())
 //! ```
 //!
-//! Ops return a [`Tensor`] and not a `Result`, so that code reads like its formula. The first
-//! ill-typed op is remembered, and returned as the [`Error`] of the whole function.
+//! An op returns a [`Tensor`] and not a `Result`, so that code reads like its formula. The builder
+//! remembers the first ill-typed op, and returns it as the [`Error`] of the whole function.
+//!
+//! The feature `mlir` writes the IR out through melior. Nothing else here needs LLVM.
 
 mod builder;
-mod dtype;
-mod dynamic;
 mod error;
+mod ir;
+#[cfg(feature = "mlir")]
 mod mlir;
-mod ops;
-mod passes;
-mod scalar;
-mod target;
-mod tensor_type;
-mod trace;
+pub mod passes;
+mod types;
 
-pub use builder::{Builder, Operand, Tensor};
-pub use dtype::DType;
-pub use dynamic::Size;
-pub use error::{Error, Result, quoted};
-pub use mlir::{ModuleBuilder, Visibility, context, print};
-pub use ops::{Inlining, RngAlgorithm};
-pub use passes::infer;
-pub use target::Target;
-pub use tensor_type::TensorType;
+pub use builder::{Builder, Graph, Operand, Operation, Tensor, infer, listing};
+pub use error::{Error, ErrorKind, Result, alternatives, quoted};
+pub use ir::{Abstract, Block, Function, Op, RngAlgorithm, Size};
+#[cfg(feature = "mlir")]
+pub use mlir::{ModuleBuilder, Visibility, context};
+pub use types::{DType, Dim, TensorType, replaced, sizes_without, to_dims};

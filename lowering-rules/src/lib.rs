@@ -1,22 +1,18 @@
 //! The registry of randhlo, and every lowering rule in it.
 //!
-//! A [`Rule`] is a [`Signature`], which is plain data, and a function from a [`Call`] to its
-//! results. Most users want the `randhlo` crate, which re-exports this one.
+//! A [`Rule`] says what an op means: a [`Signature`], which is plain data, a formula from a [`Call`]
+//! to its results, and derivatives. It cannot see a target. Most users want the `randhlo` crate.
 
-mod backend;
 mod bits;
 mod cache;
 mod dropout;
-mod error;
 mod registry;
 mod samplers;
 mod sparse;
 
-pub use bits::{Generator, Key};
-pub use error::{Error, ErrorKind, Result};
 pub use registry::{
-    Alias, Attribute, AttributeKind, Call, Derivative, Domain, Emit, Framework, Input, IntoResult,
-    Op, Parameter, Plan, Port, Registry, Results, Rule, Signature, Step, Value,
+    Alias, Attribute, AttributeKind, Call, Derivative, Domain, Framework, Input, IntoResult, Op,
+    Plan, Port, Registry, Results, Role, Rule, Signature, Step, Value,
 };
 
 impl Registry {
@@ -31,3 +27,6 @@ impl Registry {
         registry
     }
 }
+
+#[cfg(test)]
+mod tests;

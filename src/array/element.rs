@@ -1,7 +1,7 @@
 //! One element of an array, to bytes and back.
 
 use super::{float8::Float8, rounding::Format};
-use crate::{DType, Error, ErrorKind, Result, Value};
+use crate::{DType, Error, Result, Value};
 use half::{bf16, f16};
 use num_traits::ToPrimitive;
 
@@ -69,7 +69,7 @@ impl sealed::Bytes for bool {
 pub fn check(dtype: DType) -> Result<()> {
     let message = || format!("arrays of {dtype} are not supported on the host");
     let zero = decode(&vec![0; dtype.bytes()], dtype);
-    zero.map(drop).ok_or_else(|| Error::new(ErrorKind::Unsupported, message()))
+    zero.map(drop).ok_or_else(|| Error::unsupported(message()))
 }
 
 /// Appends `number`, rounded if the type is a float. An integer type must hold it exactly.

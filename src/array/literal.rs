@@ -5,7 +5,7 @@ use super::{
     float8::Float8,
     rounding::{self, Format},
 };
-use crate::{DType, Error, ErrorKind, Result, TensorType, Value, hlo::quoted};
+use crate::{DType, Error, Result, TensorType, Value, hlo::quoted};
 
 /// Reads `TYPE=VALUES`: one value for every element, all of them in a row, or lists nested as the
 /// shape is. A float is rounded once, to the nearest; one that is too large is an error. A
@@ -17,14 +17,20 @@ impl std::str::FromStr for Array {
         let within = |error: Error| error.within(quoted(text));
         let (ty, values) =
             text.split_once('=').ok_or_else(|| within(Error::input("expected TYPE=VALUES")))?;
-        parse(ty.parse::<TensorType>()?.checked()?, values).map_err(within)
+        let ty: TensorType = ty.parse()?;
+        let shape = ty.static_shape()?;
+        parse(ty, &shape, values).map_err(within)
     }
 }
 
-fn parse(ty: TensorType, values: &str) -> Result<Array> {
+fn parse(ty: TensorType, shape: &[usize], values: &str) -> Result<Array> {
     element::check(ty.dtype())?;
     if !values.trim().is_empty() {
-        check_nesting(&values.parse()?, &ty)?;
+        let values: Value = values.parse()?;
+        let is_nested = values.as_list().into_iter().flatten().any(|it| it.as_list().is_some());
+        if is_nested && !has_shape(&values, shape) {
+            return Err(Error::input(format!("its lists are not nested as the shape of {ty} is")));
+        }
     }
     // A `Value` has rounded its numbers to f64, so they are read again from their digits.
     let words = values.split([',', '[', ']', '(', ')']).map(str::trim);
@@ -34,19 +40,11 @@ fn parse(ty: TensorType, values: &str) -> Result<Array> {
     }
     if bytes.len() == ty.dtype().bytes() {
         let element = std::mem::take(&mut bytes);
-        let too_large = |_| Error::new(ErrorKind::Limit, "it does not fit in memory");
+        let too_large = |_| Error::limit("it does not fit in memory");
         bytes.try_reserve_exact(ty.bytes()).map_err(too_large)?;
         bytes.extend(element.iter().cycle().take(ty.bytes()));
     }
     Array::from_bytes(ty, bytes)
-}
-
-fn check_nesting(values: &Value, ty: &TensorType) -> Result<()> {
-    let is_nested = values.as_list().into_iter().flatten().any(|item| item.as_list().is_some());
-    if is_nested && !has_shape(values, ty.shape()) {
-        return Err(Error::input(format!("its lists are not nested as the shape of {ty} is")));
-    }
-    Ok(())
 }
 
 fn has_shape(value: &Value, shape: &[usize]) -> bool {

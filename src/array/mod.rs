@@ -22,6 +22,7 @@ use num_traits::ToPrimitive;
 #[derive(Clone, PartialEq, Eq)]
 pub struct Array {
     ty: TensorType,
+    shape: Vec<usize>,
     bytes: Vec<u8>,
 }
 
@@ -33,7 +34,7 @@ impl Array {
 
     /// An array of elements in this machine's byte order. A `Bool` is a byte, true unless 0.
     pub fn from_bytes(ty: TensorType, mut bytes: Vec<u8>) -> Result<Self> {
-        let ty = ty.checked()?;
+        let shape = ty.static_shape()?;
         element::check(ty.dtype())?;
         if bytes.len() != ty.bytes() {
             let given = bytes.len() as f64 / ty.dtype().bytes() as f64;
@@ -42,7 +43,7 @@ impl Array {
         if ty.dtype() == DType::Bool {
             bytes.iter_mut().for_each(|byte| *byte = (*byte).min(1));
         }
-        Ok(Self { ty, bytes })
+        Ok(Self { ty, shape, bytes })
     }
 
     /// An array of any numbers. A float type rounds them; an integer type must hold them exactly.
@@ -72,6 +73,11 @@ impl Array {
     /// The shape and the element type.
     pub fn ty(&self) -> &TensorType {
         &self.ty
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
     }
 
     /// The elements' bytes.

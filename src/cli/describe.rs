@@ -6,10 +6,7 @@ use randhlo::{
 };
 
 pub fn list(registry: &Registry) -> String {
-    columns(
-        registry.signatures().map(|signature| (signature.name(), signature.help().to_owned())),
-        "",
-    )
+    columns(registry.signatures().map(|it| (it.name(), it.help().to_owned())), "")
 }
 
 pub fn op(registry: &Registry, name: &str) -> Result<String> {
@@ -19,12 +16,8 @@ pub fn op(registry: &Registry, name: &str) -> Result<String> {
         |parameter: &Attribute| (parameter.name, "optional, in place of the attribute".to_owned());
     let key =
         signature.has_key().then(|| ("key", format!("the generator's state ({})", Key::TYPES)));
-    let operands = signature
-        .operands()
-        .iter()
-        .map(operand)
-        .chain(signature.parameters().map(parameter))
-        .chain(key);
+    let operands = signature.operands().iter().map(operand);
+    let operands = operands.chain(signature.parameters().map(parameter)).chain(key);
     let attributes = signature.attributes().iter().map(|attribute| {
         let absent = match &attribute.default {
             Some(value) => format!("default {value}"),

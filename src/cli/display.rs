@@ -16,7 +16,7 @@ pub fn result(name: &str, array: &Array) -> String {
         return text + "  []\n";
     }
     let is_abridged = ty.size() > FULL;
-    let mut rows = Rows { array, edges: edges(ty.shape(), is_abridged), width: 0 };
+    let mut rows = Rows { array, edges: edges(array.shape(), is_abridged), width: 0 };
     // The first pass finds the widest element, which the second pads the others to.
     rows.render(0, 0);
     text += &format!("  {}\n", rows.render(0, 0));
@@ -49,7 +49,7 @@ impl Rows<'_> {
     /// The `index`-th slice, in row-major order, of the axes from `axis` on.
     fn render(&mut self, axis: usize, index: usize) -> String {
         let ty = self.array.ty();
-        let Some(&size) = ty.shape().get(axis) else {
+        let Some(&size) = self.array.shape().get(axis) else {
             let text =
                 self.array.get(index).map(|value| element(&value, ty.dtype())).unwrap_or_default();
             self.width = self.width.max(text.len());
@@ -63,11 +63,8 @@ impl Rows<'_> {
         if head < size {
             items.insert(head, "...".into());
         }
-        let per_line = if axis + 1 == ty.rank() {
-            (LINE_WIDTH / (self.width + 2)).max(2 * EDGE + 1)
-        } else {
-            1
-        };
+        let fitting = (LINE_WIDTH / (self.width + 2)).max(2 * EDGE + 1);
+        let per_line = if axis + 1 == ty.rank() { fitting } else { 1 };
         let lines: Vec<_> = items.chunks(per_line).map(|line| line.join(", ")).collect();
         format!("[{}]", lines.join(&format!(",\n{}", " ".repeat(axis + 3))))
     }

@@ -20,10 +20,11 @@ impl Input {
                 let reader = NpyReader::open(Path::new(text)).with_context(|| cannot_read(text))?;
                 Ok(Self::File { path: text.to_owned(), reader })
             }
-            Some((ty, _)) => Ok(Self::Literal {
-                text: text.to_owned(),
-                ty: ty.parse::<TensorType>()?.checked()?,
-            }),
+            Some((ty, _)) => {
+                let ty: TensorType = ty.parse()?;
+                ty.static_shape()?;
+                Ok(Self::Literal { text: text.to_owned(), ty })
+            }
             None => bail!("{} is neither a file nor a literal like 4x8xf32=1", quoted(text)),
         }
     }

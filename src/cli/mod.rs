@@ -27,13 +27,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Err(usage) if usage.use_stderr() => usage.exit(),
         Err(help) => output::print_with(|| help.print()),
     };
-    match outcome {
-        Ok(()) => 0,
-        Err(error) => {
-            output::error(format!("{error:#}"));
-            1
-        }
-    }
+    outcome.inspect_err(|error| output::error(format!("{error:#}"))).map_or(1, |()| 0)
 }
 
 fn execute(command: Command) -> Result<()> {
@@ -65,13 +59,9 @@ fn execute(command: Command) -> Result<()> {
         }
         Command::Run(arguments) => run::run(&registry, &arguments),
         Command::Completions { shell } => {
-            let mut script = vec![];
-            clap_complete::generate(
-                shell,
-                &mut arguments::with_op_names(Cli::command(), &registry),
-                "randhlo",
-                &mut script,
-            );
+            let (mut command, mut script) =
+                (arguments::with_op_names(Cli::command(), &registry), vec![]);
+            clap_complete::generate(shell, &mut command, "randhlo", &mut script);
             output::print(script)
         }
     }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use npyz::{Endianness, NpyHeader, Order, TypeStr, WriteOptions, WriterBuilder};
-use randhlo::{Array, DType, Error, ErrorKind, TensorType, hlo::quoted};
+use randhlo::{Array, DType, Error, TensorType, hlo::quoted};
 use std::{
     fs::File,
     io::{BufWriter, Read, Seek, Write},
@@ -38,7 +38,7 @@ fn rename_float8(header: &mut [u8]) -> bool {
 fn element_type(header: &NpyHeader) -> Result<(DType, Endianness), Error> {
     let unsupported = |why: &str| {
         let name = quoted(header.dtype().descr());
-        Error::new(ErrorKind::Unsupported, format!("its element type {name} is not supported{why}"))
+        Error::unsupported(format!("its element type {name} is not supported{why}"))
     };
     let npyz::DType::Plain(element) = header.dtype() else { return Err(unsupported("")) };
     let code = &element.to_string()[1..];
@@ -68,8 +68,10 @@ impl NpyReader {
         let header = NpyHeader::from_reader(&bytes[..]).context("its header is malformed")?;
         let (dtype, endianness) = element_type(&header)?;
         let shape: Vec<_> = header.shape().iter().map(|&size| size as usize).collect();
+        let ty = TensorType::new(&shape, if is_float8 { DType::F8E5M2 } else { dtype });
+        ty.check_limits()?;
         let reader = Self {
-            ty: TensorType::new(&shape, if is_float8 { DType::F8E5M2 } else { dtype }).checked()?,
+            ty,
             is_swapped: ![Endianness::of_machine(), Endianness::Irrelevant].contains(&endianness),
             is_column_major: header.order() == Order::Fortran,
             file,
@@ -138,7 +140,7 @@ fn to_row_major(column_major: &[u8], ty: &TensorType) -> Vec<u8> {
     let width = ty.dtype().bytes();
     let element = |mut index: usize| {
         let mut source = 0;
-        for size in ty.shape().iter().rev() {
+        for size in ty.shape().iter().rev().filter_map(|size| size.known()) {
             source = source * size + index % size;
             index /= size;
         }
@@ -152,18 +154,15 @@ fn to_row_major(column_major: &[u8], ty: &TensorType) -> Vec<u8> {
 pub fn write_npz(file: impl Write, arrays: &[(String, Array)]) -> Result<()> {
     let mut archive = ZipWriter::new_stream(BufWriter::new(file));
     for (name, array) in arrays {
-        let shape = array.ty().shape();
+        let shape = array.shape();
         let array = match array.ty().dtype() {
             dtype if dtype == DType::BF16 || dtype.is_float8() => {
                 &Array::from_numbers(TensorType::new(shape, DType::F32), array.numbers())?
             }
             _ => array,
         };
-        let order = if array.ty().dtype().bytes() == 1 {
-            Endianness::Irrelevant
-        } else {
-            Endianness::of_machine()
-        };
+        let is_byte = array.ty().dtype().bytes() == 1;
+        let order = if is_byte { Endianness::Irrelevant } else { Endianness::of_machine() };
         let code = type_code(array.ty().dtype());
         let code = code.with_context(|| format!("saving {} is not supported", array.ty()))?;
         let element: TypeStr = format!("{}{code}", order.to_str()).parse()?;

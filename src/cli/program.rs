@@ -66,11 +66,8 @@ impl Subject {
 impl Program {
     fn of_op(registry: &Registry, op: &Op, inputs: &[TensorType]) -> Result<Self> {
         let lowered = randhlo::lower(registry, op, inputs)?;
-        ensure!(
-            lowered.results().iter().all(|(_, ty)| ty.is_static()),
-            "{}: to run it, write its sizes in `shape`",
-            op.name()
-        );
+        let is_static = lowered.results().iter().all(|(_, ty)| ty.is_static());
+        ensure!(is_static, "{}: to run it, write its sizes in `shape`", op.name());
         let has_key = registry.signature(op.name())?.has_key();
         let results = lowered.results().iter().map(|(name, ty)| (name.to_string(), ty.clone()));
         Ok(Self {
@@ -116,9 +113,8 @@ fn refined(
     let takes_key = operands.last().is_some_and(Key::is_type);
     check_inputs(types, operands, takes_key)?;
     let mut known = vec![];
-    for (place, input) in
-        inputs.iter_mut().enumerate().take(operands.len() - usize::from(takes_key))
-    {
+    let without_key = operands.len() - usize::from(takes_key);
+    for (place, input) in inputs.iter_mut().enumerate().take(without_key) {
         known.extend(input.sizes()?.map(|sizes| (place, sizes)));
     }
     Ok(legalized.refined(&[types, &operands[types.len()..]].concat(), &known, options)?)
@@ -135,11 +131,8 @@ fn check_inputs(inputs: &[TensorType], operands: &[TensorType], takes_key: bool)
         if inputs.len() == 1 { "" } else { "s" },
     );
     for (index, (input, operand)) in inputs.iter().zip(operands).enumerate() {
-        ensure!(
-            input.may_equal(operand),
-            "argument {index} of @main is {operand}, got {}",
-            quoted(input)
-        );
+        let given = quoted(input);
+        ensure!(input.may_equal(operand), "argument {index} of @main is {operand}, got {given}");
     }
     Ok(())
 }

@@ -45,11 +45,8 @@ pub fn run(registry: &Registry, arguments: &Run) -> Result<()> {
         program = subject.lower(registry, &mut inputs[..given], target)?;
     }
     drop(subject);
-    module::warn_of_target(
-        program.file.as_ref().unwrap_or(&arguments.op),
-        program.lowered_for,
-        target,
-    );
+    let name = program.file.as_ref().unwrap_or(&arguments.op);
+    module::warn_of_target(name, program.lowered_for, target);
 
     let results = execute(&client, &program, inputs, arguments)?;
     let named: Vec<_> = program.results.into_iter().map(|(name, _)| name).zip(results).collect();
@@ -144,8 +141,8 @@ impl Footprint {
 /// XLA prints an empty tensor while it compiles, with a pair of braces for each of its rows.
 fn check_empty(ty: &TensorType) -> Result<()> {
     const MAX_ROWS: usize = 1 << 24;
-    let sizes = ty.shape().iter().take_while(|&&size| size > 0);
-    let rows = sizes.fold(1, |rows: usize, &size| rows.saturating_mul(size));
+    let sizes = ty.shape().iter().filter_map(|size| size.known()).take_while(|&size| size > 0);
+    let rows = sizes.fold(1, usize::saturating_mul);
     ensure!(ty.size() > 0 || rows <= MAX_ROWS, "`{ty}` has {rows} empty rows; the limit is 2^24");
     Ok(())
 }

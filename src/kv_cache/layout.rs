@@ -2,7 +2,7 @@
 
 use super::refusal;
 use crate::{
-    Array, DType, Error, ErrorKind, TensorType,
+    Array, DType, Error, TensorType,
     runtime::{Buffer, Device, Result},
 };
 
@@ -30,20 +30,15 @@ impl Layout {
     /// Refuses a cache that cannot be made on `devices`.
     pub(super) fn check(self, devices: &[Device]) -> Result<()> {
         let Self { layers, batch, capacity, heads, key_size, value_size, .. } = self;
-        for (name, size) in [
-            ("layers", layers),
-            ("batch", batch),
-            ("capacity", capacity),
-            ("heads", heads),
-            ("key_size", key_size),
-            ("value_size", value_size),
-        ] {
+        let names = ["layers", "batch", "capacity", "heads", "key_size", "value_size"];
+        let sizes = [layers, batch, capacity, heads, key_size, value_size];
+        for (name, size) in names.into_iter().zip(sizes) {
             if size == 0 {
                 return Err(refusal(format!("`{name}` must be at least 1, got 0")));
             }
             if i32::try_from(size).is_err() {
                 let message = format!("`{name}` is {size}; the limit is {}", i32::MAX);
-                return Err(Error::new(ErrorKind::Limit, message).into());
+                return Err(Error::limit(message).into());
             }
         }
         let count = devices.len();
@@ -57,7 +52,8 @@ impl Layout {
         const RECORDS: usize = 1024;
         let mut part = 0;
         for ty in self.types(capacity, count) {
-            part += ty.checked().map_err(Error::from)?.bytes() + RECORDS;
+            ty.check_limits()?;
+            part += ty.bytes() + RECORDS;
         }
         devices.iter().try_for_each(|device| {
             let sharers = devices.iter().filter(|other| device.shares_memory_with(other)).count();
@@ -93,7 +89,7 @@ impl Layout {
 
     /// The number of tokens in `k` and `v`, which must be the share of one of `devices`.
     pub(super) fn tokens_in(self, k: &TensorType, v: &TensorType, devices: usize) -> Result<usize> {
-        let tokens = k.shape().get(1).copied().unwrap_or(1);
+        let tokens = k.static_shape()?.get(1).copied().unwrap_or(1);
         let [expected_k, expected_v] = self.types(tokens, devices);
         if (k, v) != (&expected_k, &expected_v) {
             return Err(refusal(format!(
@@ -133,7 +129,7 @@ impl Layout {
 /// Part `part` of `count` of the heads of `x`, which is `[batch, tokens, heads, size]`, with its bits
 /// read as `dtype`.
 pub(super) fn heads_of(x: &Array, part: usize, count: usize, dtype: DType) -> Result<Array> {
-    let mut shape = x.ty().shape().to_vec();
+    let mut shape = x.shape().to_vec();
     shape[2] /= count;
     let runs = x.bytes().chunks(bytes_per_token(x) / count).skip(part).step_by(count);
     Ok(Array::from_bytes(TensorType::new(&shape, dtype), runs.collect::<Vec<_>>().concat())?)
@@ -141,7 +137,7 @@ pub(super) fn heads_of(x: &Array, part: usize, count: usize, dtype: DType) -> Re
 
 /// The first `tokens` of each of `parts`, with their heads side by side, read as `dtype`.
 pub(super) fn join_heads(parts: &[Array], tokens: usize, dtype: DType) -> Result<Array> {
-    let (mut shape, run) = (parts[0].ty().shape().to_vec(), bytes_per_token(&parts[0]));
+    let (mut shape, run) = (parts[0].shape().to_vec(), bytes_per_token(&parts[0]));
     let mut bytes = vec![];
     for row in 0..shape[0] {
         for start in (0..tokens).map(|token| (row * shape[1] + token) * run) {
@@ -153,5 +149,5 @@ pub(super) fn join_heads(parts: &[Array], tokens: usize, dtype: DType) -> Result
 }
 
 fn bytes_per_token(x: &Array) -> usize {
-    TensorType::new(&x.ty().shape()[2..], x.ty().dtype()).bytes()
+    TensorType::new(&x.shape()[2..], x.ty().dtype()).bytes()
 }

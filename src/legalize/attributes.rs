@@ -4,7 +4,7 @@ use super::{
     ir::{self, Attributes, Heads, Node},
     source::scan::{self, Token},
 };
-use crate::{Error, ErrorKind, Result, Value, hlo::quoted};
+use crate::{Error, Result, Value, hlo::quoted};
 use melior::ir::{
     Attribute, AttributeLike, ShapedTypeLike, TypeLike,
     attribute::{ArrayAttribute, DictionaryAttribute, FloatAttribute},
@@ -52,7 +52,7 @@ pub fn value(attribute: Attribute) -> Result<Value> {
 
 fn nested_value(attribute: Attribute, depth: usize) -> Result<Value> {
     if depth > Value::MAX_DEPTH {
-        return Err(too_large(format!("it nests lists deeper than {}", Value::MAX_DEPTH)));
+        return Err(Error::limit(format!("it nests lists deeper than {}", Value::MAX_DEPTH)));
     }
     if let Some(items) = items(attribute) {
         let items = items.into_iter().map(|item| nested_value(item, depth + 1));
@@ -64,9 +64,7 @@ fn nested_value(attribute: Attribute, depth: usize) -> Result<Value> {
     if attribute.is_dense_elements() {
         return dense(attribute, depth);
     }
-    if attribute.is_float()
-        && let Ok(float) = FloatAttribute::try_from(attribute)
-    {
+    if let Some(Ok(float)) = attribute.is_float().then(|| FloatAttribute::try_from(attribute)) {
         return Ok(Value::Float(float.value()));
     }
     // As text, because the C API cuts integers to 64 bits and has no call for unsigned arrays.
@@ -96,7 +94,7 @@ fn dense(elements: Attribute, depth: usize) -> Result<Value> {
     if extent > Heads::MAX_ELEMENTS || depth + shape.len() > Value::MAX_DEPTH {
         let (elements, rank) = (Heads::MAX_ELEMENTS, Value::MAX_DEPTH);
         let limits = format!("the limits are {elements} elements and rank {rank}");
-        return Err(too_large(format!("{} is too large; {limits}", quoted(ty))));
+        return Err(Error::limit(format!("{} is too large; {limits}", quoted(ty))));
     }
     dense_slice(elements, &shape, &[])
 }
@@ -107,8 +105,4 @@ fn dense_slice(elements: Attribute, shape: &[usize], index: &[u64]) -> Result<Va
     };
     let item = |position| dense_slice(elements, shape, &[index, &[position]].concat());
     (0..size as u64).map(item).collect::<Result<_>>().map(Value::List)
-}
-
-fn too_large(message: String) -> Error {
-    Error::new(ErrorKind::Limit, message)
 }

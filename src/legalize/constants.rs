@@ -54,11 +54,8 @@ pub fn resource(value: Attribute) -> Option<String> {
 
 /// Whether it gives a tensor to ops that XLA knows, and so is not a part of some other dialect's code.
 fn stays_in_hlo(constant: Node) -> bool {
-    let is_known = |user| {
-        ["stablehlo.", "mhlo.", "chlo.", "sdy.", "func."]
-            .iter()
-            .any(|it| ir::name(user).starts_with(it))
-    };
+    let dialects = ["stablehlo.", "mhlo.", "chlo.", "sdy.", "func."];
+    let is_known = |user| dialects.iter().any(|it| ir::name(user).starts_with(it));
     matches!(ir::results(constant)[..], [result]
         if ir::types(&[result])[0].is_ranked_tensor() && ir::users(result).all(is_known))
 }

@@ -37,9 +37,8 @@ pub fn with_callers<'c>(module: Node<'c>, draws: &[Node<'c>]) -> Vec<(Node<'c>, 
 pub fn is_draw(function: &str, registry: &Registry) -> bool {
     let draws = |op| registry.contains(op) && registry.signature(op).is_ok_and(|it| it.has_key());
     // A later function of the same rule has a suffix.
-    function
-        .strip_prefix(FUNCTION_PREFIX)
-        .is_some_and(|name| draws(name) || name.rsplit_once('_').is_some_and(|(op, _)| draws(op)))
+    let name = function.strip_prefix(FUNCTION_PREFIX).unwrap_or_default();
+    draws(name) || name.rsplit_once('_').is_some_and(|(op, _)| draws(op))
 }
 
 /// Refuses every draw that XLA would abort on.

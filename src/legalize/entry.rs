@@ -44,9 +44,8 @@ fn result_name(dictionary: Attribute) -> Option<String> {
 }
 
 fn tensor_types(types: Vec<Type>, role: &str) -> Result<Vec<TensorType>> {
-    let convert = |(index, ty)| {
-        let place = format!("{role} {index} of @main");
-        TensorType::try_from(ty).map_err(|error| Error::from(error).within(place))
+    let convert = |(index, ty): (_, Type)| {
+        TensorType::try_from(ty).map_err(|it: Error| it.within(format!("{role} {index} of @main")))
     };
     types.into_iter().enumerate().map(convert).collect()
 }

@@ -86,7 +86,7 @@ impl Fault {
     }
 
     pub fn unsupported(op: Node, message: impl Into<String>) -> Self {
-        Self::at(op, Error::new(ErrorKind::Unsupported, message))
+        Self::at(op, Error::unsupported(message))
     }
 
     pub fn has_position(&self) -> bool {
@@ -101,7 +101,7 @@ impl Fault {
     pub fn or_after(mut self, earlier: Self) -> Self {
         if self.0.error.kind() == ErrorKind::Unsupported {
             let message = format!("{}; {}", earlier.0.error, self.0.error);
-            self = Self::new(earlier.0.position, Error::new(ErrorKind::Unsupported, message));
+            self = Self::new(earlier.0.position, Error::unsupported(message));
         }
         self
     }

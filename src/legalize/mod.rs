@@ -23,14 +23,16 @@ mod source;
 pub(crate) mod stamp;
 mod symbols;
 
+pub use ir::print;
 pub use options::LegalizeOptions;
 pub use pass::{legalize_module, legalize_pass};
 
-use crate::{Array, Error, ErrorKind, Registry, Result, Target, TensorType};
+use crate::{Array, Error, Registry, Result, Target, TensorType};
 use entry::Entry;
 use fault::Fault;
 use ir::Node;
 use source::Source;
+use source::tools::{self, Job};
 
 /// MLIR parses, verifies, prints and frees by recursion. This is ample for the limit on nesting,
 /// whatever thread the caller is on; the pages are mapped only when touched.
@@ -64,9 +66,10 @@ impl Legalized {
         if !self.is_static() {
             let message = "HLO has only static sizes, and this module has a dynamic one; \
                 give every size, or keep the module as MLIR";
-            return Err(Error::new(ErrorKind::Unsupported, message));
+            return Err(Error::unsupported(message));
         }
-        source::hlo(&self.text, options).map_err(|fault| fault.into_error(None))
+        tools::run(Job::WriteHlo, self.text.as_bytes(), options)
+            .map_err(|fault| fault.into_error(None))
     }
 
     /// Whether every size in the module is static, as XLA needs.
@@ -84,7 +87,13 @@ impl Legalized {
         options: &LegalizeOptions,
     ) -> Result<Self> {
         self.check_runnable()?;
-        let text = source::refined(&self.text, operands, known, options);
+        let argument = |(place, ty): (usize, &TensorType)| {
+            let arrays = known.iter().filter(|(own, _)| *own == place);
+            let values = arrays.flat_map(|(_, array)| array.values()).map(|it| it.to_string());
+            format!("tensor<{ty}>={}", Vec::from_iter(values).join(","))
+        };
+        let arguments = Vec::from_iter(operands.iter().enumerate().map(argument));
+        let text = tools::text(Job::Refine(&arguments), self.text.as_bytes(), options);
         let text = text.map_err(|fault| fault.into_error(None))?;
         let refined = legalize(&Registry::new(), text, &LegalizeOptions::default().prefix(""))?;
         Ok(Self { added_key: self.added_key, ..refined })
@@ -187,7 +196,8 @@ fn legalize_source(
         })
     })?;
     if options.pretty {
-        legalized.text = source::pretty(&legalized.text, with_locations, options)?;
+        let print = Job::Print { with_locations };
+        legalized.text = tools::text(print, legalized.text.as_bytes(), options)?;
     }
     Ok(legalized)
 }
@@ -209,7 +219,7 @@ fn rewrite(registry: &Registry, module: Node, options: &LegalizeOptions) -> Resu
     let keyless = replace::replace(module, &placeholders, registry, options)?;
     keys::thread(module, &keyless)?;
     if !placeholders.is_empty() {
-        if options.target.has_xla_attributes() {
+        if options.target.is_xla() {
             draws::check_for_xla(module, registry)?;
         }
         stamp::write(module, options.target);

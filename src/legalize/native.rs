@@ -2,9 +2,9 @@
 
 use super::ir::{self, Node, Val};
 use crate::{
-    DType, Error, ErrorKind, Op, Registry, Result, TensorType, Value,
+    DType, Emit, Error, Op, Registry, Result, TensorType,
+    function::Named,
     hlo::{Builder, Tensor, quoted},
-    lowered::Named,
 };
 use melior::ir::{ValueLike, operation::OperationLike};
 
@@ -34,7 +34,7 @@ pub fn sample<'b>(
     };
     let is_flag = dtype(op) == Some(DType::Bool);
     let op = if is_flag { &op.clone().attr("dtype", DType::I8) } else { op };
-    let results = builder.with_sizes(op.chosen_target(), operands, |operands| {
+    let results = op.chosen_target().lower(Emit::Fused, builder, operands, |operands| {
         let [a, b] =
             [0, 1].map(|it| if is_flag { operands[it].cast(DType::I8) } else { operands[it] });
         let results = registry.apply(op, builder, &[&[a, b], &operands[2..]].concat())?;
@@ -42,7 +42,7 @@ pub fn sample<'b>(
         if a.ty() == b.ty() && a.rank() == 0 {
             sample = a.eq(b).select(a.cast(sample.dtype()), sample);
         }
-        Result::<_>::Ok(vec![if is_flag { sample.eq(1) } else { sample }, key])
+        Ok(vec![if is_flag { sample.eq(1) } else { sample }, key])
     })?;
     Ok(["sample", "key"].into_iter().zip(results).collect())
 }
@@ -75,22 +75,16 @@ pub fn generate<'b>(
 
 fn drawn_type(result: Val) -> Result<TensorType> {
     let ty = TensorType::try_from(result.r#type())?;
-    if !DType::ALL.contains(&ty.dtype()) {
+    if !DType::ARITHMETIC.contains(&ty.dtype()) {
         let message =
             format!("drawing {} is not supported; draw another type and convert it", ty.dtype());
-        return Err(Error::new(ErrorKind::Unsupported, message));
+        return Err(Error::unsupported(message));
     }
     Ok(ty)
 }
 
-/// The attribute `shape` for a result of this type.
-pub fn shape_of(ty: &TensorType) -> Value {
-    let size = |&size: &usize| if TensorType::is_dynamic(size) { "?".into() } else { size.into() };
-    Value::List(ty.shape().iter().map(size).collect())
-}
-
 fn like(op: Op, ty: &TensorType) -> Op {
-    op.attr("shape", shape_of(ty)).attr("dtype", ty.dtype())
+    op.attr("shape", ty.shape()).attr("dtype", ty.dtype())
 }
 
 fn dtype(op: &Op) -> Option<DType> {

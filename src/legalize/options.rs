@@ -91,7 +91,7 @@ impl LegalizeOptions {
     }
 
     pub(super) fn expands_rng(&self) -> bool {
-        self.expand_rng || !self.target.has_generator()
+        self.expand_rng || !self.target.is_xla()
     }
 
     /// Native bits would bring back the op that is being expanded.

@@ -5,7 +5,7 @@ use super::{
     ir::{self, Node},
     rewrite, stamp,
 };
-use crate::{Error, ErrorKind, Registry, Result};
+use crate::{Error, Registry, Result};
 use melior::{
     ir::{Module, Operation, OperationRef, operation::OperationLike, r#type::TypeId},
     pass::{ExternalPass, Pass, create_external},
@@ -57,23 +57,15 @@ pub fn legalize_pass(registry: Registry, options: LegalizeOptions) -> Pass {
     let run = move |module: OperationRef, pass: ExternalPass| {
         // A panic in somebody's rule must not unwind into C++.
         let outcome = catch_unwind(AssertUnwindSafe(|| in_place(&shared.0, module, &shared.1)));
-        let panicked = |_| Err(Error::new(ErrorKind::Bug, "randhlo-legalize panicked"));
+        let panicked = |_| Err(Error::bug("randhlo-legalize panicked"));
         if let Err(error) = outcome.unwrap_or_else(panicked) {
             ir::emit_error(module, &error.to_string());
             pass.signal_failure();
         }
     };
+    let (name, flag) = ("RandhloLegalize", "randhlo-legalize");
     let help = "Replaces random placeholders with StableHLO";
-    let identity = TypeId::create(&IDENTITY);
-    create_external(
-        run,
-        identity,
-        "RandhloLegalize",
-        "randhlo-legalize",
-        help,
-        "builtin.module",
-        &[],
-    )
+    create_external(run, TypeId::create(&IDENTITY), name, flag, help, "builtin.module", &[])
 }
 
 fn in_place(registry: &Registry, module: Node, options: &LegalizeOptions) -> Result<()> {

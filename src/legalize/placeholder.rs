@@ -5,7 +5,7 @@ use super::{
     ir::{self, Attributes, Heads, Node, Val},
     native, source, symbols,
 };
-use crate::{Error, Op, Registry, Result, Value, hlo::quoted, lowered::Apply};
+use crate::{Error, Op, Registry, Result, Value, function::Apply, hlo::quoted};
 use melior::ir::{Attribute, operation::OperationLike};
 use std::borrow::Cow;
 
@@ -117,11 +117,8 @@ pub fn recognize<'c>(
         _ => (Form::Named, ir::identifier(node.name())),
     };
     let name = full_name.strip_prefix(prefix)?;
-    (!prefix.is_empty() || registry.contains(name)).then(|| Placeholder {
-        node,
-        form,
-        name: name.to_owned(),
-    })
+    let is_ours = !prefix.is_empty() || registry.contains(name);
+    is_ours.then(|| Placeholder { node, form, name: name.to_owned() })
 }
 
 /// StableHLO wants a string, but the pretty form's `@name` leads people to write a symbol.
@@ -153,9 +150,7 @@ impl<'c> Placeholder<'c> {
     }
 
     pub fn has_side_effect(&self) -> bool {
-        self.node
-            .attribute(SIDE_EFFECT)
-            .is_ok_and(|mark| attributes::value(mark) == Ok(Value::Bool(true)))
+        self.node.attribute(SIDE_EFFECT).is_ok_and(|it| attributes::value(it) == Ok(true.into()))
     }
 
     /// The rule's operands, and those that only hold a result's shape.

@@ -5,14 +5,13 @@ use super::{
     fault::Fault,
     ir::{self, Heads, New, Node, Val},
     keys::Keyless,
-    native,
     placeholder::{Form, Placeholder, Request},
     symbols,
 };
 use crate::{
-    Error, ErrorKind, Op, Registry, Result, TensorType,
+    Error, Op, Registry, Result, TensorType,
+    function::rule_function,
     hlo::{ModuleBuilder, Visibility, quoted},
-    lowered::rule_function,
     rules::Key,
 };
 use melior::ir::{Type, TypeLike, ValueLike, operation::OperationLike, r#type::TupleType};
@@ -70,15 +69,9 @@ impl Functions<'_> {
         };
         let name = format!("{FUNCTION_PREFIX}{}", op.name());
         let op = op.emit(self.options.effective_emit()).target(self.options.target);
-        let (builder, operands) = (&mut self.builder, &vacant.key().1);
-        let (function, results) = rule_function(
-            builder,
-            &name,
-            Visibility::Private,
-            (self.registry, form.apply()),
-            &op,
-            operands,
-        )?;
+        let (symbol, types) = ((&*name, Visibility::Private), &vacant.key().1);
+        let (function, results) =
+            rule_function(&mut self.builder, symbol, self.registry, form.apply(), &op, types)?;
         let symbol = symbols::name(function).expect("the builder names its functions");
         Ok(vacant.insert(Function { symbol, results }))
     }
@@ -115,11 +108,9 @@ fn replace_one<'c>(
         && signature.attributes().iter().any(|attribute| attribute.name == "shape")
         && op.get("batch_dims").is_none_or(|count| count.as_integer() == Some(0))
     {
-        let has_key = operands
-            .last()
-            .is_some_and(|&last| types_of(&[last]).is_ok_and(|it| Key::is_type(&it[0])));
-        let has_key = has_key && placeholder.form != Form::Rng;
-        op = op.attr("shape", native::shape_of(open));
+        let is_key = |&last: &Val| types_of(&[last]).is_ok_and(|it| Key::is_type(&it[0]));
+        let has_key = operands.last().is_some_and(is_key) && placeholder.form != Form::Rng;
+        op = op.attr("shape", open.shape());
         operands.insert(operands.len() - usize::from(has_key), sizes);
     }
     let mut operand_types = types_of(&operands)?;
@@ -168,13 +159,10 @@ fn check_surroundings(node: Node) -> Result<()> {
     }
     match ir::ancestors(node).skip_while(|&op| !ir::is_function(op)).nth(1) {
         None => Ok(()),
-        Some(outer) => Err(Error::new(
-            ErrorKind::Unsupported,
-            format!(
-                "its function must be directly in a module, not in {}",
-                quoted(ir::name(outer))
-            ),
-        )),
+        Some(outer) => Err(Error::unsupported(format!(
+            "its function must be directly in a module, not in {}",
+            quoted(ir::name(outer))
+        ))),
     }
 }
 
@@ -191,7 +179,7 @@ fn tuple_elements<'c>(results: &[Val<'c>]) -> Option<Vec<Type<'c>>> {
 }
 
 fn tensor_types(types: &[Type]) -> Result<Vec<TensorType>> {
-    types.iter().map(|&ty| Ok(TensorType::try_from(ty)?)).collect()
+    types.iter().map(|&ty| TensorType::try_from(ty)).collect()
 }
 
 fn check_results(

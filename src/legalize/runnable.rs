@@ -6,9 +6,11 @@ use super::{
     ir::{self, Node},
     symbols,
 };
-use crate::{Error, ErrorKind, Registry, hlo::quoted};
+use crate::{Error, Registry, hlo::quoted};
 use melior::ir::operation::OperationLike;
 use std::collections::HashMap;
+
+const MAX_DEPTH: usize = LegalizeOptions::MAX_DEPTH;
 
 /// What running a function leads to.
 #[derive(Clone, Copy, Default)]
@@ -43,7 +45,7 @@ impl<'c> Walk<'c> {
         let reach = match self.seen.get(name) {
             Some(&Some(reach)) => reach,
             Some(None) => return Err(refuse("is recursive, and XLA has no recursion")),
-            None if depth > LegalizeOptions::MAX_DEPTH => return Err(too_deep(call)),
+            None if depth > MAX_DEPTH => return Err(too_deep(call)),
             None => {
                 let Some(&function) = self.functions.get(name) else { return Ok(Reach::default()) };
                 if ir::children(function).is_empty() {
@@ -56,11 +58,7 @@ impl<'c> Walk<'c> {
                 reach
             }
         };
-        if depth + reach.depth > LegalizeOptions::MAX_DEPTH {
-            Err(too_deep(call))
-        } else {
-            Ok(reach)
-        }
+        if depth + reach.depth > MAX_DEPTH { Err(too_deep(call)) } else { Ok(reach) }
     }
 
     fn body(&mut self, function: Node<'c>, depth: usize) -> Result<Reach, Fault> {
@@ -72,9 +70,7 @@ impl<'c> Walk<'c> {
                 let message = format!("the module lacks the data of its resource {}", quoted(name));
                 return Err(Fault::at(op, Error::input(message)));
             }
-            let Some(name) = draws::target(op) else {
-                continue;
-            };
+            let Some(name) = draws::target(op) else { continue };
             let below = self.enter(op, &name, depth + 1)?;
             if below.draws {
                 draws::check_place(op)?;
@@ -87,6 +83,5 @@ impl<'c> Walk<'c> {
 }
 
 fn too_deep(call: Node) -> Fault {
-    let message = format!("calls nest deeper than the limit of {}", LegalizeOptions::MAX_DEPTH);
-    Fault::at(call, Error::new(ErrorKind::Limit, message))
+    Fault::at(call, Error::limit(format!("calls nest deeper than the limit of {MAX_DEPTH}")))
 }

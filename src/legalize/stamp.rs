@@ -10,11 +10,12 @@ pub fn read(module: Node) -> Option<Target> {
     ir::string_attribute(module, ATTRIBUTE)?.parse().ok()
 }
 
-/// Notes that `module` has ops for `target`, unless it has some for a more particular one.
+/// Notes that `module` has ops for `target`, unless it has some for a more particular one. A user's
+/// own target is not noted, since no reader would know its name.
 pub fn write(module: Node, target: Target) {
     let present = [Some(target), read(module)];
-    let most_particular = Target::ALL.iter().find(|&&it| present.contains(&Some(it)));
-    let name = format!("\"{}\"", most_particular.unwrap_or(&target));
-    let name = ir::parse_attribute(module, &name).expect("a target's name needs no escape");
-    ir::set_attribute(module, ATTRIBUTE, name);
+    if let Some(name) = Target::ALL.iter().find(|&&it| present.contains(&Some(it))) {
+        let name = ir::parse_attribute(module, &format!("\"{name}\""));
+        ir::set_attribute(module, ATTRIBUTE, name.expect("a standard name needs no escape"));
+    }
 }

@@ -59,14 +59,14 @@ impl Api {
         if error.is_null() {
             return Ok(arguments);
         }
-        let mut text = ffi::ErrorMessage { error, ..Default::default() };
+        let mut text = args!(ErrorMessage { error });
         // SAFETY: `error` is ours to destroy, and its message lives until then. Both functions
         // return nothing.
         let message = unsafe {
             self.invoke::<_, ()>(&mut text)?;
             let message =
                 String::from_utf8_lossy(slice(text.message, text.message_size)).trim().to_owned();
-            self.invoke::<_, ()>(&mut ffi::ErrorDestroy { error, ..Default::default() })?;
+            self.invoke::<_, ()>(&mut args!(ErrorDestroy { error }))?;
             message
         };
         Err(Error::Plugin { call: A::NAME, message })
@@ -82,8 +82,8 @@ impl Api {
         }
         // SAFETY: the event is live until it is destroyed here.
         unsafe {
-            let outcome = self.call(ffi::EventAwait { event, ..Default::default() });
-            self.call(ffi::EventDestroy { event, ..Default::default() })?;
+            let outcome = self.call(args!(EventAwait { event }));
+            self.call(args!(EventDestroy { event }))?;
             outcome.map(drop)
         }
     }
@@ -95,11 +95,10 @@ impl Api {
             return Err(Error::Plugin { call: A::NAME, message: "the plugin lacks it".into() });
         };
         // SAFETY: the table's entry at `A::INDEX` is a function of one `A`. Some plugins throw.
-        Ok(unsafe {
-            std::mem::transmute::<Handle, unsafe extern "C-unwind" fn(&mut A) -> R>(function)(
-                arguments,
-            )
-        })
+        unsafe {
+            let function: unsafe extern "C-unwind" fn(&mut A) -> R = std::mem::transmute(function);
+            Ok(function(arguments))
+        }
     }
 }
 

@@ -2,7 +2,7 @@ use super::{
     Device, Result, api, check_memory,
     ffi::{self, Handle},
 };
-use crate::{Array, Error, ErrorKind, TensorType};
+use crate::{Array, Error, TensorType};
 use std::sync::atomic::Ordering;
 
 /// A tensor on a device. Dropping it frees the memory.
@@ -20,21 +20,20 @@ unsafe impl Sync for Buffer {}
 impl Device {
     /// Copies `array` to this device.
     pub fn upload(&self, array: &Array) -> Result<Buffer> {
-        let dims: Vec<_> = array.ty().shape().iter().map(|&size| size as i64).collect();
+        let dims: Vec<_> = array.shape().iter().map(|&size| size as i64).collect();
         let known = ffi::BUFFER_TYPES.iter().find(|(_, dtype)| *dtype == array.ty().dtype());
         let &(code, _) = known.ok_or_else(|| {
-            Error::new(ErrorKind::Unsupported, format!("uploading {} is not supported", array.ty()))
+            Error::unsupported(format!("uploading {} is not supported", array.ty()))
         })?;
-        let upload = ffi::BufferFromHost {
+        let upload = args!(BufferFromHost {
             client: self.client().0.handle,
             data: array.bytes().as_ptr(),
             r#type: code,
             dims: dims.as_ptr(),
             num_dims: dims.len(),
             host_buffer_semantics: ffi::HOST_BUFFER_READ_ONLY_DURING_CALL,
-            device: self.handle(),
-            ..Default::default()
-        };
+            device: self.handle()
+        });
         // SAFETY: an array has exactly the bytes of its type, and they are read only during the call.
         // The buffer and the event that come back are ours.
         unsafe {
@@ -64,16 +63,12 @@ impl Buffer {
         let (api, buffer) = (self.device.api(), self.handle);
         // SAFETY: the buffer is live, and owns the sizes that it returns.
         let (code, dims) = unsafe {
-            let code = api.call(ffi::BufferElementType { buffer, ..Default::default() })?.r#type;
-            let sizes = api.call(ffi::BufferDimensions { buffer, ..Default::default() })?;
+            let code = api.call(args!(BufferElementType { buffer }))?.r#type;
+            let sizes = api.call(args!(BufferDimensions { buffer }))?;
             (code, api::slice(sizes.dims, sizes.num_dims))
         };
-        let unsupported = || {
-            Error::new(
-                ErrorKind::Unsupported,
-                format!("PJRT's element type {code} is not supported"),
-            )
-        };
+        let unsupported =
+            || Error::unsupported(format!("PJRT's element type {code} is not supported"));
         let (_, dtype) =
             ffi::BUFFER_TYPES.iter().find(|(known, _)| *known == code).ok_or_else(unsupported)?;
         Ok(TensorType::new(&dims.iter().map(|&size| size as usize).collect::<Vec<_>>(), *dtype))
@@ -86,19 +81,17 @@ impl Buffer {
         let mut bytes = vec![0; ty.bytes()];
         if !bytes.is_empty() {
             let row_major: Vec<_> = (0..ty.rank() as i64).rev().collect();
-            let tiled = ffi::TiledLayout {
+            let tiled = args!(TiledLayout {
                 minor_to_major: row_major.as_ptr(),
-                minor_to_major_size: ty.rank(),
-                ..Default::default()
-            };
-            let layout = ffi::Layout { tiled, ..Default::default() };
-            let download = ffi::BufferToHost {
+                minor_to_major_size: ty.rank()
+            });
+            let layout = args!(Layout { tiled });
+            let download = args!(BufferToHost {
                 src: self.handle,
                 host_layout: &layout,
                 dst: bytes.as_mut_ptr(),
-                dst_size: bytes.len(),
-                ..Default::default()
-            };
+                dst_size: bytes.len()
+            });
             let api = self.device.api();
             // SAFETY: `bytes` has room for the tensor, and is not touched until the copy is done.
             unsafe { api.wait(api.call(download)?.event) }?;
@@ -111,8 +104,6 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         self.device.client().0.live_buffers.fetch_sub(1, Ordering::Relaxed);
         // SAFETY: the handle is ours. It needs destroying even if its memory was donated.
-        let _ = unsafe {
-            self.device.api().call(ffi::BufferDestroy { buffer: self.handle, ..Default::default() })
-        };
+        let _ = unsafe { self.device.api().call(args!(BufferDestroy { buffer: self.handle })) };
     }
 }

@@ -53,38 +53,27 @@ impl Client {
         let typed: Vec<_> = typed.collect::<Result<_, _>>()?;
         let options: Vec<_> = typed.iter().map(ClientOption::as_ffi).collect();
         let api = Api::load(&find_plugin(Some(path))?)?;
-        let create = ffi::ClientCreate {
-            create_options: options.as_ptr(),
-            num_options: options.len(),
-            ..Default::default()
-        };
+        let create =
+            args!(ClientCreate { create_options: options.as_ptr(), num_options: options.len() });
         // SAFETY: the options and what they point to outlive the call.
         let handle = unsafe { api.call(create) }?.client;
-        let mut connection = Connection {
-            api,
-            handle,
-            devices: vec![],
-            platform: String::new(),
-            live_buffers: 0.into(),
-        };
+        let (devices, platform, live_buffers) = Default::default();
+        let mut connection = Connection { api, handle, devices, platform, live_buffers };
         // SAFETY: the client is live, and owns the list that it returns.
         connection.devices = unsafe {
-            let listed = api.call(ffi::ClientDevices { client: handle, ..Default::default() })?;
+            let listed = api.call(args!(ClientDevices { client: handle }))?;
             api::slice(listed.addressable_devices, listed.num_addressable_devices).to_vec()
         };
         // SAFETY: the client is live, and owns the name. A plugin need not give one.
         unsafe {
-            if let Ok(named) = api.call(ffi::PlatformName { client: handle, ..Default::default() })
-            {
+            if let Ok(named) = api.call(args!(PlatformName { client: handle })) {
                 let name = api::slice(named.platform_name, named.platform_name_size);
                 connection.platform = String::from_utf8_lossy(name).into_owned();
             }
         }
         if connection.devices.is_empty() {
-            return Err(super::Error::PluginUnusable {
-                path: path.to_owned(),
-                reason: "it has no device".into(),
-            });
+            let reason = "it has no device".into();
+            return Err(super::Error::PluginUnusable { path: path.to_owned(), reason });
         }
         Ok(Self(Arc::new(connection)))
     }
@@ -125,9 +114,7 @@ impl fmt::Debug for Client {
 impl Drop for Connection {
     fn drop(&mut self) {
         // SAFETY: everything made from the client holds it, so none of that is left.
-        let _ = unsafe {
-            self.api.call(ffi::ClientDestroy { client: self.handle, ..Default::default() })
-        };
+        let _ = unsafe { self.api.call(args!(ClientDestroy { client: self.handle })) };
     }
 }
 

@@ -14,11 +14,12 @@ const WIDEST_VECTORS: &[u8] = b"\x3a\x22\x0a\x1bxla_cpu_prefer_vector_width\x12\
 const KEEP_NAN: &[u8] = b"\x3a\x21\x0a\x1bxla_cpu_enable_fast_min_max\x12\x02\x10\x00";
 
 pub(super) fn encoded(target: Target, module: &[u8]) -> Vec<u8> {
-    match target {
-        Target::XlaCpu if may_round_by_width(module) => [ANY_ONE_DEVICE, KEEP_NAN].concat(),
-        Target::XlaCpu => [ANY_ONE_DEVICE, KEEP_NAN, WIDEST_VECTORS].concat(),
-        _ => ANY_ONE_DEVICE.to_vec(),
-    }
+    let options: &[_] = match target == Target::XlaCpu {
+        true if may_round_by_width(module) => &[ANY_ONE_DEVICE, KEEP_NAN],
+        true => &[ANY_ONE_DEVICE, KEEP_NAN, WIDEST_VECTORS],
+        false => &[ANY_ONE_DEVICE],
+    };
+    options.concat()
 }
 
 /// At 512 bits the default plugin may end a row with a vector of two, for which it calls libm in place

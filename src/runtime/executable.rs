@@ -59,37 +59,29 @@ impl Client {
         // MLIR's lexer stops at a NUL and not at the size, so XLA would read past the end.
         let mut terminated = [code, b"\0"].concat();
         layouts::ignore_requests(&mut terminated);
-        let program = ffi::Program {
+        let program = args!(Program {
             code: terminated.as_ptr(),
             code_size: code.len(),
             format: format.as_ptr(),
-            format_size: format.len(),
-            ..Default::default()
-        };
+            format_size: format.len()
+        });
         let options = compile_options::encoded(self.target(), code);
-        let compile = ffi::Compile {
+        let compile = args!(Compile {
             client: self.0.handle,
             program: &program,
             compile_options: options.as_ptr(),
-            compile_options_size: options.len(),
-            ..Default::default()
-        };
+            compile_options_size: options.len()
+        });
         // SAFETY: the program and the options outlive the call. Both handles that come back are ours,
         // and are stored for `drop` before anything else can fail.
         unsafe {
             let loaded = api.call(compile)?.executable;
-            let mut compiled = Executable {
-                client: self.clone(),
-                loaded,
-                description: null_mut(),
-                result_count: 0,
-            };
-            let executable = api
-                .call(ffi::GetExecutable { loaded_executable: loaded, ..Default::default() })?
-                .executable;
+            let (client, description) = (self.clone(), null_mut());
+            let mut compiled = Executable { client, loaded, description, result_count: 0 };
+            let executable =
+                api.call(args!(GetExecutable { loaded_executable: loaded }))?.executable;
             compiled.description = executable;
-            compiled.result_count =
-                api.call(ffi::NumOutputs { executable, ..Default::default() })?.num_outputs;
+            compiled.result_count = api.call(args!(NumOutputs { executable }))?.num_outputs;
             Ok(compiled)
         }
     }
@@ -113,30 +105,23 @@ impl Executable {
     ) -> Result<Vec<Buffer>> {
         let arguments: Vec<Argument> = arguments.into_iter().map(Into::into).collect();
         if *device.client() != self.client {
-            return Err(
-                Error::input("the device belongs to another client than the executable").into()
-            );
+            let message = "the device belongs to another client than the executable";
+            return Err(Error::input(message).into());
         }
-        if let Some(stray) =
-            arguments.iter().position(|argument| argument.buffer().device() != device)
-        {
-            return Err(Error::input(format!(
-                "argument {stray} is not on device {}",
-                device.index()
-            ))
-            .into());
+        if let Some(stray) = arguments.iter().position(|it| it.buffer().device() != device) {
+            let message = format!("argument {stray} is not on device {}", device.index());
+            return Err(Error::input(message).into());
         }
         let inputs: Vec<_> = arguments.iter().map(|argument| argument.buffer().handle).collect();
         let is_borrowed = |&index: &i64| matches!(arguments[index as usize], Argument::Borrowed(_));
         let borrowed: Vec<_> = (0..arguments.len() as i64).filter(is_borrowed).collect();
-        let options = ffi::ExecuteOptions {
+        let options = args!(ExecuteOptions {
             non_donatable_input_indices: borrowed.as_ptr(),
-            num_non_donatable_input_indices: borrowed.len(),
-            ..Default::default()
-        };
+            num_non_donatable_input_indices: borrowed.len()
+        });
         let (mut outputs, mut done) = (vec![null_mut(); self.result_count], null_mut());
         let (input_list, output_list) = (inputs.as_ptr(), outputs.as_mut_ptr());
-        let execute = ffi::Execute {
+        let execute = args!(Execute {
             executable: self.loaded,
             options: &options,
             argument_lists: &input_list,
@@ -144,9 +129,8 @@ impl Executable {
             num_args: inputs.len(),
             output_lists: &output_list,
             device_complete_events: &mut done,
-            execute_device: device.handle(),
-            ..Default::default()
-        };
+            execute_device: device.handle()
+        });
         // SAFETY: every list outlives the call, and `outputs` has a slot for each result. The buffers
         // and the event that come back are ours.
         unsafe {
@@ -160,12 +144,8 @@ impl Executable {
     /// The device memory that a run takes. It is an error if the plugin does not say.
     pub fn memory_use(&self) -> Result<MemoryUse> {
         // SAFETY: the executable is live.
-        let stats = unsafe {
-            self.client
-                .0
-                .api
-                .call(ffi::MemoryStats { executable: self.description, ..Default::default() })
-        }?;
+        let stats =
+            unsafe { self.client.0.api.call(args!(MemoryStats { executable: self.description })) }?;
         Ok(MemoryUse {
             arguments: stats.argument_size_in_bytes as u64,
             results: stats.output_size_in_bytes as u64,
@@ -180,14 +160,8 @@ impl Drop for Executable {
         let api = self.client.0.api;
         // SAFETY: both handles are ours; the header allows a null one.
         unsafe {
-            let _ = api.call(ffi::ExecutableDestroy {
-                executable: self.description,
-                ..Default::default()
-            });
-            let _ = api.call(ffi::LoadedExecutableDestroy {
-                executable: self.loaded,
-                ..Default::default()
-            });
+            let _ = api.call(args!(ExecutableDestroy { executable: self.description }));
+            let _ = api.call(args!(LoadedExecutableDestroy { executable: self.loaded }));
         }
     }
 }

@@ -23,9 +23,8 @@ pub fn check_memory(what: &str, needed: u64) -> Result<()> {
     if needed <= ALWAYS_FITS {
         return Ok(());
     }
-    let Ok(system) = System::new_with_specifics(
-        RefreshKind::nothing().with_memory(MemoryRefreshKind::everything()),
-    ) else {
+    let only_memory = RefreshKind::nothing().with_memory(MemoryRefreshKind::everything());
+    let Ok(system) = System::new_with_specifics(only_memory) else {
         return Ok(());
     };
     // A container's page cache can be reclaimed, so only what is resident counts against it.
@@ -62,7 +61,7 @@ impl Device {
 
     /// The header makes both the call and the limit optional.
     fn free_memory(&self) -> Option<u64> {
-        let ask = ffi::DeviceMemory { device: self.handle(), ..Default::default() };
+        let ask = args!(DeviceMemory { device: self.handle() });
         // SAFETY: the device is live.
         let stats = unsafe { self.api().call(ask) }.ok()?;
         let free = stats.bytes_limit.saturating_sub(stats.bytes_in_use).max(0);

@@ -11,6 +11,13 @@
 //! ```
 #![expect(unsafe_code, reason = "the edge to PJRT's C API")]
 
+/// One of PJRT's structs, with these fields and with zeros in the others.
+macro_rules! args {
+    ($name:ident { $($field:ident $(: $value:expr)?),* $(,)? }) => {
+        ffi::$name { $($field $(: $value)?,)* ..Default::default() }
+    };
+}
+
 mod api;
 mod buffer;
 mod client;

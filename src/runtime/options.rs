@@ -53,13 +53,12 @@ impl<'o> ClientOption<'o> {
             Typed::Float(float) => (Float, OptionValue { float }, 1),
             Typed::Flag(bool) => (Bool, OptionValue { bool }, 1),
         };
-        ffi::NamedValue {
+        args!(NamedValue {
             name: self.name.as_ptr(),
             name_size: self.name.len(),
             r#type: r#type as _,
             int64_value: value,
-            value_size,
-            ..Default::default()
-        }
+            value_size
+        })
     }
 }

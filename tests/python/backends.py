@@ -7,7 +7,7 @@ import iree.runtime
 import jax
 import jax.extend
 import numpy as np
-from jax.interpreters import mlir
+from jax._src.interpreters import mlir
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
@@ -27,6 +27,35 @@ def for_xla(text):
 
 def on_xla(text, operands):
     return for_xla(text)(operands)
+
+
+def refined(text, inputs):
+    """A wrapper with static types. A vector of integers may hold sizes, so it is a constant."""
+    types = [
+        f"tensor<{'x'.join([*map(str, x.shape), next(n for n, d in DTYPES.items() if d == x.dtype)])}>"
+        for x in inputs
+    ]
+    with mlir.make_ir_context():
+        module = ir.Module.parse(text.replace("public @main", "private @inner"))
+        inner = ir.SymbolTable(module.operation)["inner"].type
+        lines = []
+        for i, (x, ty, declared) in enumerate(zip(inputs, types, inner.inputs, strict=True)):
+            is_sizes = x.ndim == 1 and x.dtype == np.int32 and x.size and "?" not in str(declared)
+            source = (
+                f"stablehlo.constant dense<{x.tolist()}> : {ty}"
+                if is_sizes
+                else f"stablehlo.convert %x{i} : ({ty}) -> {declared}"
+            )
+            lines.append(f"%y{i} = {source}")
+        results = ", ".join(map(str, inner.results))
+        arguments = ", ".join(f"%x{i}: {ty}" for i, ty in enumerate(types))
+        main = f"""func.func public @main({arguments}) -> ({results}) {{ {" ".join(lines)}
+            %r:{len(inner.results)} = call @inner({", ".join(f"%y{i}" for i in range(len(types)))}) : {inner}
+            return {", ".join(f"%r#{i}" for i in range(len(inner.results)))} : {results} }}"""
+        whole = text.replace("public @main", "private @inner").replace(
+            "func.func", f"{main} func.func", 1
+        )
+        return str(mlir.refine_polymorphic_shapes(ir.Module.parse(whole)))
 
 
 def for_iree(text, backend="llvm-cpu", *flags):

@@ -38,9 +38,8 @@ fn every_declared_derivative_lowers_in_both_directions() {
             let like = |ty: &TensorType| array(&format!("{ty}=0"));
             let results = REGISTRY.result_types(&case.op, &types(&given)).unwrap();
             let results: Vec<_> = results.iter().map(|(_, ty)| like(ty)).collect();
-            let names =
-                REGISTRY.signature(name).unwrap().operands_of(&case.op, given.len()).unwrap();
-            for (place, operand) in names.iter().enumerate() {
+            let names = REGISTRY.signature(name).unwrap().bind(&case.op, given.len()).unwrap();
+            for (place, (operand, _)) in names.iter().enumerate() {
                 if !REGISTRY.derivatives(name).unwrap().iter().any(|(own, _)| own == operand) {
                     continue;
                 }

@@ -68,6 +68,7 @@ fn the_guide_to_adding_a_rule_quotes_its_examples() {
     let sources = [
         "examples/custom_rule.rs",
         "examples/custom_generator.rs",
+        "examples/custom_target.rs",
         "lowering-rules/src/samplers/log_gamma.rs",
     ];
     let examples = sources.map(read).concat();

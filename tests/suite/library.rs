@@ -4,6 +4,8 @@
 mod custom_generator;
 #[path = "../../examples/custom_rule.rs"]
 mod custom_rule;
+#[path = "../../examples/custom_target.rs"]
+mod custom_target;
 #[path = "../../examples/embed.rs"]
 mod embed;
 #[path = "../../examples/lower.rs"]
@@ -12,11 +14,12 @@ mod lower;
 use crate::{
     bits::reference::draw,
     dropout::reference::dropout,
-    support::{CLIENT, Case, MODES, REGISTRY, array, snapshot},
+    support::{self, CLIENT, Case, MODES, REGISTRY, array, known_cases, snapshot},
 };
 use randhlo::{
-    Array, DType, Embedding, Emit, Op, Registry, Result, TensorType,
+    Array, DType, Embedding, Emit, Op, Registry, Result, Target, TensorType,
     hlo::Tensor,
+    host::{ThreeFry, rand_core::Rng},
     melior::{
         Context,
         ir::{Block, BlockLike, Location, Module, operation::OperationLike},
@@ -31,6 +34,7 @@ fn the_examples_run() {
     embed::main().unwrap();
     custom_rule::main().unwrap();
     custom_generator::main().unwrap();
+    custom_target::main().unwrap();
 }
 
 #[test]
@@ -54,6 +58,42 @@ fn a_generator_from_outside_serves_the_rules_before_and_after_it() {
     assert_eq!(run("Dropout 2xf32=1 2xui64=0,0 drop_prob=0.5", Emit::Fused)[0], array("2xf32=2,0"));
     let elsewhere = Op::new("Gumbel").attr("shape", 1).attr("algorithm", "philox2x32");
     assert!(randhlo::lower(&REGISTRY, &elsewhere, &[]).is_err());
+}
+
+#[test]
+fn a_hash_from_outside_is_keyed_as_mix32_is() {
+    let mut registry = Registry::standard();
+    registry.register_generator(custom_generator::MURMUR).unwrap();
+    let mix = |x: u32| {
+        let x = (x ^ x >> 16).wrapping_mul(0x85eb_ca6b);
+        let x = (x ^ x >> 13).wrapping_mul(0xc2b2_ae35);
+        x ^ x >> 16
+    };
+    let run_key = ThreeFry::new(1, 2).next_u64();
+    let words = (0..15u32).map(|index| {
+        let inner = mix(index.wrapping_add(run_key as u32));
+        mix(inner ^ (run_key >> 32) as u32).wrapping_add(inner)
+    });
+    let expected = [Array::new(&[3, 5], &Vec::from_iter(words)).unwrap(), array("2xui64=1,3")];
+    for &target in Target::ALL {
+        let op = Case::new("RngBitGenerator shape=[3,5] algorithm=murmur").op.target(target);
+        let lowered = randhlo::lower(&registry, &op, &["2xui64".parse().unwrap()]).unwrap();
+        let found = CLIENT.compile(lowered.text()).unwrap().run(&[array("2xui64=1,2")]);
+        assert_eq!(found.unwrap(), expected, "{target}");
+    }
+}
+
+#[test]
+fn a_target_from_outside_has_a_form_of_its_own_and_the_same_values() {
+    let written = known_cases("PagedCacheWrite").next().unwrap();
+    for line in ["Dropout 2x3xf32=1,-2,nan,inf,-0.0,6 2xui64=1,2 drop_prob=0.7", &written] {
+        let case = Case::new(line);
+        let [own, portable] = [custom_target::NPU, Target::Portable]
+            .map(|target| support::lower(&case.op.clone().target(target), &case.inputs()));
+        let ops = |text: &str| text.matches("stablehlo.").count();
+        assert_ne!(ops(own.text()), ops(portable.text()), "{line}");
+        assert_eq!(CLIENT.compile(own.text()).unwrap().run(&case.inputs()).unwrap(), case.run());
+    }
 }
 
 #[test]
@@ -131,7 +171,7 @@ fn a_faulty_rule_is_blamed() {
     fn bits<'b>((bits, key): (Tensor<'b>, Key<'b>)) -> Results<'b> {
         results![bits, key]
     }
-    let unary = |name| Signature::new(name, "").operand("x", DType::ALL, "").result("y", "");
+    let unary = |name| Signature::new(name, "").operand("x", DType::ARITHMETIC, "").result("y", "");
     let identity: Lower = |op| Ok(results![op.operand("x")?]);
     let rules: [(Signature, Lower); 11] = [
         (unary("Dropout"), identity),

@@ -32,7 +32,7 @@ impl Plain {
 
 impl From<&Array> for Plain {
     fn from(array: &Array) -> Self {
-        let (shape, dtype) = (array.ty().shape().into(), array.ty().dtype());
+        let (shape, dtype) = (array.shape().into(), array.ty().dtype());
         Self { shape, dtype, elements: array.numbers().collect() }
     }
 }

@@ -5,13 +5,14 @@ use super::{
     spelling,
 };
 use crate::{
-    TensorType,
-    trace::{self, Node, Op, Recorder, ValueId},
+    Op, TensorType,
+    builder::Recorder,
+    ir::{self, Node, ValueId},
 };
 use melior::{
     Context,
     ir::{
-        Attribute, Block, BlockLike, Identifier, Location, Operation, Type, Value, ValueLike,
+        Attribute, Block, BlockLike, Identifier, Location, Operation, Type, Value,
         operation::OperationBuilder,
     },
 };
@@ -44,25 +45,17 @@ impl<'c: 'a, 'a, 'f> Emitter<'c, 'a, 'f> {
     pub fn fill(
         &mut self,
         block: &Block<'c>,
-        source: &trace::Block,
+        source: &ir::Block,
         arguments: &[Value<'c, 'a>],
     ) -> Vec<Value<'c, 'a>> {
         self.values.extend(source.arguments.clone().zip(arguments.iter().copied()));
         let terminator = block.terminator();
         for node in &source.nodes {
-            let insert = |op| match terminator {
+            let op = self.operation(node);
+            let op = match terminator {
                 Some(terminator) => block.insert_operation_before(terminator, op),
                 None => block.append_operation(op),
             };
-            let mut operands: Vec<_> = node.operands.iter().map(|id| self.values[id]).collect();
-            // StableHLO's reference interpreter writes a scatter's result into its operand, so the
-            // scatter gets a copy that no other op reads. Compilers drop such a conversion.
-            if node.op.name() == "scatter" {
-                let copy = OperationBuilder::new("stablehlo.convert", self.location);
-                let copy = copy.add_operands(&operands[..1]).add_results(&[operands[0].r#type()]);
-                operands[0] = insert(functions::built(copy)).result(0).expect("it has one").into();
-            }
-            let op = insert(self.operation(node, &operands));
             let result = |index| op.result(index).expect("it has its node's results").into();
             self.values.extend(node.results.clone().zip((0..).map(result)));
         }
@@ -70,32 +63,37 @@ impl<'c: 'a, 'a, 'f> Emitter<'c, 'a, 'f> {
     }
 
     /// A function whose body is `source`.
-    pub fn function(&mut self, source: &trace::Block) -> functions::Body<'c> {
+    pub fn function(&mut self, source: &ir::Block) -> functions::Body<'c> {
         let arguments = self.mlir_types(&self.recorder.types(source.arguments.clone()));
         let results = self.mlir_types(&self.recorder.types(source.results.iter().copied()));
         let block = self.block(source, "func.return");
-        functions::Body { block, arguments, results, location: self.location }
+        functions::Body {
+            context: self.context,
+            block,
+            arguments,
+            results,
+            location: self.location,
+        }
     }
 
-    fn block(&mut self, source: &trace::Block, terminator: &str) -> Block<'c> {
+    fn block(&mut self, source: &ir::Block, terminator: &str) -> Block<'c> {
         let block = Block::new(&[]);
         let types = self.mlir_types(&self.recorder.types(source.arguments.clone()));
         let arguments: Vec<_> =
             types.into_iter().map(|ty| block.add_argument(ty, self.location)).collect();
         let results = self.fill(&block, source, &arguments);
-        block.append_operation(functions::built(
-            OperationBuilder::new(terminator, self.location).add_operands(&results),
-        ));
+        let end = OperationBuilder::new(terminator, self.location).add_operands(&results);
+        block.append_operation(functions::built(end));
         block
     }
 
-    fn operation(&mut self, node: &Node, values: &[Value<'c, 'a>]) -> Operation<'c> {
+    fn operation(&mut self, node: &Node) -> Operation<'c> {
         let results = self.recorder.types(node.results.clone());
         let operands = self.recorder.types(node.operands.iter().copied());
         let mut attributes = spelling::attributes(&node.op, &operands, &results);
         let (name, regions) = match &node.op {
-            Op::Call { name, may_inline } => {
-                let callee = self.callee(name, &node.regions[0], *may_inline);
+            Op::Call { name } => {
+                let callee = self.callee(name, &node.regions[0]);
                 attributes.push(("callee", format!("@{callee}")));
                 ("func.call".to_owned(), vec![])
             }
@@ -106,33 +104,28 @@ impl<'c: 'a, 'a, 'f> Emitter<'c, 'a, 'f> {
         };
         let named = |(name, text)| (Identifier::new(self.context, name), self.attribute(text));
         let attributes: Vec<_> = attributes.into_iter().map(named).collect();
-        functions::built(
-            OperationBuilder::new(&name, self.location)
-                .add_operands(values)
-                .add_results(&self.mlir_types(&results))
-                .add_attributes(&attributes)
-                .add_regions_vec(regions),
-        )
+        let operands: Vec<_> = node.operands.iter().map(|id| self.values[id]).collect();
+        let op = OperationBuilder::new(&name, self.location).add_operands(&operands);
+        let op = op.add_results(&self.mlir_types(&results)).add_attributes(&attributes);
+        functions::built(op.add_regions_vec(regions))
     }
 
     /// The symbol of a private function with this body, which is made if it is new.
-    fn callee(&mut self, name: &str, source: &trace::Block, may_inline: bool) -> String {
-        let structure = functions::structure(name, source, self.recorder);
+    fn callee(&mut self, name: &str, source: &ir::Block) -> String {
+        let structure = (name.to_owned(), ir::print(source, &|id| self.recorder.ty(id)));
         // Refinement gives a function one set of sizes, so one with dynamic sizes serves one caller.
         let is_static =
             self.recorder.types(source.arguments.clone()).iter().all(TensorType::is_static);
         self.functions.find(&structure).filter(|_| is_static).unwrap_or_else(|| {
             let body = self.function(source);
             // MLIR's inliner runs before dynamic sizes are refined.
-            self.functions.add_private(self.context, structure, body, !may_inline && !is_static)
+            self.functions.add_private(structure, body, !is_static)
         })
     }
 
     fn mlir_types(&mut self, types: &[TensorType]) -> Vec<Type<'c>> {
-        types
-            .iter()
-            .map(|ty| *self.types.entry(ty.clone()).or_insert_with(|| ty.to_mlir(self.context)))
-            .collect()
+        let convert = |ty: &TensorType| ty.to_mlir(self.context);
+        types.iter().map(|ty| *self.types.entry(ty.clone()).or_insert_with_key(convert)).collect()
     }
 
     fn attribute(&mut self, text: String) -> Attribute<'c> {

@@ -1,9 +1,5 @@
 //! The private functions of one module: named once, and shared when equal.
 
-use crate::{
-    TensorType,
-    trace::{self, Op, Recorder, ValueId},
-};
 use melior::{
     Context,
     ir::{
@@ -13,49 +9,17 @@ use melior::{
         r#type::FunctionType,
     },
 };
-use rustc_hash::FxHashMap;
 use std::collections::{HashMap, HashSet};
 
-/// A function's name and its body, with the values numbered from 0. A line with no op starts or ends
-/// a block.
-pub(super) type Structure = (String, Vec<Line>);
-type Line = (Option<Op>, Vec<usize>, Vec<TensorType>);
-
-pub(super) fn structure(name: &str, body: &trace::Block, recorder: &Recorder) -> Structure {
-    let mut outline = Outline { recorder, numbers: FxHashMap::default(), lines: vec![] };
-    outline.block(body);
-    (name.to_owned(), outline.lines)
-}
-
-struct Outline<'r> {
-    recorder: &'r Recorder,
-    numbers: FxHashMap<ValueId, usize>,
-    lines: Vec<Line>,
-}
-
-impl Outline<'_> {
-    fn block(&mut self, block: &trace::Block) {
-        self.line(None, &[], block.arguments.clone());
-        for node in &block.nodes {
-            node.regions.iter().for_each(|region| self.block(region));
-            self.line(Some(node.op.clone()), &node.operands, node.results.clone());
-        }
-        self.line(None, &block.results, 0..0);
-    }
-
-    fn line(&mut self, op: Option<Op>, uses: &[ValueId], defines: std::ops::Range<ValueId>) {
-        let uses = uses.iter().map(|id| self.numbers[id]).collect();
-        self.numbers.extend(defines.clone().zip(self.numbers.len()..));
-        self.lines.push((op, uses, self.recorder.types(defines)));
-    }
-}
+/// A function's name, and its body as the IR's printer gives it.
+pub(super) type Structure = (String, String);
 
 #[derive(Default)]
 pub(super) struct Functions<'c> {
     taken: HashSet<String>,
     /// The last number appended to each name, so that the search for a free one is not quadratic.
     suffixes: HashMap<String, usize>,
-    symbols: FxHashMap<Structure, String>,
+    symbols: HashMap<Structure, String>,
     /// Built, but not yet in the module.
     waiting: Vec<Operation<'c>>,
 }
@@ -85,15 +49,9 @@ impl<'c> Functions<'c> {
     }
 
     /// Returns the new function's symbol. `no_inline` keeps MLIR's own inliner off it.
-    pub fn add_private(
-        &mut self,
-        context: &'c Context,
-        structure: Structure,
-        body: Body<'c>,
-        no_inline: bool,
-    ) -> String {
-        let symbol = self.reserve(&structure.0);
-        let mut function = body.into_function(context, &symbol, "private");
+    pub fn add_private(&mut self, structure: Structure, body: Body<'c>, no_inline: bool) -> String {
+        let (symbol, context) = (self.reserve(&structure.0), body.context);
+        let mut function = body.into_function(&symbol, "private");
         if no_inline {
             // On a call, MLIR 22 prints it in a form that later versions refuse.
             function.set_attribute("no_inline", Attribute::unit(context));
@@ -113,6 +71,7 @@ impl<'c> Functions<'c> {
 
 /// A block that ends in a `func.return`.
 pub(super) struct Body<'c> {
+    pub context: &'c Context,
     pub block: Block<'c>,
     pub arguments: Vec<Type<'c>>,
     pub results: Vec<Type<'c>>,
@@ -120,12 +79,8 @@ pub(super) struct Body<'c> {
 }
 
 impl<'c> Body<'c> {
-    pub fn into_function(
-        self,
-        context: &'c Context,
-        symbol: &str,
-        visibility: &str,
-    ) -> Operation<'c> {
+    pub fn into_function(self, symbol: &str, visibility: &str) -> Operation<'c> {
+        let context = self.context;
         let signature = FunctionType::new(context, &self.arguments, &self.results);
         let attributes = [
             ("sym_name", StringAttribute::new(context, symbol).into()),

@@ -3,12 +3,10 @@
 mod emitter;
 mod functions;
 mod module;
-mod print;
 mod spelling;
 mod types;
 
 pub use module::{ModuleBuilder, Visibility};
-pub use print::print;
 
 use melior::{Context, dialect::DialectHandle};
 

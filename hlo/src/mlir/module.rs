@@ -1,5 +1,5 @@
 use super::{emitter::Emitter, functions::Functions};
-use crate::{Builder, Error, Tensor, TensorType, trace::Recorder};
+use crate::{Builder, Result, Tensor, TensorType, builder::Recorder};
 use melior::{
     Context,
     ir::{Block, BlockLike, BlockRef, Location, Module, OperationRef, Value, ValueLike},
@@ -47,16 +47,16 @@ impl<'c, 'm> ModuleBuilder<'c, 'm> {
 
     /// Adds the ops of `body` at the end of `block`, before its terminator if it has one, and
     /// returns the values that `body` returns. Each op gets `location`.
-    pub fn append<'a, E: From<Error>>(
+    pub fn append<'a>(
         &mut self,
         block: &'a Block<'c>,
         operands: &[Value<'c, 'a>],
         location: Location<'c>,
-        body: impl for<'b> FnOnce(Builder<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>, E>,
-    ) -> Result<Vec<Value<'c, 'a>>, E> {
+        body: impl for<'b> FnOnce(Builder<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>>,
+    ) -> Result<Vec<Value<'c, 'a>>> {
         let types = operands.iter().map(|value| value.r#type().try_into());
         let recorder = Recorder::default();
-        let source = recorder.record(&types.collect::<Result<Vec<_>, _>>()?, body)?;
+        let source = Builder(&recorder).function(&types.collect::<Result<Vec<_>>>()?, body)?.body;
         let mut emitter = Emitter::new(self.context, location, &recorder, &mut self.functions);
         let results = emitter.fill(block, &source, operands);
         self.functions.commit(&self.body);
@@ -65,23 +65,20 @@ impl<'c, 'm> ModuleBuilder<'c, 'm> {
 
     /// Adds a function to the module and returns it. Its symbol is `name`, with a number after it
     /// if the module already has that.
-    pub fn function<E: From<Error>>(
+    pub fn function(
         &mut self,
         name: &str,
         visibility: Visibility,
         arguments: &[TensorType],
         location: Location<'c>,
-        body: impl for<'b> FnOnce(Builder<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>, E>,
-    ) -> Result<OperationRef<'c, 'm>, E> {
+        body: impl for<'b> FnOnce(Builder<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>>,
+    ) -> Result<OperationRef<'c, 'm>> {
         let (context, recorder) = (self.context, Recorder::default());
-        let source = recorder.record(arguments, body)?;
+        let source = Builder(&recorder).function(arguments, body)?.body;
         let body =
             Emitter::new(context, location, &recorder, &mut self.functions).function(&source);
-        let visibility = match visibility {
-            Visibility::Public => "public",
-            Visibility::Private => "private",
-        };
-        let function = body.into_function(context, &self.functions.reserve(name), visibility);
+        let visibility = if visibility == Visibility::Public { "public" } else { "private" };
+        let function = body.into_function(&self.functions.reserve(name), visibility);
         let function = self.body.append_operation(function);
         self.functions.commit(&self.body);
         Ok(function)

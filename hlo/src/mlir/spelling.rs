@@ -1,17 +1,18 @@
 //! Each op's attributes, in MLIR's syntax. None of it is a user's text.
 
 use crate::{
-    RngAlgorithm, TensorType,
-    builder::comma_separated,
-    ops::replaced,
-    trace::{Direction, Function, Op, Sized},
+    Function, Op, RngAlgorithm, TensorType,
+    ir::{Direction, Sized},
+    replaced,
+    types::comma_separated,
 };
 
 pub(super) type Attributes = Vec<(&'static str, String)>;
 
 pub(super) fn attributes(op: &Op, operands: &[TensorType], results: &[TensorType]) -> Attributes {
     let rank = operands.first().map_or(0, TensorType::rank);
-    let zeros = vec![0; rank];
+    let zeros = vec![0usize; rank];
+    let along = |ty: &TensorType, axis: usize| ty.shape()[axis].known().expect("the op is static");
     match op {
         Op::Constant(numbers) => {
             let ty = &results[0];
@@ -26,28 +27,20 @@ pub(super) fn attributes(op: &Op, operands: &[TensorType], results: &[TensorType
         Op::Broadcast { axes } => vec![("broadcast_dimensions", sizes(axes))],
         Op::Sized(Sized::Broadcast { axes }) => broadcast(axes, &operands[0], &results[0]),
         Op::Transpose { permutation } => vec![("permutation", sizes(permutation))],
-        Op::Slice { axis, range } => vec![
-            ("start_indices", sizes(&replaced(&zeros, *axis, range.start))),
-            ("limit_indices", sizes(&replaced(operands[0].shape(), *axis, range.end))),
-            ("strides", sizes(&vec![1; rank])),
-        ],
-        &Op::Pad { axis, before } => vec![
-            ("edge_padding_low", sizes(&replaced(&zeros, axis, before))),
-            (
-                "edge_padding_high",
-                sizes(&replaced(
-                    &zeros,
-                    axis,
-                    results[0].shape()[axis] - operands[0].shape()[axis] - before,
-                )),
-            ),
-            ("interior_padding", sizes(&zeros)),
-        ],
-        &Op::Spare { axis } => vec![
-            ("edge_padding_low", sizes(&zeros)),
-            ("edge_padding_high", sizes(&replaced(&zeros, axis, 1))),
-            ("interior_padding", sizes(&zeros)),
-        ],
+        &Op::Slice { axis, start } => {
+            let limits =
+                sizes(&replaced(results[0].shape(), axis, start + along(&results[0], axis)));
+            let (starts, strides) = (sizes(&replaced(&zeros, axis, start)), sizes(&vec![1; rank]));
+            vec![("start_indices", starts), ("limit_indices", limits), ("strides", strides)]
+        }
+        &Op::Pad { axis, before } => {
+            let after = along(&results[0], axis) - along(&operands[0], axis) - before;
+            vec![
+                ("edge_padding_low", sizes(&replaced(&zeros, axis, before))),
+                ("edge_padding_high", sizes(&replaced(&zeros, axis, after))),
+                ("interior_padding", sizes(&zeros)),
+            ]
+        }
         Op::Concatenate { axis } | Op::SizeAlong { axis } => vec![("dimension", axis.to_string())],
         Op::DynamicSlice => vec![("slice_sizes", sizes(results[0].shape()))],
         Op::Gather { axes } => gather(axes, &operands[0], &operands[1]),
@@ -57,14 +50,14 @@ pub(super) fn attributes(op: &Op, operands: &[TensorType], results: &[TensorType
                 "#stablehlo.scatter<update_window_dims = {:?}, \
                  scatter_dims_to_operand_dims = {:?}, index_vector_dim = 1>",
                 Vec::from_iter(1..=rank),
-                Vec::from_iter(0..operands[1].shape()[1])
+                Vec::from_iter(0..along(&operands[1], 1))
             );
             vec![("scatter_dimension_numbers", numbers)]
         }
         Op::Reduce { axes } => vec![("dimensions", sizes(axes))],
         Op::Sort { axis } => vec![("dimension", axis.to_string()), ("is_stable", "true".into())],
         &Op::RunningSum { axis } => {
-            let window = replaced(&vec![1; rank], axis, operands[0].shape()[axis]);
+            let window = replaced(&vec![1usize; rank], axis, along(&operands[0], axis));
             let padding: Vec<_> = window.iter().map(|size| [size - 1, 0]).collect();
             let padding = format!("dense<{padding:?}> : tensor<{rank}x2xi64>");
             vec![("window_dimensions", sizes(&window)), ("padding", padding)]
@@ -74,14 +67,14 @@ pub(super) fn attributes(op: &Op, operands: &[TensorType], results: &[TensorType
             let name = if *algorithm == RngAlgorithm::Philox { "PHILOX" } else { "THREE_FRY" };
             vec![("rng_algorithm", format!("#stablehlo<rng_algorithm {name}>"))]
         }
-        Op::Call { may_inline: false, .. } => {
+        Op::Call { .. } => {
             vec![("mhlo.frontend_attributes", r#"{inlineable = "false"}"#.into())]
         }
         _ => vec![],
     }
 }
 
-fn sizes(sizes: &[usize]) -> String {
+fn sizes(sizes: &[impl ToString]) -> String {
     match sizes {
         [] => "array<i64>".into(),
         _ => format!("array<i64: {}>", comma_separated(sizes)),
@@ -112,7 +105,7 @@ fn gather(axes: &[usize], table: &TensorType, indices: &TensorType) -> Attribute
          start_index_map = {axes:?}, index_vector_dim = {batch}>",
         Vec::from_iter(batch..batch + table.rank() - axes.len()),
     );
-    let window = axes.iter().fold(table.shape().to_vec(), |shape, &axis| replaced(&shape, axis, 1));
+    let window = axes.iter().fold(table.shape().to_vec(), |all, &axis| replaced(&all, axis, 1));
     vec![("dimension_numbers", numbers), ("slice_sizes", sizes(&window))]
 }
 

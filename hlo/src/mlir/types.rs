@@ -1,6 +1,6 @@
 //! [`TensorType`] to and from MLIR's types.
 
-use crate::{DType, Error, Result, TensorType, quoted};
+use crate::{DType, Error, ErrorKind, Result, TensorType, quoted};
 use melior::{
     Context,
     ir::{
@@ -17,7 +17,7 @@ impl TensorType {
             DType::BF16 => Type::bfloat16(context),
             DType::F32 => Type::float32(context),
             DType::F64 => Type::float64(context),
-            dtype if !DType::ALL.contains(&dtype) => {
+            dtype if !DType::ARITHMETIC.contains(&dtype) => {
                 Type::parse(context, dtype.name()).expect("it is a builtin type")
             }
             dtype if DType::UNSIGNED.contains(&dtype) => {
@@ -25,10 +25,9 @@ impl TensorType {
             }
             dtype => IntegerType::new(context, dtype.bits()).into(),
         };
-        // That is also MLIR's number for a dynamic size.
-        let sizes: Vec<_> =
-            self.shape().iter().map(|&size| size.min(Self::FIRST_SYMBOL) as u64).collect();
-        RankedTensorType::new(&sizes, element, None).into()
+        const DYNAMIC: u64 = i64::MIN.cast_unsigned();
+        let sizes = self.shape().iter().map(|size| size.known().map_or(DYNAMIC, |it| it as u64));
+        RankedTensorType::new(&Vec::from_iter(sizes), element, None).into()
     }
 }
 
@@ -39,15 +38,12 @@ impl TryFrom<Type<'_>> for TensorType {
         let text = ty.to_string();
         // `si32` parses as a spelling of `i32`, but in MLIR it is another type.
         if !ty.is_tensor() || text.contains("<si") || text.contains("xsi") {
-            return Err(Error::InvalidType(format!(
-                "{} is not a StableHLO tensor type",
-                quoted(text)
-            )));
+            return Err(Error::input(format!("{} is not a StableHLO tensor type", quoted(text))));
         }
         // MLIR has accepted it, so it is a type: one with an encoding, say.
-        text.parse().map_err(|error| match error {
-            Error::InvalidType(_) => {
-                Error::UnsupportedType(format!("the type {} is not supported", quoted(&text)))
+        text.parse().map_err(|error: Error| match error.kind() {
+            ErrorKind::Input => {
+                Error::unsupported(format!("the type {} is not supported", quoted(&text)))
             }
             _ => error,
         })

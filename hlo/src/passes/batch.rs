@@ -1,38 +1,38 @@
 //! Runs a block for each index of some leading axes, as plain vector code.
 
-use super::{Replay, copy_node};
+use crate::DType::I32;
 use crate::{
-    Builder,
-    DType::I32,
-    Error, Tensor, TensorType,
-    builder::types,
-    trace::{Block, Captures, Function, Node, Op, ValueId},
+    Block, Builder, Dim, Error, Function, Graph, Op, Result, Tensor, TensorType,
+    builder::{Replay, types},
+    ir::{Captures, Node, ValueId},
 };
 
-/// A tensor, and whether it has the batch's axes. One that has not serves the whole batch.
+/// A tensor, and whether it has the batch's axes. One without them serves the whole batch.
 type Value<'b> = (Tensor<'b>, bool);
 
-pub(super) fn run<'b>(
-    builder: Builder<'b>,
-    batch: &[usize],
-    block: &Block,
-    arguments: &[Tensor<'b>],
-) -> Vec<Tensor<'b>> {
-    let pass = Pass { builder, batch, replay: Replay::new(), varies: Replay::new() };
-    pass.analyse(block, &vec![true; arguments.len()]);
-    let arguments: Vec<_> = arguments.iter().map(|&x| (x, true)).collect();
-    pass.all_lifted(&pass.block(block, &arguments))
+/// Replaces each [`Op::Batch`] with its region, in which every value that varies has the batch's axes.
+pub fn vectorize_batches(graph: Graph) -> Result<Graph> {
+    let matches = |op: &Op| matches!(op, Op::Batch { .. });
+    graph.rewrite(matches, |whole| {
+        let Op::Batch { rank } = whole.op else { return whole.emit() };
+        let (builder, batch) = (whole.builder, &whole.operands[0].shape()[..rank]);
+        let pass = Pass { builder, batch, replay: Replay::default(), varies: Replay::default() };
+        pass.analyse(&whole.regions[0], &vec![true; whole.operands.len()]);
+        let arguments = Vec::from_iter(whole.operands.iter().map(|&x| (x, true)));
+        pass.all_lifted(&pass.block(&whole.regions[0], &arguments))
+    })
 }
 
 struct Pass<'b, 'a> {
     builder: Builder<'b>,
-    batch: &'a [usize],
+    batch: &'a [Dim],
     replay: Replay<Value<'b>>,
     /// Whether each value differs within the batch.
     varies: Replay<bool>,
 }
 
 impl<'b> Pass<'b, '_> {
+    /// Finds which values vary. In a loop that takes a fixed point, since one state can infect another.
     fn analyse(&self, block: &Block, arguments: &[bool]) -> Vec<bool> {
         self.varies.run(block, arguments, |node, operands| {
             let either =
@@ -51,9 +51,7 @@ impl<'b> Pass<'b, '_> {
                 }
                 (Op::Case, branches) => {
                     let by_index = vec![operands[0]; node.results.len()];
-                    branches
-                        .iter()
-                        .fold(by_index, |all, branch| either(&all, &self.analyse(branch, &[])))
+                    branches.iter().fold(by_index, |all, it| either(&all, &self.analyse(it, &[])))
                 }
                 (Op::Call { .. }, [callee]) => self.analyse(callee, operands),
                 _ => vec![operands.contains(&true); node.results.len()],
@@ -67,31 +65,17 @@ impl<'b> Pass<'b, '_> {
 
     fn block(&self, block: &Block, arguments: &[Value<'b>]) -> Vec<Value<'b>> {
         self.replay.run(block, arguments, |node, operands| {
+            let plain = Vec::from_iter(operands.iter().map(|value| value.0));
             let results = match node.op {
                 Op::While => self.repeat(node, operands),
                 Op::Case if operands[0].1 => self.select(node, operands[0].0),
-                Op::Call { .. } => {
-                    let plain: Vec<_> = operands.iter().map(|value| value.0).collect();
-                    let callee = self.region(&node.regions[0], node);
-                    self.builder.emit_call(node.op.clone(), &plain, callee)
-                }
-                Op::Case => {
-                    let regions =
-                        node.regions.iter().map(|region| self.region(region, node)).collect();
-                    self.builder.emit_many(
-                        Op::Case,
-                        &[operands[0].0],
-                        regions,
-                        self.types(node.results.clone()),
-                    )
+                Op::Case | Op::Call { .. } => {
+                    let regions = node.regions.iter().map(|it| self.region(it, node)).collect();
+                    let types = self.types(node.results.clone());
+                    self.builder.emit_many(node.op.clone(), &plain, regions, types)
                 }
                 _ if self.varies(node.results.start) => self.node(node, operands),
-                _ => copy_node(
-                    self.builder,
-                    &Replay::new(),
-                    node,
-                    &Vec::from_iter(operands.iter().map(|it| it.0)),
-                ),
+                _ => self.builder.copy_node(&Replay::default(), node, &plain),
             };
             results.into_iter().zip(node.results.clone().map(|id| self.varies(id))).collect()
         })
@@ -101,7 +85,7 @@ impl<'b> Pass<'b, '_> {
         let ty = |id| {
             let (own, batch) =
                 (self.builder.0.ty(id), if self.varies(id) { self.batch } else { &[] });
-            TensorType::new(&[batch, own.shape()].concat(), own.dtype())
+            TensorType::of(&[batch, own.shape()].concat(), own.dtype())
         };
         ids.map(ty).collect()
     }
@@ -132,7 +116,7 @@ impl<'b> Pass<'b, '_> {
         let goes_on = |state: &[Tensor<'b>]| self.enter(&node.regions[0], state)[0];
         let condition = builder.region(&types(&state), Captures::Allowed, |state| {
             let (flags, _) = goes_on(state);
-            vec![flags.any(&Vec::from_iter(0..flags.rank()))]
+            vec![flags.any(&flags.axes())]
         });
         let body = builder.region(&types(&state), Captures::Allowed, |state| {
             let next = self.as_results(&self.enter(&node.regions[1], state), node);
@@ -144,23 +128,14 @@ impl<'b> Pass<'b, '_> {
         builder.emit_many(Op::While, &state, vec![condition, body], types(&state))
     }
 
-    /// Both branches run.
+    /// Elements of the batch may take different branches, so both run.
     fn select(&self, node: &Node, index: Tensor<'b>) -> Vec<Tensor<'b>> {
         let [first, second] = [0, 1].map(|it| self.all_lifted(&self.block(&node.regions[it], &[])));
         self.chosen(index.eq(0), &first, &second)
     }
 
-    fn chosen(
-        &self,
-        flags: Tensor<'b>,
-        on_true: &[Tensor<'b>],
-        on_false: &[Tensor<'b>],
-    ) -> Vec<Tensor<'b>> {
-        on_true
-            .iter()
-            .zip(on_false)
-            .map(|(&a, &b)| self.spread(flags, a.shape()).select(a, b))
-            .collect()
+    fn chosen(&self, flags: Tensor<'b>, yes: &[Tensor<'b>], no: &[Tensor<'b>]) -> Vec<Tensor<'b>> {
+        yes.iter().zip(no).map(|(&a, &b)| flags.spread_to(a.shape()).select(a, b)).collect()
     }
 
     /// An op with no control flow.
@@ -174,23 +149,20 @@ impl<'b> Pass<'b, '_> {
             if operands[first..].iter().any(|value| value.1) {
                 self.refuse(node);
             }
-            Vec::from_iter(
-                self.all_lifted(&operands[..first])
-                    .into_iter()
-                    .chain(operands[first..].iter().map(|it| it.0)),
-            )
+            let scalars = operands[first..].iter().map(|value| value.0);
+            Vec::from_iter(self.all_lifted(&operands[..first]).into_iter().chain(scalars))
         };
         let (op, operands) = match node.op.clone() {
             Op::Map(Function::Select) => {
                 let flags =
-                    if operands[0].0.rank() == 0 { operands[0].0 } else { self.spread(x, shape) };
+                    if operands[0].0.rank() == 0 { operands[0].0 } else { x.spread_to(shape) };
                 return vec![flags.select(self.lifted(operands[1]), self.lifted(operands[2]))];
             }
             Op::Broadcast { axes } => (Op::Broadcast { axes: after_batch(&axes) }, vec![x]),
             Op::Transpose { permutation } => {
                 (Op::Transpose { permutation: after_batch(&permutation) }, vec![x])
             }
-            Op::Slice { axis, range } => (Op::Slice { axis: axis + n, range }, vec![x]),
+            Op::Slice { axis, start } => (Op::Slice { axis: axis + n, start }, vec![x]),
             Op::Pad { axis, before } => (Op::Pad { axis: axis + n, before }, scalars_from(1)),
             Op::Concatenate { axis } => {
                 (Op::Concatenate { axis: axis + n }, self.all_lifted(operands))
@@ -202,61 +174,52 @@ impl<'b> Pass<'b, '_> {
                 let pairs =
                     |pairs: Vec<(usize, usize)>| pairs.into_iter().map(|(a, b)| (a + n, b + n));
                 let batch = (0..n).map(|axis| (axis, axis)).chain(pairs(batch)).collect();
-                (
-                    Op::Dot { batch, contracting: pairs(contracting).collect() },
-                    self.all_lifted(operands),
-                )
+                let contracting = pairs(contracting).collect();
+                (Op::Dot { batch, contracting }, self.all_lifted(operands))
             }
-            _ if self.batch.contains(&0) => {
+            _ if self.batch.contains(&0.into()) => {
                 return types.iter().map(|ty| builder.full(0, ty.shape(), ty.dtype())).collect();
             }
             Op::Gather { axes } if !operands[0].1 => {
                 return vec![operands[0].0.gather(&axes, operands[1].0)];
             }
             Op::Gather { axes } => {
-                return vec![
-                    x.gather(&after_batch(&axes), self.own_rows(self.lifted(operands[1]))),
-                ];
+                let indices = self.own_rows(self.lifted(operands[1]));
+                return vec![x.gather(&after_batch(&axes), indices)];
             }
             Op::Scatter { axes } => {
                 let [indices, updates] = [1, 2].map(|place| self.lifted(operands[place]));
                 (Op::Scatter { axes: after_batch(&axes) }, vec![x, self.own_rows(indices), updates])
             }
             Op::UpdateSlices => {
-                let (starts, slices) =
-                    (self.own_rows(self.lifted(operands[1])), self.lifted(operands[2]));
-                let count = builder.product(&starts.shape()[..=n]);
-                let slices =
-                    slices.reshape(&[&[count], &vec![1; n][..], &slices.shape()[n + 1..]].concat());
-                return vec![
-                    x.update_slices(starts.reshape(&[count, starts.shape()[n + 1]]), slices),
-                ];
+                let [starts, slices] = [1, 2].map(|place| self.lifted(operands[place]));
+                let (starts, count) =
+                    (self.own_rows(starts), builder.product(&starts.shape()[..=n]));
+                let each = [&[count], &vec![1.into(); n][..], &slices.shape()[n + 1..]].concat();
+                let starts = starts.reshape(&[count, starts.shape()[n + 1]]);
+                return vec![x.update_slices(starts, slices.reshape(&each))];
             }
             Op::DynamicSlice => return vec![self.read_block(x, &operands[1..], shape)],
             Op::DynamicUpdateSlice => {
                 return vec![self.write_block(x, self.lifted(operands[1]), &operands[2..])];
             }
-            Op::Map(_) | Op::Bitcast | Op::Reshape | Op::Barrier => {
-                (node.op.clone(), self.all_lifted(operands))
+            op @ (Op::Map(_) | Op::Bitcast | Op::Reshape | Op::Barrier) => {
+                (op, self.all_lifted(operands))
             }
-            _ => {
+            op => {
                 self.refuse(node);
-                (node.op.clone(), self.all_lifted(operands))
+                (op, self.all_lifted(operands))
             }
         };
-        let region = |region: &Block| {
-            let types = builder.0.types(region.arguments.clone());
-            builder.region(&types, region.captures, |scalars| super::copy(builder, region, scalars))
-        };
-        builder.emit_many(op, &operands, node.regions.iter().map(region).collect(), types)
+        builder.emit_many(op, &operands, builder.copy_regions(&Replay::default(), node), types)
     }
 
     fn refuse(&self, node: &Node) {
         let message = format!("its `stablehlo.{}` cannot run on a batch", node.op.name());
-        self.builder.fail(Error::UnsupportedType(message));
+        self.builder.fail(Error::unsupported(message));
     }
 
-    fn read_block(&self, x: Tensor<'b>, starts: &[Value<'b>], shape: &[usize]) -> Tensor<'b> {
+    fn read_block(&self, x: Tensor<'b>, starts: &[Value<'b>], shape: &[Dim]) -> Tensor<'b> {
         let Some(Places { axes, indices, order }) = self.places(x, starts, shape) else {
             return x.dynamic_slice(&self.common(starts), shape);
         };
@@ -281,19 +244,19 @@ impl<'b> Pass<'b, '_> {
     }
 
     /// `None` if the block lies at the same place in the whole batch.
-    fn places(&self, x: Tensor<'b>, starts: &[Value<'b>], block: &[usize]) -> Option<Places<'b>> {
+    fn places(&self, x: Tensor<'b>, starts: &[Value<'b>], block: &[Dim]) -> Option<Places<'b>> {
         let (builder, n) = (self.builder, self.batch.len());
         let is_cut = |axis: &usize| *axis < n || block[*axis] != x.shape()[*axis];
         let (axes, others): (Vec<_>, Vec<_>) = (0..x.rank()).partition(is_cut);
-        if block.contains(&0) || !axes[n..].iter().any(|axis| starts[axis - n].1) {
+        if block.contains(&0.into()) || !axes[n..].iter().any(|axis| starts[axis - n].1) {
             return None;
         }
         let shape: Vec<_> = axes.iter().map(|&axis| block[axis]).collect();
         let starts: Vec<_> =
             self.common(&[]).into_iter().chain(starts.iter().map(|it| it.0)).collect();
-        let starts = x.clamped(&starts, block);
+        let starts = x.clamped_starts(&starts, block);
         let place = |(index, &axis): (usize, &usize)| {
-            builder.iota(&shape, index, I32) + self.spread(starts[axis], &shape)
+            builder.iota(&shape, index, I32) + starts[axis].spread_to(&shape)
         };
         let indices =
             builder.stack(&Vec::from_iter(axes.iter().enumerate().map(place)), shape.len());
@@ -303,15 +266,10 @@ impl<'b> Pass<'b, '_> {
     /// Index vectors that start with their own place in the batch.
     fn own_rows(&self, indices: Tensor<'b>) -> Tensor<'b> {
         let (indices, last) = (indices.at_least_32_bits(), indices.rank() - 1);
-        let shape = [&indices.shape()[..last], &[1]].concat();
+        let shape = [&indices.shape()[..last], &[1.into()]].concat();
         let rows =
             (0..self.batch.len()).map(|axis| self.builder.iota(&shape, axis, indices.dtype()));
         self.builder.concatenate(&Vec::from_iter(rows.chain([indices])), last)
-    }
-
-    /// `x` repeated along new last axes.
-    fn spread(&self, x: Tensor<'b>, shape: &[usize]) -> Tensor<'b> {
-        x.broadcast_in_dim(shape, &Vec::from_iter(0..x.rank()))
     }
 
     fn lifted(&self, (x, varies): Value<'b>) -> Tensor<'b> {

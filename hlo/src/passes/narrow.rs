@@ -1,13 +1,23 @@
 //! Computes each 64-bit integer as two 32-bit words, for backends whose registers are no wider.
 
-use super::{Replay, copy, copy_node};
+use crate::DType::{self, Bool, F32, I32, U32, U64};
+use crate::Function::{self, *};
 use crate::{
-    Builder,
-    DType::{self, Bool, F32, I32, U32, U64},
-    Error, Tensor, TensorType,
-    scalar::Number,
-    trace::{Block, Direction, Function, Function::*, Node, Op},
+    Block, Builder, Dim, Error, Graph, Op, Result, Tensor, TensorType,
+    builder::Replay,
+    ir::{Direction, Node, Number},
 };
+
+/// How well a backend does with 64-bit integers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WideIntegers {
+    /// They are as fast as any.
+    Fast,
+    /// Each op takes several instructions, as on a GPU, though a widening product takes one.
+    Slow,
+    /// It has no 64-bit type at all.
+    Missing,
+}
 
 /// The low word and the high one, both `U32`.
 type Words<'b> = [Tensor<'b>; 2];
@@ -22,66 +32,64 @@ use Value::{Narrow, Wide};
 
 const WORD: f64 = (1u64 << 32) as f64;
 
-/// A block whose own arguments or results have a 64-bit type is for a backend that has them.
-pub(super) fn run<'b>(
-    builder: Builder<'b>,
-    block: &Block,
-    arguments: &[Tensor<'b>],
-) -> Vec<Tensor<'b>> {
-    let interface = builder.0.types(block.arguments.clone().chain(block.results.iter().copied()));
-    if interface.iter().any(|ty| scalar_type(ty).bits() == 64) {
-        return copy(builder, block, arguments);
+/// Computes each 64-bit integer as two words. A graph that reads or gives a 64-bit type stays as it
+/// is, because its caller evidently has them.
+pub fn split_wide_integers(mut graph: Graph, support: WideIntegers) -> Result<Graph> {
+    if support == WideIntegers::Fast {
+        return Ok(graph);
     }
-    let arguments: Vec<_> = arguments.iter().copied().map(Narrow).collect();
-    flattened(&Pass { builder, replay: Replay::new() }.block(block, &arguments))
+    let (builder, mut used) = (graph.builder, Default::default());
+    graph.body.prune(&mut used);
+    let arguments = graph.body.arguments.clone().filter(|id| used.contains(id));
+    let interface = builder.0.types(arguments.chain(graph.body.results.iter().copied()));
+    if interface.iter().any(|ty| scalar_type(ty).bits() == 64) {
+        return Ok(graph);
+    }
+    graph.rebuilt(|arguments| {
+        let pass = Pass { builder, support, replay: Replay::default() };
+        flattened(&pass.block(&graph.body, &Vec::from_iter(arguments.iter().copied().map(Narrow))))
+    })
 }
 
 struct Pass<'b> {
     builder: Builder<'b>,
+    support: WideIntegers,
     replay: Replay<Value<'b>>,
 }
 
 impl<'b> Pass<'b> {
     fn block(&self, block: &Block, arguments: &[Value<'b>]) -> Vec<Value<'b>> {
         self.replay.run(block, arguments, |node, operands| {
-            let types = self.builder.0.types(node.results.clone());
-            let has_f64 = types.iter().any(|ty| scalar_type(ty) == DType::F64);
-            let results = if has_f64 && node.regions.is_empty() {
-                None
-            } else {
-                self.node(node, operands, &types)
-            };
-            results.unwrap_or_else(|| self.as_it_is(node, operands, &types))
+            self.node(node, operands).unwrap_or_else(|| self.as_it_is(node, operands))
         })
     }
 
-    fn node(
-        &self,
-        node: &Node,
-        operands: &[Value<'b>],
-        types: &[TensorType],
-    ) -> Option<Vec<Value<'b>>> {
+    fn types(&self, node: &Node) -> Vec<TensorType> {
+        self.builder.0.types(node.results.clone())
+    }
+
+    fn node(&self, node: &Node, operands: &[Value<'b>]) -> Option<Vec<Value<'b>>> {
+        let types = &self.types(node);
         let is_narrow = |value: &Value| matches!(value, Narrow(_));
         let all_narrow = operands.iter().all(is_narrow) && !types.iter().any(is_wide);
         let (builder, ty) = (self.builder, &types[0]);
         let each_word = |op: Op, operands: &dyn Fn(usize) -> Vec<Tensor<'b>>| {
             Wide([0, 1].map(|word| builder.emit(op.clone(), &operands(word), word_type(ty))))
         };
+        let is_countable = |&size: &Dim| Dim::Static(i32::MAX as usize).may_hold(size);
         Some(vec![match (&node.op, operands) {
+            _ if node.regions.is_empty() && scalar_type(ty) == DType::F64 => return None,
             (Op::While | Op::Case | Op::Call { .. } | Op::Reduce { .. }, _)
             | (Op::Sort { .. } | Op::Barrier, _) => {
-                return Some(self.side_by_side(node, operands, types));
+                return Some(self.side_by_side(node, operands));
             }
-            _ if all_narrow => return Some(self.side_by_side(node, operands, types)),
+            _ if all_narrow => return Some(self.side_by_side(node, operands)),
             (Op::Gather { .. } | Op::Scatter { .. }, &[Narrow(table), Wide(index), ..])
-                if table
-                    .shape()
-                    .iter()
-                    .all(|&size| i32::try_from(size).is_ok() || TensorType::is_dynamic(size)) =>
+                if table.shape().iter().all(is_countable) =>
             {
                 let index = saturated(index, builder.0.ty(node.operands[1]).dtype().is_signed());
                 let operands = [&[Narrow(table), Narrow(index)], &operands[2..]].concat();
-                return Some(self.side_by_side(node, &operands, types));
+                return Some(self.side_by_side(node, &operands));
             }
             (Op::Gather { .. }, &[Wide(table), Narrow(index)]) => {
                 each_word(node.op.clone(), &|word| vec![table[word], index])
@@ -95,6 +103,13 @@ impl<'b> Pass<'b> {
             })),
             (&Op::Iota { axis }, _) => Wide(iota(builder, ty.shape(), axis)),
             (Op::Bitcast, &[x]) => bitcast(x, ty.dtype())?,
+            (Op::Map(Mul), &[Wide(a), Wide(b)]) => {
+                let high = match self.support {
+                    WideIntegers::Missing => a[0].high_product(b[0]),
+                    _ => split(a[0].cast(U64) * b[0].cast(U64))[1],
+                };
+                Wide([a[0] * b[0], high + a[0] * b[1] + a[1] * b[0]])
+            }
             (&Op::Map(function), _) => {
                 map(function, operands, builder.0.ty(node.operands[0]).dtype(), ty.dtype())?
             }
@@ -107,12 +122,8 @@ impl<'b> Pass<'b> {
     }
 
     /// The op with two operands, arguments and results in the place of each wide one.
-    fn side_by_side(
-        &self,
-        node: &Node,
-        operands: &[Value<'b>],
-        types: &[TensorType],
-    ) -> Vec<Value<'b>> {
+    fn side_by_side(&self, node: &Node, operands: &[Value<'b>]) -> Vec<Value<'b>> {
+        let types = &self.types(node);
         let region = |region: &Block| {
             let types = self.builder.0.types(region.arguments.clone());
             let is_comparator = matches!(node.op, Op::Sort { .. });
@@ -128,19 +139,12 @@ impl<'b> Pass<'b> {
         grouped(&words, types)
     }
 
-    /// An op that has no form in words, for a target that can do without one.
-    fn as_it_is(
-        &self,
-        node: &Node,
-        operands: &[Value<'b>],
-        types: &[TensorType],
-    ) -> Vec<Value<'b>> {
-        let (builder, target) = (self.builder, self.builder.target());
-        if !target.has_64_bit_types() {
-            let (op, ty) = (node.op.name(), &types[0]);
-            builder.fail(Error::UnsupportedType(format!(
-                "the target {target} cannot express it: `stablehlo.{op}` to {ty} needs a 64-bit type"
-            )));
+    /// An op that has no form in words keeps its 64-bit type, if the backend has one.
+    fn as_it_is(&self, node: &Node, operands: &[Value<'b>]) -> Vec<Value<'b>> {
+        let builder = self.builder;
+        if self.support == WideIntegers::Missing {
+            let op = format!("`stablehlo.{}` to {}", node.op.name(), self.types(node)[0]);
+            builder.fail(Error::unsupported(format!("{op} needs a 64-bit type")));
         }
         let joined = |(&operand, &id)| match operand {
             Narrow(x) => x,
@@ -149,20 +153,15 @@ impl<'b> Pass<'b> {
             }
         };
         let operands: Vec<_> = operands.iter().zip(&node.operands).map(joined).collect();
-        let results = copy_node(builder, &Replay::new(), node, &operands).into_iter();
+        let results = builder.copy_node(&Replay::default(), node, &operands).into_iter();
         results.map(|x| if is_wide(x.ty()) { Wide(split(x)) } else { Narrow(x) }).collect()
     }
 }
 
-fn map<'b>(
-    function: Function,
-    operands: &[Value<'b>],
-    from: DType,
-    to: DType,
-) -> Option<Value<'b>> {
+fn map<'b>(function: Function, of: &[Value<'b>], from: DType, to: DType) -> Option<Value<'b>> {
     let each = |word: &dyn Fn(usize) -> Tensor<'b>| [word(0), word(1)];
     let less = |a, b| is_less(a, b, from.is_signed());
-    Some(Wide(match (function, operands) {
+    Some(Wide(match (function, of) {
         (Convert, &[x]) if from != DType::F64 => return convert(x, from, to),
         (Compare(direction), &[Wide(a), Wide(b)]) => {
             return Some(Narrow(match direction {
@@ -183,10 +182,6 @@ fn map<'b>(
         (Xor, &[Wide(a), Wide(b)]) => each(&|i| a[i] ^ b[i]),
         (Add, &[Wide(a), Wide(b)]) => [a[0] + b[0], a[1] + b[1] + (a[0] + b[0]).lt(b[0]).cast(U32)],
         (Sub, &[Wide(a), Wide(b)]) => [a[0] - b[0], a[1] - b[1] - a[0].lt(b[0]).cast(U32)],
-        (Mul, &[Wide(a), Wide(b)]) => {
-            let [low, high] = product(a[0], b[0]);
-            [low, high + a[0] * b[1] + a[1] * b[0]]
-        }
         (Shl | Shr, &[Wide(x), Wide([distance, high])]) if high.known() == Some(0.0) => {
             shifted(function, x, distance.known()? as u32)?
         }
@@ -194,25 +189,16 @@ fn map<'b>(
     }))
 }
 
-fn iota<'b>(builder: Builder<'b>, shape: &[usize], axis: usize) -> Words<'b> {
+fn iota<'b>(builder: Builder<'b>, shape: &[Dim], axis: usize) -> Words<'b> {
     const ROW_BITS: u32 = 24;
-    let size = shape[axis];
-    if size <= 1 << 32 || TensorType::is_dynamic(size) {
+    let Some(size) = shape[axis].known().filter(|&size| size > 1 << 32) else {
         return [builder.iota(shape, axis, U32), builder.full(0, shape, U32)];
-    }
+    };
     // A word cannot count that far, so the axis is cut into rows that two words count.
     let grid = [size.div_ceil(1 << ROW_BITS), 1 << ROW_BITS];
     let [row, column] = [0, 1].map(|axis| builder.iota(&grid, axis, U32));
     [row << ROW_BITS | column, row >> (32 - ROW_BITS)]
         .map(|word| word.flatten().slice(0, 0..size).broadcast_in_dim(shape, &[axis]))
-}
-
-fn product<'b>(a: Tensor<'b>, b: Tensor<'b>) -> Words<'b> {
-    match a.builder().target().has_64_bit_types() {
-        // A GPU has an instruction for this.
-        true => [a * b, split(a.cast(U64) * b.cast(U64))[1]],
-        false => [a * b, a.high_product(b)],
-    }
 }
 
 fn split(x: Tensor) -> Words {
@@ -290,7 +276,7 @@ fn is_wide(ty: &TensorType) -> bool {
 }
 
 fn word_type(ty: &TensorType) -> TensorType {
-    TensorType::new(ty.shape(), U32)
+    TensorType::of(ty.shape(), U32)
 }
 
 fn flattened<'b>(values: &[Value<'b>]) -> Vec<Tensor<'b>> {
@@ -311,10 +297,8 @@ fn flattened_types(types: &[TensorType]) -> Vec<TensorType> {
 fn grouped<'b>(words: &[Tensor<'b>], types: &[TensorType]) -> Vec<Value<'b>> {
     let mut words = words.iter().copied();
     let mut next = || words.next().expect("each type has its words");
-    types
-        .iter()
-        .map(|ty| if is_wide(ty) { Wide([next(), next()]) } else { Narrow(next()) })
-        .collect()
+    let value = |ty| if is_wide(ty) { Wide([next(), next()]) } else { Narrow(next()) };
+    types.iter().map(value).collect()
 }
 
 /// [`grouped`] for a comparator, whose arguments alternate between its two sides.

@@ -2,14 +2,13 @@
 //! That is one number, or one for each row of the first axis.
 
 use super::{INDICES, MAX_COUNT};
-use crate::{
-    Attribute, AttributeKind, Call, Derivative::Linear, Result, Results, Rule, Signature, Step,
-    backend, results,
-};
+use crate::Derivative::Linear;
+use crate::{Attribute, AttributeKind, Call, Results, Rule, Signature, Step, results};
 use randhlo_hlo::{
     DType::{self, Bool, I32},
-    Tensor, TensorType,
+    Dim, Result, Tensor, replaced,
 };
+use randhlo_targets::ops::{write, write_each, write_if};
 
 /// All that come after `Bool` and the integers.
 const GRADIENTS: &[DType] = DType::MOVABLE.split_at(1 + DType::INTEGERS.len()).1;
@@ -49,7 +48,7 @@ pub(super) fn rules() -> Vec<Rule> {
     let gradient = Step::new("CacheAppendBackward", "dcache").with("length", |op| {
         let x = op.operand("x")?;
         let axis = op.axis("axis", x)?;
-        op.require_static("x", [axis]).map(|()| x.shape()[axis].into())
+        op.require_static("x", [axis]).map(|()| x.static_size(axis).into())
     });
     vec![
         Rule::new(append, cache_append)
@@ -66,24 +65,24 @@ fn cache_append<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (cache, axis, size) = cache_in_use(op, "cache")?;
     let x = op.operand("x")?;
     op.require_dtype_of("x", "cache")?;
-    let length = x.shape().get(axis).copied().unwrap_or(0);
+    let length = x.shape().get(axis).copied().unwrap_or(0.into());
     let expectation = format_args!("have the shape of {} but for axis {axis}", cache.ty());
-    let x = op.fitted("x", &with_tokens(cache, axis, length), expectation)?;
+    let x = op.fitted("x", &replaced(cache.shape(), axis, length), expectation)?;
 
-    let (builder, backend) = (op.builder(), backend::of(op.builder()));
+    let builder = op.builder();
     let Some(fits) = has_room(cache, axis, size, length) else {
         return Ok(results![cache, size, builder.full(0, size.shape(), Bool)]);
     };
     // An x that turns out to be too long is not written, but must still be a valid block.
-    let x = x.slice(axis, 0..builder.min(length, cache.shape()[axis]));
+    let x = x.truncate(axis, builder.min(length, cache.shape()[axis]));
     let cache = if size.rank() == 0 {
-        backend.write_if(fits, cache, x, &starts(cache, axis, size))
-    } else if x.size() == 0 {
+        write_if(fits, cache, x, &starts(cache, axis, size))
+    } else if x.is_empty() {
         cache
     } else {
         let mut starts = starts(cache, axis, size.cast(I32));
         starts[0] = fits.select(builder.iota(size.shape(), 0, I32), -1);
-        backend.write_each(cache, x.unsqueeze(1), builder.stack(&starts[..=axis], 1))
+        write_each(cache, x.unsqueeze(1), builder.stack(&starts[..=axis], 1))
     };
     Ok(results![cache, fits.select(size + builder.size(length, size.dtype()), size), fits])
 }
@@ -91,17 +90,17 @@ fn cache_append<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 /// The slice's gradient goes to x. What the append overwrote had no effect, so it gets none.
 fn cache_append_backward<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (dcache, axis, size) = cache_in_use(op, "dcache")?;
-    let length = op.size("length")?;
-    let shape = with_tokens(dcache, axis, length);
+    let length = op.size("length")?.into();
+    let shape = replaced(dcache.shape(), axis, length);
     let zeros = op.builder().full(0, &shape, dcache.dtype());
     let Some(fits) = has_room(dcache, axis, size, length) else {
         return Ok(results![dcache, zeros]);
     };
     // A dynamic capacity may turn out to be less than the length.
-    let zeros = zeros.slice(axis, 0..op.builder().min(length, dcache.shape()[axis]));
+    let zeros = zeros.truncate(axis, op.builder().min(length, dcache.shape()[axis]));
     let [dcache, dx] = match *size.shape() {
         [] => take_out(fits, dcache, &starts(dcache, axis, size), zeros.shape()),
-        _ if zeros.size() == 0 => [dcache, zeros],
+        _ if zeros.is_empty() => [dcache, zeros],
         _ => take_out_of_each_row(fits, dcache, axis, size, zeros),
     };
     Ok(results![dcache, dx.pad_to(axis, length, 0)])
@@ -112,13 +111,13 @@ fn take_out<'b>(
     fits: Tensor<'b>,
     cache: Tensor<'b>,
     starts: &[Tensor<'b>],
-    shape: &[usize],
+    shape: &[Dim],
 ) -> [Tensor<'b>; 2] {
     let zeros = || cache.builder().full(0, shape, cache.dtype());
-    // Read before the branch and pass the slice through it. XLA copies a cache unless it can see
-    // that every read comes before the write.
+    // The read comes before the branch, and its slice passes through it. A compiler copies the cache
+    // unless it can see that every read comes before the write.
     let slice = cache.dynamic_slice(starts, shape);
-    let cleared = || backend::of(cache.builder()).write(cache, zeros(), starts);
+    let cleared = || write(cache, zeros(), starts);
     fits.branch(|| [cleared(), slice], || [cache, zeros()])
 }
 
@@ -130,12 +129,12 @@ fn take_out_of_each_row<'b>(
     sizes: Tensor<'b>,
     zeros: Tensor<'b>,
 ) -> [Tensor<'b>; 2] {
-    let (builder, block) = (cache.builder(), with_tokens(zeros, 0, 1));
+    let (builder, block) = (cache.builder(), replaced(zeros.shape(), 0, 1));
     let step = |[row, cache, taken]: [Tensor<'b>; 3]| {
         let mut at = starts(cache, axis, sizes.cast(I32).take(row));
         at[0] = row;
         let [cache, slice] = take_out(fits.take(row), cache, &at, &block);
-        [row + 1, cache, backend::of(builder).write(taken, slice, &starts(taken, 0, row))]
+        [row + 1, cache, write(taken, slice, &starts(taken, 0, row))]
     };
     let first = [builder.scalar(0, I32), cache, zeros];
     let [_, cache, taken] =
@@ -183,16 +182,10 @@ fn cache_in_use<'b>(op: &Call<'b>, name: &str) -> Result<(Tensor<'b>, usize, Ten
     Ok((cache, axis, size))
 }
 
-fn with_tokens(cache: Tensor, axis: usize, tokens: usize) -> Vec<usize> {
-    let mut shape = cache.shape().to_vec();
-    shape[axis] = tokens;
-    shape
-}
-
 /// Whether the cache has all the tokens `size..size + length`. `None` if not even an empty one has.
-fn has_room<'b>(cache: Tensor, axis: usize, size: Tensor<'b>, length: usize) -> Option<Tensor<'b>> {
+fn has_room<'b>(cache: Tensor, axis: usize, size: Tensor<'b>, length: Dim) -> Option<Tensor<'b>> {
     let capacity = cache.shape()[axis];
-    let is_too_long = length > capacity.min(MAX_COUNT) && !TensorType::is_dynamic(length);
+    let is_too_long = !capacity.may_hold(length) || !Dim::Static(MAX_COUNT).may_hold(length);
     let tokens = |count| size.builder().size(count, size.dtype());
     // `size + length <= capacity` could overflow.
     (!is_too_long).then(|| size.ge(0) & size.le(tokens(capacity) - tokens(length)))

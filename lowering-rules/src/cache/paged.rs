@@ -2,11 +2,12 @@
 //! memory management for large language model serving with PagedAttention", SOSP 2023).
 
 use super::{INDICES, MAX_COUNT};
-use crate::{Call, Result, Results, Rule, Signature, backend, results};
+use crate::{Call, Results, Rule, Signature, results};
 use randhlo_hlo::{
     DType::{self, I32, I64},
-    Tensor,
+    Dim, Result, Tensor, dims,
 };
+use randhlo_targets::ops::write_each;
 
 pub(super) fn rules() -> Vec<Rule> {
     const TABLES: &str = "[B,M]: each sequence's blocks, in order";
@@ -59,9 +60,7 @@ fn paged_cache_write<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     // Each token is a slice of the cache: one block, every head, one offset.
     let offset = (position % block_size.min(MAX_COUNT)).cast(block.dtype());
     let starts = builder.stack(&[written.select(block, -1), block.full_like(0), offset], 1);
-    let write = |cache, x: Tensor<'b>| {
-        backend::of(builder).write_each(cache, x.unsqueeze(1).unsqueeze(3), starts)
-    };
+    let write = |cache, x: Tensor<'b>| write_each(cache, x.unsqueeze(1).unsqueeze(3), starts);
     Ok(results![write(k_cache, k), write(v_cache, v), written])
 }
 
@@ -72,7 +71,7 @@ fn paged_cache_read<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let Pages { lengths, tables, batch, columns, blocks, block_size } = Pages::of(op, "cache")?;
 
     let (slots, tokens) =
-        ([batch, columns, block_size], op.builder().product(&[columns, block_size]));
+        (dims![batch, columns, block_size], op.builder().product(&dims![columns, block_size]));
     let position = op.builder().iota(&[tokens], 0, lengths.dtype()).reshape(&slots[1..]);
     let is_used = position.broadcast_to(&slots).lt(lengths.broadcast_in_dim(&slots, &[0]))
         & is_below(tables, blocks).broadcast_in_dim(&slots, &[0, 1]);
@@ -91,8 +90,8 @@ fn is_below(index: Tensor, count: usize) -> Tensor {
 struct Pages<'b> {
     lengths: Tensor<'b>,
     tables: Tensor<'b>,
-    batch: usize,
-    columns: usize,
+    batch: Dim,
+    columns: Dim,
     blocks: usize,
     block_size: usize,
 }
@@ -101,16 +100,12 @@ impl<'b> Pages<'b> {
     fn of(op: &Call<'b>, cache: &str) -> Result<Self> {
         let (lengths, _) = op.shaped("lengths", ["B"])?;
         let (tables, [batch, columns]) = op.shaped("block_tables", ["B", "M"])?;
-        let shape = op.operand(cache)?.shape();
-        let (blocks, block_size) = (shape[0], shape[2]);
+        let pool = op.operand(cache)?;
+        let (blocks, block_size) = (pool.static_size(0), pool.static_size(2));
         op.require(block_size > 0, cache, "have a block_size of at least 1")?;
         op.limit("lengths", batch, "sequences", MAX_COUNT)?;
-        op.limit(
-            "block_tables",
-            op.builder().product(&[columns, block_size]),
-            "tokens a row",
-            MAX_COUNT,
-        )?;
+        let tokens = op.builder().product(&dims![columns, block_size]);
+        op.limit("block_tables", tokens, "tokens a row", MAX_COUNT)?;
         Ok(Self { lengths, tables, batch, columns, blocks, block_size })
     }
 }

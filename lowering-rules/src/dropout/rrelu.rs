@@ -1,13 +1,11 @@
 //! The randomized leaky ReLU (Xu et al., "Empirical Evaluation of Rectified Activations in
 //! Convolutional Network", 2015).
 
-use crate::{
-    Attribute, AttributeKind, Call,
-    Derivative::{Linear, Through},
-    Framework::Aten,
-    Key, Result, Results, Rule, Signature, Step, results,
-};
-use randhlo_hlo::{DType, Tensor};
+use crate::Derivative::{Linear, Through};
+use crate::Framework::Aten;
+use crate::{Attribute, AttributeKind, Call, Results, Rule, Signature, Step, results};
+use randhlo_hlo::{DType, Result, Tensor};
+use randhlo_targets::ops::Key;
 
 /// The largest slope that every float type holds.
 const STEEPEST: f64 = 65504.0;
@@ -15,6 +13,8 @@ const STEEPEST: f64 = 65504.0;
 pub(super) fn rules() -> Vec<Rule> {
     let bound = |name, help| Attribute::new(name, AttributeKind::Number, help);
     let training = "if false, every slope is the mean of the bounds and nothing is drawn";
+    let noise =
+        "`noise` is `slope`. Theirs is drawn at x = 0 and is 1 at NaN, so pass -1 and 1 there";
     let forward = Signature::new("RRelu", "A leaky ReLU that draws a slope for each element")
         .operand("x", DType::FLOATS, "the input")
         .attribute(bound("lower", "the least slope").with_default(1.0 / 8.0))
@@ -24,7 +24,13 @@ pub(super) fn rules() -> Vec<Rule> {
         .result("slope", "1 where x ≥ 0, uniform in [lower, upper] elsewhere")
         .any_size()
         .draws()
-.known_as([Aten.calls(&["rrelu","rrelu_with_noise"]).with("self","x").with_default("lower","lower",1.0/8.0).with_default("upper","upper",1.0/3.0).with_default("training","training",false).noting("`noise` is `slope`. Theirs is drawn at x = 0 and is 1 at NaN, so pass -1 and 1 there")]);
+        .known_as([Aten
+            .calls(&["rrelu", "rrelu_with_noise"])
+            .with("self", "x")
+            .with_default("lower", "lower", 1.0 / 8.0)
+            .with_default("upper", "upper", 1.0 / 3.0)
+            .with_default("training", "training", false)
+            .noting(noise)]);
     let backward = Signature::new("RReluBackward", "The gradient of RRelu")
         .operand("dy", DType::FLOATS, "the gradient of y")
         .operand("slope", DType::FLOATS, "the slope that RRelu gave")

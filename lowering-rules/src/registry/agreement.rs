@@ -1,8 +1,7 @@
 //! Checks that a call's operands agree with each other, and stay within a rule's limits.
 
-use super::Call;
-use crate::{Error, ErrorKind, Result};
-use randhlo_hlo::{Tensor, TensorType};
+use super::{Call, shape_text};
+use randhlo_hlo::{Dim, Error, Result, Tensor};
 use std::fmt::Display;
 
 impl<'b> Call<'b> {
@@ -12,20 +11,19 @@ impl<'b> Call<'b> {
         &self,
         name: &'static str,
         axes: [&'static str; RANK],
-    ) -> Result<(Tensor<'b>, [usize; RANK])> {
+    ) -> Result<(Tensor<'b>, [Dim; RANK])> {
         let operand = self.operand(name)?;
         let pattern = match RANK {
             0 => "be a scalar".into(),
             _ => format!("have the shape [{}]", axes.join(",")),
         };
-        let sizes: [usize; RANK] =
+        let sizes: [Dim; RANK] =
             operand.shape().try_into().map_err(|_| self.invalid(name, &pattern))?;
         let (mut known, mut shape) = (self.named_axes.borrow_mut(), sizes);
         for (axis, size) in axes.into_iter().zip(&mut shape) {
             let (expected, origin) = *known.entry(axis).or_insert((*size, name));
-            let may_agree = *size == expected || TensorType::is_dynamic(expected.max(*size));
             let expectation = format_args!("{pattern} with {axis} = {expected} as in `{origin}`");
-            self.require(may_agree, name, expectation)?;
+            self.require(size.may_equal(expected), name, expectation)?;
             *size = expected;
         }
         Ok((self.fitted(name, &shape, &pattern)?, shape))
@@ -36,7 +34,7 @@ impl<'b> Call<'b> {
     pub fn fitted(
         &self,
         name: &str,
-        shape: &[usize],
+        shape: &[Dim],
         expectation: impl Display,
     ) -> Result<Tensor<'b>> {
         self.operand(name)?.fitted(shape).ok_or_else(|| self.invalid(name, expectation))
@@ -49,12 +47,46 @@ impl<'b> Call<'b> {
         self.require(agree, name, format_args!("hold {dtype} as `{model}` does"))
     }
 
-    /// An error of the kind [`Limit`](ErrorKind::Limit) if `name` has more than `limit` `things`.
-    pub fn limit(&self, name: &str, count: usize, things: &str, limit: usize) -> Result<()> {
-        if count <= limit || TensorType::is_dynamic(count) {
-            return Ok(());
+    /// The shape that `shape` and the operands `names` broadcast to. A name that is no operand is
+    /// passed over.
+    pub fn broadcast(
+        &self,
+        mut shape: Vec<Dim>,
+        names: impl IntoIterator<Item = &'static str>,
+    ) -> Result<Vec<Dim>> {
+        for (name, operand) in names.into_iter().filter_map(|name| Some((name, self.find(name)?))) {
+            let mismatch =
+                || self.invalid(name, format_args!("broadcast against {}", shape_text(&shape)));
+            shape =
+                self.builder().broadcast_shapes(&shape, operand.shape()).ok_or_else(mismatch)?;
         }
-        let message = format!("`{name}` has {count} {things}; the limit is {limit}");
-        Err(Error::new(ErrorKind::Limit, message))
+        Ok(shape)
+    }
+
+    /// Requires the operand `name` to have static sizes along `axes`.
+    pub fn require_static(&self, name: &str, axes: impl IntoIterator<Item = usize>) -> Result<()> {
+        let shape = self.operand(name)?.shape();
+        let dynamic =
+            axes.into_iter().find(|&axis| shape.get(axis).is_some_and(|it| it.is_dynamic()));
+        dynamic.map_or(Ok(()), |axis| {
+            let error = self.invalid(name, format_args!("have a static size along axis {axis}"));
+            Err(Error::unsupported(error.to_string()))
+        })
+    }
+
+    /// An error if `name` has a static `count` of `things` that is past `limit`.
+    pub fn limit(
+        &self,
+        name: &str,
+        count: impl Into<Dim>,
+        things: &str,
+        limit: usize,
+    ) -> Result<()> {
+        match count.into().known().filter(|&count| count > limit) {
+            Some(count) => {
+                Err(Error::limit(format!("`{name}` has {count} {things}; the limit is {limit}")))
+            }
+            None => Ok(()),
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! What a signature says about an attribute.
 
-use super::{Domain, Value, names::alternatives};
-use crate::{Error, Result};
-use randhlo_hlo::{DType, quoted};
+use super::{Domain, Value};
+use randhlo_hlo::{DType, Error, Result, alternatives, quoted};
+use randhlo_targets::Generator;
 use std::{fmt, ops::RangeBounds};
 
 /// The values that an attribute accepts.
@@ -25,6 +25,8 @@ pub enum AttributeKind {
     DType(&'static [DType]),
     /// One of these words or integers.
     Choice(&'static [&'static str]),
+    /// The name of one of the registry's generators.
+    Generator,
 }
 
 impl AttributeKind {
@@ -34,23 +36,22 @@ impl AttributeKind {
             items.iter().map(|item| kind.normalize(item)).collect::<Option<_>>().map(Value::List)
         };
         match (self, value) {
-            (Self::Flag, Value::Bool(_)) | (Self::Number, Value::Int(_) | Value::Float(_)) => {
-                Some(value.clone())
-            }
+            (Self::Flag, Value::Bool(_))
+            | (Self::Number, Value::Int(_) | Value::Float(_))
+            | (Self::Generator, _) => Some(value.clone()),
             (Self::Flag, Value::Int(number @ (0 | 1))) => Some(Value::Bool(*number == 1)),
             (Self::Integer, _) => value.as_integer().map(Value::Int),
-            (Self::Shape, Value::List(items)) if items.iter().any(is_open) => {
-                let size = |item: &Value| item.as_integer().filter(|&it| it >= 0).map(Value::Int);
-                let sizes =
-                    items.iter().map(|it| if is_open(it) { Some(it.clone()) } else { size(it) });
-                sizes.collect::<Option<_>>().map(Value::List)
-            }
             (Self::Shape, Value::Word(word)) => {
                 self.normalize(&Value::List(word.split('x').map(Value::atom).collect()))
             }
-            (Self::Shape, _) => Self::Integers.normalize(value).filter(|sizes| {
-                sizes.as_list().into_iter().flatten().all(|size| size.as_integer() >= Some(0))
-            }),
+            (Self::Shape, _) => {
+                let size = |size: &Value| match size.as_integer() {
+                    Some(size) => (size >= 0).then_some(Value::Int(size)),
+                    None => (*size == "?".into()).then(|| size.clone()),
+                };
+                let sizes = value.as_list().unwrap_or(std::slice::from_ref(value));
+                sizes.iter().map(size).collect::<Option<_>>().map(Value::List)
+            }
             (Self::Integers, Value::List(items)) => each(Self::Integer, items),
             (Self::Integers, _) => each(Self::Integer, std::slice::from_ref(value)),
             (Self::IntegerLists, Value::List(items))
@@ -69,10 +70,6 @@ impl AttributeKind {
     }
 }
 
-fn is_open(size: &Value) -> bool {
-    matches!(size, Value::Word(word) if word == "?")
-}
-
 /// Completes "must be ...".
 impl fmt::Display for AttributeKind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -85,6 +82,7 @@ impl fmt::Display for AttributeKind {
             Self::IntegerLists => f.pad("a list of lists of integers"),
             Self::DType(dtypes) => f.pad(&alternatives(dtypes)),
             Self::Choice(words) => f.pad(&alternatives(words)),
+            Self::Generator => f.pad(&alternatives(&Generator::STANDARD.map(|it| it.name()))),
         }
     }
 }
@@ -112,15 +110,8 @@ pub struct Attribute {
 impl Attribute {
     /// An attribute that must be given.
     pub fn new(name: &'static str, kind: AttributeKind, help: &'static str) -> Self {
-        Self {
-            name,
-            kind,
-            help,
-            default: None,
-            is_required: true,
-            is_parameter: false,
-            domain: None,
-        }
+        let (default, domain) = (None, None);
+        Self { name, kind, help, default, domain, is_required: true, is_parameter: false }
     }
 
     /// Gives it a value for when it is left out.

@@ -1,8 +1,8 @@
-//! One call of a rule: checked against the signature, then read by name.
+//! One call of a rule, which reads its operands and attributes by name.
 
-use super::{Emit, Op, Signature, Value, names};
-use crate::{Error, Generator, Key, Result};
-use randhlo_hlo::{Builder, DType, Tensor, TensorType, quoted};
+use super::{Signature, Value};
+use randhlo_hlo::{Builder, DType, Dim, Error, Result, Tensor, TensorType, quoted, to_dims};
+use randhlo_targets::{Generator, ops::Key};
 use std::{
     cell::{Cell, RefCell},
     collections::HashMap,
@@ -10,115 +10,55 @@ use std::{
     sync::Arc,
 };
 
-/// A number that came as an attribute or as an operand.
-#[derive(Clone, Copy, Debug)]
-pub enum Parameter<'b> {
-    /// Known now, so the rule can refuse a bad value.
-    Attribute(f64),
-    /// Known at run time, of any element type and shape.
-    Operand(Tensor<'b>),
-}
-
 /// The operands and attributes that a rule is called with.
 ///
 /// Their count, element types and kinds already agree with the [`Signature`]. Asking for a name or
-/// a kind that the signature lacks is an error of the kind [`Bug`](crate::ErrorKind::Bug).
+/// a kind that the signature lacks is a bug in the rule.
 pub struct Call<'b> {
     builder: Builder<'b>,
     pub(super) signature: Arc<Signature>,
-    emit: Emit,
-    generator: Option<Generator>,
-    operands: Vec<(&'static str, Tensor<'b>)>,
+    pub(super) operands: Vec<(&'static str, Tensor<'b>)>,
     /// The attribute `shape`, where that has dynamic sizes.
-    shape: Option<Vec<usize>>,
-    attributes: HashMap<&'static str, Value>,
+    pub(super) shape: Option<Vec<Dim>>,
+    pub(super) attributes: HashMap<&'static str, Value>,
+    pub(super) generator: Option<Generator>,
     key_is_taken: Cell<bool>,
     /// The size of each axis that [`Self::shaped`] has met, and the operand that set it.
-    pub(super) named_axes: RefCell<HashMap<&'static str, (usize, &'static str)>>,
-}
-
-/// One element of the batch.
-pub(super) struct Inputs<'b> {
-    pub builder: Builder<'b>,
-    pub emit: Emit,
-    pub operands: Vec<(&'static str, Tensor<'b>)>,
-    pub shape: Option<Vec<usize>>,
+    pub(super) named_axes: RefCell<HashMap<&'static str, (Dim, &'static str)>>,
 }
 
 impl<'b> Call<'b> {
-    pub(super) fn bind(
+    /// A call that has no attribute yet.
+    pub(super) fn new(
+        builder: Builder<'b>,
         signature: Arc<Signature>,
-        generators: &[Generator],
-        op: &Op,
-        inputs: Inputs<'b>,
-    ) -> Result<Self> {
-        refuse_unknown_attributes(&signature, op)?;
-        let Inputs { builder, emit, operands, shape } = inputs;
-        let mut call = Self {
+        operands: Vec<(&'static str, Tensor<'b>)>,
+        shape: Option<Vec<Dim>>,
+    ) -> Self {
+        let (attributes, generator, key_is_taken, named_axes) = Default::default();
+        Self {
             builder,
-            signature: signature.clone(),
-            generator: None,
-            emit,
+            signature,
             operands,
             shape,
-            attributes: HashMap::new(),
-            key_is_taken: Cell::new(false),
-            named_axes: RefCell::default(),
-        };
-        if let (Some(key), Some(example)) = (call.find("key"), signature.parameters().next())
-            && key.dtype().is_float()
-        {
-            return Err(Error::input(format!(
-                "{} is no key; to give only some parameters as operands, name them, as in `{}=operand`",
-                quoted(key.ty()),
-                example.name
-            )));
+            attributes,
+            generator,
+            key_is_taken,
+            named_axes,
         }
-        for &(name, operand) in &call.operands {
-            if !signature.takes_any_size() || (name == "key" && signature.has_key()) {
-                call.require_static(name, 0..operand.rank())?;
-            }
-        }
-        if call.shape.is_some() && !signature.takes_any_size() {
-            return Err(Error::new(crate::ErrorKind::Unsupported, "`shape` must be static"));
-        }
-        for port in signature.operands() {
-            let accepted = port.dtypes.contains(&call.operand(port.name)?.dtype());
-            call.require(accepted, port.name, format_args!("hold {}", port.dtypes_in_words()))?;
-        }
-        for attribute in signature.attributes() {
-            let name = attribute.name;
-            if attribute.is_parameter && call.find(name).is_some() {
-                call.require(
-                    DType::ALL.contains(&call.operand(name)?.dtype()),
-                    name,
-                    "hold real numbers",
-                )?;
-                if op.get(name).is_some() && !op.marks_as_operand(name) {
-                    return Err(Error::input(format!(
-                        "`{name}` is given both as an attribute and as an operand"
-                    )));
-                }
-            } else if let Some(value) = op.get(name).or(attribute.default.as_ref()) {
-                call.attributes.insert(name, attribute.check(value)?);
-            } else if attribute.is_required {
-                let or_operand = if attribute.is_parameter { " or as an operand" } else { "" };
-                let help = attribute.help;
-                return Err(Error::input(format!(
-                    "`{name}` ({help}) must be given as an attribute{or_operand}"
-                )));
-            }
-        }
-        let algorithm = call.word("algorithm").ok();
-        call.generator = generators.iter().copied().find(|it| Some(it.name) == algorithm);
-        Ok(call)
     }
 
-    /// The same call, key included, with this `shape`, and with these attributes in the place of its own
-    /// or of operands.
+    /// The same call, key included, on other tensors.
+    pub(super) fn on(&self, operands: &[Tensor<'b>]) -> Self {
+        let operands = self.operands.iter().map(|it| it.0).zip(operands.iter().copied()).collect();
+        let call = Self::new(self.builder, self.signature.clone(), operands, self.shape.clone());
+        Self { attributes: self.attributes.clone(), generator: self.generator, ..call }
+    }
+
+    /// The same call with this `shape`, and with these attributes in place of its own or of operands.
     pub(crate) fn with(
         &self,
-        shape: &[usize],
+        shape: &[Dim],
         changes: impl IntoIterator<Item = (&'static str, Value)>,
     ) -> Self {
         let mut call = Self { shape: Some(shape.into()), ..self.on(&self.operand_list()) };
@@ -129,24 +69,6 @@ impl<'b> Call<'b> {
         call
     }
 
-    /// The same call on other tensors.
-    pub(super) fn on(&self, operands: &[Tensor<'b>]) -> Self {
-        Self {
-            signature: self.signature.clone(),
-            operands: self
-                .operands
-                .iter()
-                .map(|&(name, _)| name)
-                .zip(operands.iter().copied())
-                .collect(),
-            shape: self.shape.clone(),
-            attributes: self.attributes.clone(),
-            key_is_taken: Cell::new(false),
-            named_axes: RefCell::default(),
-            ..*self
-        }
-    }
-
     pub(super) fn operand_list(&self) -> Vec<Tensor<'b>> {
         self.operands.iter().map(|&(_, tensor)| tensor).collect()
     }
@@ -155,7 +77,7 @@ impl<'b> Call<'b> {
         self.signature.parameters().map(|parameter| parameter.name)
     }
 
-    fn find(&self, name: &str) -> Option<Tensor<'b>> {
+    pub(super) fn find(&self, name: &str) -> Option<Tensor<'b>> {
         self.operands.iter().find(|(own, _)| *own == name).map(|&(_, tensor)| tensor)
     }
 
@@ -179,16 +101,7 @@ impl<'b> Call<'b> {
         if self.key_is_taken.replace(true) {
             return Err(Error::bug("it takes the key twice"));
         }
-        let key = self.operand("key")?;
-        Key::new(key, self.generator.ok_or_else(|| Error::bug("it does not draw"))?, self.emit)
-    }
-
-    /// A parameter, whichever way it came.
-    pub fn parameter(&self, name: &str) -> Result<Parameter<'b>> {
-        match self.find(name) {
-            Some(tensor) => Ok(Parameter::Operand(tensor)),
-            None => self.number(name).map(Parameter::Attribute),
-        }
+        Key::new(self.operand("key")?, self.generator.ok_or(Error::bug("it does not draw"))?)
     }
 
     /// An attribute of any kind.
@@ -220,25 +133,22 @@ impl<'b> Call<'b> {
 
     /// A choice among words.
     pub fn word(&self, name: &str) -> Result<&str> {
-        self.read(
-            name,
-            |value| if let Value::Word(word) = value { Some(word.as_str()) } else { None },
-        )
+        self.read(name, Value::as_word)
     }
 
     /// An element type.
     pub fn dtype(&self, name: &str) -> Result<DType> {
-        Ok(self.word(name)?.parse()?)
+        self.word(name)?.parse()
     }
 
     /// A shape within the limits on rank and size.
-    pub fn shape(&self, name: &str) -> Result<Vec<usize>> {
+    pub fn shape(&self, name: &str) -> Result<Vec<Dim>> {
         if let Some(shape) = self.shape.as_ref().filter(|_| name == "shape") {
             return Ok(shape.clone());
         }
         let sizes = self.value(name)?.as_list().map(|_| self.read(name, integers));
         let sizes = sizes.ok_or_else(|| Error::bug(format!("`{name}` is no shape")))?;
-        checked_shape(name, &sizes.map_err(|_| self.invalid(name, "be static"))?)
+        Ok(to_dims(&checked_shape(name, &sizes.map_err(|_| self.invalid(name, "be static"))?)?))
     }
 
     /// An axis of `tensor`. A negative one counts from the end.
@@ -275,15 +185,13 @@ impl<'b> Call<'b> {
     pub fn invalid(&self, name: &str, expectation: impl Display) -> Error {
         let operand = self.find(name).map(|operand| quoted(operand.ty()));
         let given = operand.or_else(|| self.attributes.get(name).map(quoted));
-        Error::input(format!(
-            "`{name}` must {expectation}, got {}",
-            given.as_deref().unwrap_or("none")
-        ))
+        let given = given.as_deref().unwrap_or("none");
+        Error::input(format!("`{name}` must {expectation}, got {given}"))
     }
 
     /// [`Self::invalid`] for a value that makes sense, but is past a limit.
     pub(crate) fn over_limit(&self, name: &str, expectation: impl Display) -> Error {
-        Error::new(crate::ErrorKind::Limit, self.invalid(name, expectation).to_string())
+        Error::limit(self.invalid(name, expectation).to_string())
     }
 
     fn read<'s, T>(
@@ -298,18 +206,6 @@ impl<'b> Call<'b> {
     }
 }
 
-fn refuse_unknown_attributes(signature: &Signature, op: &Op) -> Result<()> {
-    let known: Vec<_> = signature.attributes().iter().map(|attribute| attribute.name).collect();
-    let Some(unknown) = op.attributes.keys().find(|name| !known.contains(&name.as_str())) else {
-        return Ok(());
-    };
-    let hint = names::suggestion(unknown, &known).unwrap_or_else(|| match known.is_empty() {
-        true => "it has none".into(),
-        false => format!("expected {}", names::alternatives(&known)),
-    });
-    Err(Error::input(format!("unknown attribute {}; {hint}", quoted(unknown))))
-}
-
 fn integers(list: &Value) -> Option<Vec<i128>> {
     list.as_list()?.iter().map(Value::as_integer).collect()
 }
@@ -320,17 +216,13 @@ fn resolve_axis(axis: i128, rank: usize) -> Option<usize> {
 }
 
 fn checked_shape(name: &str, sizes: &[i128]) -> Result<Vec<usize>> {
-    let shape: Vec<_> = sizes.iter().map(|&size| size.try_into().unwrap_or(usize::MAX)).collect();
-    if TensorType::new(&shape, DType::Bool).checked().is_ok() {
-        return Ok(shape);
-    }
-    let (rank, elements) = (TensorType::MAX_RANK, TensorType::MAX_ELEMENTS.ilog2());
-    let problem = match shape.len() > rank {
-        true => format!("has rank {}; the limit is {rank}", shape.len()),
-        false => format!("has too many elements; the limit is 2^{elements}"),
-    };
-    Err(Error::new(
-        crate::ErrorKind::Limit,
-        format!("`{name}` = {} {problem}", quoted(Value::from(sizes))),
-    ))
+    let shape = Vec::from_iter(sizes.iter().map(|&size| size.try_into().unwrap_or(usize::MAX)));
+    TensorType::new(&shape, DType::Bool).static_shape().map_err(|_| {
+        let (rank, elements) = (TensorType::MAX_RANK, TensorType::MAX_ELEMENTS.ilog2());
+        let problem = match shape.len() > rank {
+            true => format!("has rank {}; the limit is {rank}", shape.len()),
+            false => format!("has too many elements; the limit is 2^{elements}"),
+        };
+        Error::limit(format!("`{name}` = {} {problem}", quoted(Value::from(sizes))))
+    })
 }

@@ -2,8 +2,8 @@
 //! which has derivatives in turn, so declaring the first order gives the higher ones.
 
 use super::{Attribute, AttributeKind, Call, Rule, Signature, Value};
-use crate::{Result, results};
-use randhlo_hlo::{DType, Tensor};
+use crate::results;
+use randhlo_hlo::{DType, Result, Tensor};
 
 /// A call of another op on a vector: a tangent or a gradient. Its other operands, its parameters, its
 /// key and its attributes are those of the same names in the forward call, or among its results.
@@ -97,15 +97,14 @@ fn slope_signature(
 ) -> Signature {
     let first = forward.results().first().map_or("result", |port| port.name);
     let then = "differentiates the slope again, in the operands at these places";
-    let mut signature = Signature::new(
-        name,
-        "The slope of another op's result in one of its operands",
-    )
-    .operand(first, DType::FLOATS, "the first result of the forward op");
+    let help = "The slope of another op's result in one of its operands";
+    let result = "the first result of the forward op";
+    let mut signature = Signature::new(name, help).operand(first, DType::FLOATS, result);
     for port in forward.operands() {
         signature = signature.operand(port.name, port.dtypes, port.help);
     }
-    let own = |attribute: &&Attribute| !(forward.has_key() && attribute.name == "algorithm");
+    let own =
+        |attribute: &&Attribute| !forward.has_key() || attribute.kind != AttributeKind::Generator;
     let signature = (forward.attributes().iter().filter(own).cloned())
         .fold(signature, Signature::attribute)
         .attribute(Attribute::new("of", AttributeKind::Choice(of), "the operand"))
@@ -127,5 +126,6 @@ fn differentiated<'b>(op: &Call<'b>, places: &[i128], formula: Formula) -> Resul
     let is_float = |&place: &usize| operands.get(place).is_some_and(|x| x.dtype().is_float());
     let place = usize::try_from(last).ok().filter(is_float);
     let place = place.ok_or_else(|| op.invalid("then", "hold places of float operands"))?;
-    op.builder().slope(&operands, place, |inner| differentiated(&op.on(inner), earlier, formula))
+    op.builder()
+        .derivative(&operands, place, |inner| differentiated(&op.on(inner), earlier, formula))
 }

@@ -1,9 +1,8 @@
 //! The values that a parameter may take, and the one path that checks them. The builder folds what
 //! is known, so the same test gives an attribute's error and an operand's mask.
 
-use super::{Call, Parameter};
-use crate::{Error, Result};
-use randhlo_hlo::{DType, Tensor};
+use super::Call;
+use randhlo_hlo::{DType, Error, Result, Tensor};
 use std::{
     fmt::{self, Display},
     ops::{Bound, RangeBounds},
@@ -60,8 +59,7 @@ impl<'b> Call<'b> {
     /// A subnormal number becomes 0. A probability that rounding has carried just
     /// past 0 or 1 at run time comes back as that edge.
     pub fn real(&self, name: &str, real: DType) -> Result<(Tensor<'b>, Tensor<'b>)> {
-        let domain =
-            self.signature.attributes().iter().find(|it| it.name == name).and_then(|it| it.domain);
+        let domain = self.signature.attribute_named(name).and_then(|it| it.domain);
         let domain = domain.ok_or_else(|| Error::bug(format!("`{name}` has no domain")))?;
         let given = self.given(name)?;
         let mut value = flushed(given.cast(real));
@@ -83,13 +81,32 @@ impl<'b> Call<'b> {
 
     /// A parameter as it came: an attribute is an `F64` constant.
     pub(crate) fn given(&self, name: &str) -> Result<Tensor<'b>> {
-        match self.parameter(name)? {
-            Parameter::Attribute(number) => Ok(self.builder().scalar(number, DType::F64)),
-            Parameter::Operand(operand) => {
-                self.require(operand.dtype() != DType::Bool, name, "hold numbers")?;
-                Ok(operand)
-            }
-        }
+        let Some(operand) = self.find(name) else {
+            return Ok(self.builder().scalar(self.number(name)?, DType::F64));
+        };
+        self.require(operand.dtype() != DType::Bool, name, "hold numbers").map(|()| operand)
+    }
+
+    /// All the parameters, each in the type and the shape of `like`. A slope's formula takes them so.
+    pub(crate) fn parameters_like<const N: usize>(
+        &self,
+        like: Tensor<'b>,
+    ) -> Result<[Tensor<'b>; N]> {
+        self.each_parameter(|name| {
+            let (value, _) = self.real(name, like.dtype())?;
+            let expectation = format_args!("broadcast to {}", like.ty());
+            self.require(value.broadcasts_to(like.shape()), name, expectation)?;
+            Ok(value.broadcast_to(like.shape()))
+        })
+    }
+
+    /// What `read` gives for each parameter's name.
+    pub(crate) fn each_parameter<T, const N: usize>(
+        &self,
+        read: impl FnMut(&'static str) -> Result<T>,
+    ) -> Result<[T; N]> {
+        let values = self.parameter_names().map(read).collect::<Result<Vec<_>>>()?;
+        values.try_into().map_err(|_| Error::bug("it has another number of parameters"))
     }
 
     /// The type that holds all of a parameter's precision, and that of `real`.

@@ -3,11 +3,11 @@
 mod agreement;
 mod alias;
 mod attribute;
+mod binding;
 mod call;
 mod derivative;
 mod domain;
 mod frame;
-pub(crate) mod names;
 mod op;
 mod plan;
 mod rule;
@@ -16,69 +16,64 @@ mod value;
 
 pub use alias::{Alias, Framework};
 pub use attribute::{Attribute, AttributeKind};
-pub use call::{Call, Parameter};
+pub use call::Call;
 pub use derivative::{Derivative, Step};
 pub use domain::Domain;
 pub(crate) use domain::flushed;
-pub use op::{Emit, Op};
+pub use op::Op;
 pub use plan::{Input, Plan};
 pub use rule::{IntoResult, Results, Rule};
-pub use signature::{Port, Signature};
+pub use signature::{Port, Role, Signature};
 pub use value::Value;
 
-use crate::{Error, Generator, Result, bits};
-use randhlo_hlo::{Builder, Size, Tensor, TensorType, quoted};
+use randhlo_hlo::{
+    Builder, Dim, Error, ErrorKind, Result, Size, Tensor, TensorType, alternatives, quoted,
+};
+use randhlo_targets::Generator;
 
 /// Rules and generators by name. Start from [`Registry::standard`], and [register](Self::register) your own.
 #[derive(Clone, Debug)]
 pub struct Registry {
     rules: Vec<Rule>,
     generators: Vec<Generator>,
-    generator_names: &'static [&'static str],
 }
 
 impl Default for Registry {
     fn default() -> Self {
-        Self {
-            rules: vec![],
-            generators: bits::GENERATORS.into(),
-            generator_names: bits::GENERATOR_NAMES,
-        }
+        Self::new()
     }
 }
 
 impl Registry {
     /// A registry with no rule, and with the standard generators.
     pub fn new() -> Self {
-        Self::default()
+        Self { rules: vec![], generators: Generator::STANDARD.into() }
     }
 
     /// Adds a rule. It is an error if the name is taken or the signature contradicts itself.
     pub fn register(&mut self, mut rule: Rule) -> Result<()> {
+        rule.offer_batches();
         for signature in rule.with_slope().map(Rule::signature) {
             if self.contains(signature.name()) {
                 return Err(taken(signature.name()));
             }
-            signature.validate().map_err(|error| error.within(signature.name()))?;
+            signature.validate().map_err(|error| in_rule(signature.name(), error))?;
         }
-        rule.offer_batches();
-        rule.offer_generators(self.generator_names);
         self.rules.push(rule);
         Ok(())
     }
 
-    /// Adds a value of the attribute `algorithm`, to the rules that are here and to those that follow.
-    /// It is an error if the name is taken. The list of names, a few bytes, is never freed.
+    /// Adds a value of the attribute `algorithm` to every rule that draws. It is an error if the name
+    /// is taken.
     pub fn register_generator(&mut self, generator: Generator) -> Result<()> {
-        if self.generator_names.contains(&generator.name) {
-            return Err(taken(generator.name));
+        let name = generator.name();
+        if self.generators.iter().any(|other| other.name() == name) {
+            return Err(taken(name));
         }
-        if Value::atom(generator.name) != Value::Word(generator.name.into()) {
-            return Err(Error::input(format!("{} is no word", quoted(generator.name))));
+        if Value::atom(name) != name.into() {
+            return Err(Error::input(format!("{} is no word", quoted(name))));
         }
         self.generators.push(generator);
-        self.generator_names = Vec::leak([self.generator_names, &[generator.name]].concat());
-        self.rules.iter_mut().for_each(|rule| rule.offer_generators(self.generator_names));
         Ok(())
     }
 
@@ -105,12 +100,11 @@ impl Registry {
         builder: Builder<'b>,
         operands: &[Tensor<'b>],
     ) -> Result<Vec<(&'static str, Tensor<'b>)>> {
-        self.rule(op.name())?
-            .apply(self, op, builder, operands, |_| {})
-            .map_err(|error| error.within(op.name()))
+        let results = self.rule(op.name())?.apply(&self.generators, op, builder, operands);
+        results.map_err(|error| in_rule(op.name(), error))
     }
 
-    /// The name and the type of each result, or the error that lowering would give. No IR is built.
+    /// The name and the type of each result, or the error that lowering would give. No MLIR is made.
     pub fn result_types(
         &self,
         op: &Op,
@@ -125,17 +119,17 @@ impl Registry {
     /// How each size of each result follows from the operands, for a caller that has names for the
     /// dynamic ones.
     pub fn result_sizes(&self, op: &Op, operands: &[TensorType]) -> Result<Vec<Vec<Size>>> {
-        let (rule, mut sizes) = (self.rule(op.name())?, vec![]);
-        let traced = randhlo_hlo::infer(operands, |builder, operands| {
-            let formulas = |result: &Tensor| {
-                result.shape().iter().map(|&size| builder.formula(size)).collect()
-            };
-            rule.apply(self, op, builder, operands, |results| {
-                sizes = results.iter().map(formulas).collect()
-            })
-            .map(drop)
-        });
-        traced.map(|()| sizes).map_err(|error| error.within(op.name()))
+        randhlo_hlo::infer(operands, |builder, operands| {
+            let mut sizes = vec![];
+            // The symbols have their formulas only until the passes run.
+            op.target.lower(op.emit, builder, operands, |operands| {
+                for (_, result) in self.apply(op, builder, operands)? {
+                    sizes.push(result.shape().iter().map(|&size| builder.formula(size)).collect());
+                }
+                Ok(vec![])
+            })?;
+            Ok(sizes)
+        })
     }
 
     fn find(&self, name: &str) -> Option<&Rule> {
@@ -149,7 +143,7 @@ impl Registry {
     fn rule(&self, name: &str) -> Result<&Rule> {
         self.find(name).ok_or_else(|| {
             let known: Vec<_> = self.signatures().map(Signature::name).collect();
-            let hint = names::suggestion(name, &known);
+            let hint = suggestion(name, &known);
             let hint = hint.unwrap_or_else(|| "`randhlo list` shows every op".into());
             Error::input(format!("unknown op {}; {hint}", quoted(name)))
         })
@@ -158,4 +152,26 @@ impl Registry {
 
 fn taken(name: &str) -> Error {
     Error::input(format!("{} is already registered", quoted(name)))
+}
+
+/// Names the op in an error, and blames its rule if the input is not at fault.
+fn in_rule(name: &str, error: Error) -> Error {
+    if error.kind() == ErrorKind::Bug { error.within("bug in the rule") } else { error }
+        .within(name)
+}
+
+/// "did you mean ...?", with up to three of `known` that resemble `name`.
+fn suggestion(name: &str, known: &[&str]) -> Option<String> {
+    // The comparison is quadratic, and nothing longer is a slip of the hand.
+    let name = name.chars().take(64).collect::<String>().to_lowercase();
+    let likeness = |candidate: &str| strsim::jaro_winkler(&name, &candidate.to_lowercase());
+    let mut near: Vec<_> = known.iter().filter(|candidate| likeness(candidate) > 0.8).collect();
+    near.sort_by(|a, b| likeness(b).total_cmp(&likeness(a)));
+    let near: Vec<_> = near.into_iter().take(3).map(quoted).collect();
+    (!near.is_empty()).then(|| format!("did you mean {}?", alternatives(&near)))
+}
+
+/// A shape for a message, such as "[?, 4]".
+pub(crate) fn shape_text(sizes: &[Dim]) -> String {
+    format!("[{}]", Vec::from_iter(sizes.iter().map(Dim::to_string)).join(", "))
 }

@@ -1,43 +1,13 @@
+//! What a caller asks for.
+
 use super::Value;
-use crate::{Error, Result};
-use randhlo_hlo::{Target, quoted};
-use std::{collections::BTreeMap, fmt, str::FromStr};
-
-/// How random bits are spelled in the IR. The results are identical.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Emit {
-    /// Plain integer ops, tuned for speed.
-    #[default]
-    Fused,
-    /// `stablehlo.rng_bit_generator`, on a target that has it.
-    Native,
-}
-
-impl fmt::Display for Emit {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(match self {
-            Self::Fused => "fused",
-            Self::Native => "native",
-        })
-    }
-}
-
-impl FromStr for Emit {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let found = [Self::Fused, Self::Native].into_iter().find(|emit| emit.to_string() == text);
-        found.ok_or_else(|| {
-            Error::input(format!("emit must be fused or native, got {}", quoted(text)))
-        })
-    }
-}
+use randhlo_targets::{Emit, Target};
+use std::{collections::BTreeMap, fmt};
 
 /// An op to lower: a rule's name, attributes, an [`Emit`] mode and a [`Target`].
 ///
 /// ```
-/// # use randhlo_rules::{Emit, Op};
+/// # use {randhlo_rules::Op, randhlo_targets::Emit};
 /// let op = Op::new("Dropout").attr("drop_prob", 0.1).attr("algorithm", "philox").emit(Emit::Native);
 /// assert_eq!(op.to_string(), "Dropout algorithm=philox drop_prob=0.1");
 /// ```
@@ -92,7 +62,7 @@ impl Op {
 
     /// Whether the attribute `name` is the word `operand`.
     pub(super) fn marks_as_operand(&self, name: &str) -> bool {
-        matches!(self.get(name), Some(Value::Word(word)) if word == "operand")
+        self.get(name).and_then(Value::as_word) == Some("operand")
     }
 
     /// Its attributes, by name in alphabetical order.

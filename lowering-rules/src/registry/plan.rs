@@ -1,8 +1,7 @@
 //! A declared [`Derivative`], worked out for one call.
 
-use super::{Derivative, Op, Registry, Rule, Step, Value};
-use crate::{Error, ErrorKind, Result};
-use randhlo_hlo::TensorType;
+use super::{Derivative, Op, Registry, Rule, Step};
+use randhlo_hlo::{Error, Result, TensorType};
 
 /// Where an operand of a [`Plan`] comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,7 +89,7 @@ impl<'a> Forward<'a> {
         place: usize,
     ) -> Result<Self> {
         let (rule, results) = (registry.rule(op.name())?, registry.result_types(op, types)?);
-        let names = rule.signature().operands_of(op, types.len())?;
+        let names = Vec::from_iter(rule.signature().bind(op, types.len())?.iter().map(|it| it.0));
         if place >= names.len() {
             return Err(Error::input(format!("{} has no operand at place {place}", op.name())));
         }
@@ -118,21 +117,18 @@ impl<'a> Forward<'a> {
             _ if is_linear(name) => Input::Zeros(place),
             _ => Input::Operand(place),
         };
-        Plan {
-            op: self.op.clone(),
-            inputs: self.names.iter().enumerate().map(input).collect(),
-            gives: 0,
-        }
+        let inputs = self.names.iter().enumerate().map(input).collect();
+        Plan { op: self.op.clone(), inputs, gives: 0 }
     }
 
     /// `None` if the call lacks a result that the step takes.
     fn step(&self, step: Step) -> Result<Option<Plan>> {
         let signature = self.registry.signature(step.op)?;
         let mut op = self.op.renamed(step.op);
-        op.attributes.retain(|name, _| signature.attributes().iter().any(|it| it.name == name));
+        op.attributes.retain(|name, _| signature.attribute_named(name).is_some());
         if let Some((name, compute)) = step.attribute {
-            let value = self.rule.ask(self.registry, self.op, self.types, compute);
-            op = op.attr(name, value.map_err(|error| error.within(self.op.name()))?);
+            let value = self.rule.ask(&self.registry.generators, self.op, self.types, compute);
+            op = op.attr(name, value.map_err(|error| super::in_rule(self.op.name(), error))?);
         }
         let parameters =
             signature.parameters().map(|it| it.name).filter(|it| self.names.contains(it));
@@ -149,28 +145,22 @@ impl<'a> Forward<'a> {
 
     fn slope(&self, name: &str) -> Plan {
         let op = self.op.renamed(name).attr("of", self.names[self.place]);
-        Plan {
-            op,
-            inputs: [Input::Result(0)].into_iter().chain(self.operands()).collect(),
-            gives: 0,
-        }
+        let inputs = [Input::Result(0)].into_iter().chain(self.operands()).collect();
+        Plan { op, inputs, gives: 0 }
     }
 
+    /// A slope's own derivative is the same op, with one more place in its attribute `then`.
     fn next_slope(&self) -> Plan {
-        let mut places = self.op.get("then").map_or(vec![], |then| match then {
-            Value::List(places) => places.clone(),
-            only => vec![only.clone()],
-        });
-        places.push(self.place.into());
-        Plan {
-            op: self.op.clone().attr("then", places),
-            inputs: self.operands().collect(),
-            gives: 0,
-        }
+        let earlier =
+            self.op.get("then").map(|it| it.as_list().unwrap_or(std::slice::from_ref(it)));
+        let op = self
+            .op
+            .clone()
+            .attr("then", [earlier.unwrap_or_default(), &[self.place.into()]].concat());
+        Plan { op, inputs: self.operands().collect(), gives: 0 }
     }
 
     fn lacks(&self, what: &str) -> Error {
-        let message = format!("{} {what} in `{}`", self.op.name(), self.names[self.place]);
-        Error::new(ErrorKind::Unsupported, message)
+        Error::unsupported(format!("{} {what} in `{}`", self.op.name(), self.names[self.place]))
     }
 }

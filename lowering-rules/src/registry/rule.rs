@@ -1,6 +1,8 @@
-use super::{Call, Derivative, Op, Registry, Signature, frame};
-use crate::{Error, Key, Result};
-use randhlo_hlo::{Builder, Tensor, TensorType};
+//! A rule, and the checks on what it returns.
+
+use super::{Call, Derivative, Op, Signature, frame};
+use randhlo_hlo::{Builder, Error, Result, Tensor, TensorType};
+use randhlo_targets::{Generator, ops::Key};
 use std::{fmt, sync::Arc};
 
 /// What a rule returns: one entry per result of its signature, `None` for one that is switched
@@ -57,12 +59,8 @@ impl Rule {
         signature: Signature,
         lower: impl for<'b> Fn(&Call<'b>) -> Result<Results<'b>> + Send + Sync + 'static,
     ) -> Self {
-        Self {
-            signature: Arc::new(signature),
-            lower: Arc::new(lower),
-            derivatives: vec![],
-            slope: None,
-        }
+        let (signature, lower) = (Arc::new(signature), Arc::new(lower));
+        Self { signature, lower, derivatives: vec![], slope: None }
     }
 
     /// What the op takes and gives.
@@ -74,92 +72,63 @@ impl Rule {
         std::iter::once(self).chain(self.slope.as_deref())
     }
 
-    pub(super) fn offer_generators(&mut self, names: &'static [&'static str]) {
-        Arc::make_mut(&mut self.signature).offer_generators(names);
-        self.slope.iter_mut().for_each(|slope| slope.offer_generators(names));
-    }
-
     pub(super) fn offer_batches(&mut self) {
-        self.signature = Arc::new(Signature::clone(&self.signature).batchable());
+        self.signature =
+            Arc::new(Signature::clone(&self.signature).attribute(Signature::batch_attribute()));
         self.slope.iter_mut().for_each(|slope| slope.offer_batches());
     }
 
     /// What `read` finds out about a call on these types.
     pub(super) fn ask<T>(
         &self,
-        registry: &Registry,
+        generators: &[Generator],
         op: &Op,
         types: &[TensorType],
         read: impl FnOnce(&Call) -> Result<T>,
     ) -> Result<T> {
-        let mut answer = None;
         randhlo_hlo::infer(types, |builder, operands| {
-            let rule = |call: &Call| read(call).map(|found| answer = Some(found)).map(|()| vec![]);
-            frame::enter(
-                (&self.signature, &registry.generators),
-                op,
-                builder,
-                operands,
-                rule,
-                |_| {},
-            )
-            .map(drop)
-        })?;
-        Ok(answer.expect("the rule has run"))
+            let mut answer = None;
+            frame::enter((&self.signature, generators), op, builder, operands, |call| {
+                answer = Some(read(call)?);
+                Ok(vec![])
+            })?;
+            Ok(answer.expect("the call has succeeded"))
+        })
     }
 
     pub(super) fn apply<'b>(
         &self,
-        registry: &Registry,
+        generators: &[Generator],
         op: &Op,
         builder: Builder<'b>,
         operands: &[Tensor<'b>],
-        observe: impl FnOnce(&[Tensor<'b>]),
     ) -> Result<Vec<(&'static str, Tensor<'b>)>> {
         let mut names = vec![];
-        let rule = |call: &Call<'b>| {
-            let tensors;
-            (names, tensors) = self.build(call)?.into_iter().unzip();
-            Ok(tensors)
-        };
-        let results = frame::enter(
-            (&self.signature, &registry.generators),
-            op,
-            builder,
-            operands,
-            rule,
-            observe,
-        )?;
+        let results = frame::enter((&self.signature, generators), op, builder, operands, |call| {
+            let results = self.checked_results(call)?;
+            for (port, result) in self.signature.results().iter().zip(&results) {
+                if let Some(result) = result {
+                    result.ty().check_limits().map_err(|error| error.within(port.name))?;
+                    names.push(port.name);
+                }
+            }
+            Ok(results.into_iter().flatten().collect())
+        })?;
         Ok(names.into_iter().zip(results).collect())
     }
 
-    fn build<'b>(&self, call: &Call<'b>) -> Result<Vec<(&'static str, Tensor<'b>)>> {
+    fn checked_results<'b>(&self, call: &Call<'b>) -> Result<Results<'b>> {
         let results = (self.lower)(call)?;
         call.builder().check()?;
-        let declared = self.signature.results();
-        if results.len() != declared.len() {
-            return Err(Error::bug(format!(
-                "it gives {} results for {} declared",
-                results.len(),
-                declared.len()
-            )));
+        let (given, declared) = (results.len(), self.signature.results().len());
+        if given != declared {
+            return Err(Error::bug(format!("it gives {given} results for {declared} declared")));
         }
         let last = results.last().copied().flatten().map(Tensor::ty);
         if self.signature.has_key() && last != Some(call.operand("key")?.ty()) {
             return Err(Error::bug("its last result is not the next key"));
         }
-        let mut named = vec![];
-        for (port, result) in declared.iter().zip(results) {
-            if let Some(tensor) = result {
-                tensor
-                    .ty()
-                    .clone()
-                    .bounded()
-                    .map_err(|error| Error::from(error).within(port.name))?;
-                named.push((port.name, tensor));
-            }
-        }
-        Ok(named)
+        Ok(results)
     }
 }
 

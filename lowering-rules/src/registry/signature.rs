@@ -1,6 +1,46 @@
-use super::{Alias, Attribute, AttributeKind, Op, frame::SIZES, names::alternatives};
-use crate::{Error, Key, Result, bits::GENERATOR_NAMES};
-use randhlo_hlo::{DType, TensorType};
+//! What an op takes and gives, as data.
+
+use super::{Alias, Attribute, AttributeKind};
+use randhlo_hlo::{DType, Error, Result, alternatives};
+use randhlo_targets::Generator;
+
+/// What an operand or a result is for. A front door acts on this, and not on its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Role {
+    /// Any other tensor.
+    Data,
+    /// An operand in place of an attribute.
+    Parameter,
+    /// The operand that holds the sizes of a `shape` that has a `?`.
+    Sizes,
+    /// A generator's state.
+    Key,
+    /// A result that the parameters broadcast to.
+    Sample,
+    /// A result that holds a decision for each element of the first operand.
+    Mask,
+    /// A result that holds a class for each row of the first operand.
+    Class,
+    /// A result that takes the buffer of the operand of the same name, if that is donated.
+    InPlace,
+}
+
+impl Role {
+    /// Its name in the front doors of other languages, such as `in_place`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Data => "data",
+            Self::Parameter => "parameter",
+            Self::Sizes => "sizes",
+            Self::Key => "key",
+            Self::Sample => "sample",
+            Self::Mask => "mask",
+            Self::Class => "class",
+            Self::InPlace => "in_place",
+        }
+    }
+}
 
 /// An operand or a result of a [`Signature`].
 #[derive(Clone, Debug, PartialEq)]
@@ -12,20 +52,16 @@ pub struct Port {
     pub dtypes: &'static [DType],
     /// One line on what it holds.
     pub help: &'static str,
-    /// Whether a result takes the buffer of the operand of the same name, if that is donated.
-    pub is_in_place: bool,
+    /// What it is for.
+    pub role: Role,
 }
 
 impl Port {
-    fn new(name: &'static str, dtypes: &'static [DType], help: &'static str) -> Self {
-        Self { name, dtypes, help, is_in_place: false }
-    }
-
     /// The element types in words.
     pub fn dtypes_in_words(&self) -> String {
         match self.dtypes {
             DType::MOVABLE => "any type".into(),
-            DType::ALL => "any type but float8 and complex".into(),
+            DType::ARITHMETIC => "any type but float8 and complex".into(),
             DType::NUMBERS => "any integer or float type".into(),
             DType::INTEGERS => "any integer type".into(),
             dtypes => alternatives(dtypes),
@@ -54,16 +90,8 @@ pub struct Signature {
 impl Signature {
     /// An op with a name and one line of help.
     pub fn new(name: &'static str, help: &'static str) -> Self {
-        Self {
-            name,
-            help,
-            operands: vec![],
-            attributes: vec![],
-            results: vec![],
-            aliases: vec![],
-            has_key: false,
-            takes_any_size: false,
-        }
+        let (operands, attributes, results, aliases, has_key, takes_any_size) = Default::default();
+        Self { name, help, operands, attributes, results, aliases, has_key, takes_any_size }
     }
 
     /// Adds an operand, whose element type must be one of `dtypes`.
@@ -73,7 +101,7 @@ impl Signature {
         dtypes: &'static [DType],
         help: &'static str,
     ) -> Self {
-        self.operands.push(Port::new(name, dtypes, help));
+        self.operands.push(Port { name, dtypes, help, role: Role::Data });
         self
     }
 
@@ -89,26 +117,28 @@ impl Signature {
     }
 
     /// Adds a result.
-    pub fn result(mut self, name: &'static str, help: &'static str) -> Self {
-        self.results.push(Port::new(name, DType::ALL, help));
-        self
+    pub fn result(self, name: &'static str, help: &'static str) -> Self {
+        self.result_as(Role::Data, name, help)
     }
 
     /// Adds a result that updates the operand of the same name, in place if that is donated.
-    pub fn result_in_place(mut self, name: &'static str, help: &'static str) -> Self {
-        self.results.push(Port { is_in_place: true, ..Port::new(name, DType::ALL, help) });
+    pub fn result_in_place(self, name: &'static str, help: &'static str) -> Self {
+        self.result_as(Role::InPlace, name, help)
+    }
+
+    /// Adds a result with any role.
+    pub fn result_as(mut self, role: Role, name: &'static str, help: &'static str) -> Self {
+        self.results.push(Port { name, dtypes: DType::MOVABLE, help, role });
         self
     }
 
     /// Makes it a random op: adds the key as the last operand and result, and the attribute
     /// `algorithm`. Call it after adding the other results.
     pub fn draws(self) -> Self {
-        let algorithm =
-            Attribute::new("algorithm", AttributeKind::Choice(GENERATOR_NAMES), "the generator");
-        let keyed = Self { has_key: true, ..self };
-        keyed
-            .attribute(algorithm.with_default(GENERATOR_NAMES[0]))
-            .result("key", "the key for the next draw")
+        let algorithm = Attribute::new("algorithm", AttributeKind::Generator, "the generator");
+        let algorithm = algorithm.with_default(Generator::STANDARD[0].name());
+        let keyed = Self { has_key: true, ..self }.attribute(algorithm);
+        keyed.result_as(Role::Key, "key", "the key for the next draw")
     }
 
     /// Lets its operands and its `shape` have dynamic sizes. The rule must then leave arithmetic on
@@ -168,77 +198,8 @@ impl Signature {
         self.has_key
     }
 
-    /// Whether `operands` are a call of `op` with only the key left out.
-    pub fn lacks_key(&self, op: &Op, operands: &[TensorType]) -> bool {
-        let batch_dims = self.batch_dims(op).unwrap_or(0);
-        let element = |ty: &TensorType| {
-            TensorType::new(ty.shape().get(batch_dims..).unwrap_or_default(), ty.dtype())
-        };
-        let operands: Vec<_> = operands.iter().map(element).collect();
-        let own = self.operands.len() + usize::from(self.open_shape(op).is_some());
-        let extra = operands.get(own..).filter(|_| self.has_key);
-        let parameters: Vec<_> = self.parameters().collect();
-        let marked = parameters.iter().filter(|it| op.marks_as_operand(it.name)).count();
-        match (extra, &parameters[..]) {
-            (Some(extra), _) if marked > 0 => extra.len() == marked,
-            (Some([]), _) => true,
-            // One more operand is the parameter or the key. It is the key if it looks like one.
-            (Some([last]), [_]) if last.rank() == 0 => true,
-            (Some([last]), [only]) => op.get(only.name).is_none() && !Key::is_type(last),
-            (Some(extra), _) => extra.len() == parameters.len(),
-            (None, _) => false,
-        }
-    }
-
-    /// The type of a key that a call on `operands` leaves out: `2x2xi32`, after the batch's axes.
-    pub fn default_key(&self, op: &Op, operands: &[TensorType]) -> Result<TensorType> {
-        let (key, count) = (Key::default_type(), self.batch_dims(op)?);
-        let has_batch = operands.len() > usize::from(self.open_shape(op).is_some());
-        let first = operands.first().filter(|_| has_batch).map_or(&[][..], TensorType::shape);
-        let batch = first.get(..count).ok_or_else(|| {
-            Error::input(format!(
-                "with batch_dims={count} the key must be given, with the batch's axes"
-            ))
-        })?;
-        Ok(TensorType::new(&[batch, key.shape()].concat(), key.dtype()))
-    }
-
-    /// The name of each operand in a call with `count` of them, and with no attribute that is the
-    /// word `operand`.
-    pub fn operand_names(&self, count: usize) -> Result<Vec<&'static str>> {
-        self.operands_of(&Op::new(self.name), count)
-    }
-
-    /// The name of each operand in a call of `op` with `count` of them.
-    pub fn operands_of(&self, op: &Op, count: usize) -> Result<Vec<&'static str>> {
-        let form = |parameters: &[&'static str]| -> Vec<_> {
-            let operands = self.operands.iter().map(|operand| operand.name);
-            operands
-                .chain(parameters.iter().copied())
-                .chain(self.open_shape(op).map(|_| SIZES))
-                .chain(self.has_key.then_some("key"))
-                .collect()
-        };
-        let all: Vec<_> = self.parameters().map(|parameter| parameter.name).collect();
-        let marked: Vec<_> = all.iter().copied().filter(|name| op.marks_as_operand(name)).collect();
-        let mut forms = vec![form(&marked), form(if marked.is_empty() { &all } else { &marked })];
-        forms.dedup();
-        let expected: Vec<_> = forms.iter().map(|form| format!("({})", form.join(", "))).collect();
-        forms.into_iter().find(|form| form.len() == count).ok_or_else(|| {
-            let plural = if count == 1 { "" } else { "s" };
-            Error::input(format!(
-                "it takes {}, got {count} operand{plural}",
-                alternatives(&expected)
-            ))
-        })
-    }
-
-    pub(super) fn offer_generators(&mut self, names: &'static [&'static str]) {
-        let has_standard =
-            |kind| matches!(kind, AttributeKind::Choice(own) if own.starts_with(GENERATOR_NAMES));
-        let choice =
-            self.attributes.iter_mut().find(|it| it.name == "algorithm" && has_standard(it.kind));
-        choice.into_iter().for_each(|attribute| attribute.kind = AttributeKind::Choice(names));
+    pub(super) fn attribute_named(&self, name: &str) -> Option<&Attribute> {
+        self.attributes.iter().find(|attribute| attribute.name == name)
     }
 
     pub(super) fn validate(&self) -> Result<()> {
@@ -265,14 +226,8 @@ impl Signature {
         if self.has_key && outputs.last() != Some(&"key") {
             return Err(Error::bug("`draws` must come after the other results"));
         }
-        for attribute in &self.attributes {
-            attribute
-                .default
-                .as_ref()
-                .map(|value| attribute.check(value))
-                .transpose()
-                .map_err(Error::bug)?;
-        }
-        Ok(())
+        let check =
+            |it: &Attribute| it.default.iter().try_for_each(|value| it.check(value).map(drop));
+        self.attributes.iter().try_for_each(check).map_err(|error| Error::bug(error.to_string()))
     }
 }

@@ -1,5 +1,6 @@
-use crate::{Error, ErrorKind, Result};
-use randhlo_hlo::{DType, quoted};
+//! An attribute's value, and its text.
+
+use randhlo_hlo::{DType, Dim, Error, Result, quoted};
 use std::{fmt, str::FromStr};
 
 /// An attribute's value. It parses from `3`, `0.5`, `true`, `philox`, `4,8`, `(4, 8)` or `[[0],[0,1]]`.
@@ -40,12 +41,14 @@ impl Value {
         }
     }
 
+    /// The text of a word.
+    pub fn as_word(&self) -> Option<&str> {
+        if let Self::Word(word) = self { Some(word) } else { None }
+    }
+
     /// The items of a list.
     pub fn as_list(&self) -> Option<&[Value]> {
-        match self {
-            Self::List(items) => Some(items),
-            _ => None,
-        }
+        if let Self::List(items) = self { Some(items) } else { None }
     }
 
     pub(super) fn atom(text: &str) -> Self {
@@ -108,7 +111,7 @@ impl Parser<'_> {
         {
             if depth == Value::MAX_DEPTH {
                 let message = format!("{} nests lists deeper than {depth}", quoted(self.whole));
-                return Err(Error::new(ErrorKind::Limit, message));
+                return Err(Error::limit(message));
             }
             let items = self.items(depth + 1)?;
             return if self.take(close) { Ok(Value::List(items)) } else { Err(self.malformed()) };
@@ -169,6 +172,7 @@ conversions! {
     f32 => |value| Self::Float(value.into());
     f64 => |value| Self::Float(value);
     &str | String | DType => |value| Self::Word(value.to_string());
+    Dim => |value| value.known().map_or("?".into(), Self::from);
 }
 
 impl<T: Into<Value>> From<Vec<T>> for Value {

@@ -1,20 +1,22 @@
 //! Categorical, with temperature, top-k, top-p and min-p, each for all rows or for each row.
+//!
+//! A row takes one of three ways: the first maximum if it keeps one class, a draw from the whole row
+//! if it keeps all, and else a draw from its top k. Each draw applies `top_p` and `min_p` as it goes.
 
 use super::{
     choice::{FEW_CLASSES, Kept, choose, group_size, group_size_of},
     interval::Format,
     parameters::{dtype_attribute, number},
-    rows::{across, as_indices, classes_of, first_greatest, greatest, index_type, take, top},
-    source::Source,
+    rows::{across, as_indices, classes, classes_of, first_greatest, greatest, take, top},
 };
+use crate::Framework::Onnx;
 use crate::{
-    Attribute, AttributeKind, Call,
-    Framework::Onnx,
-    Result, Results, Rule, Signature, backend,
-    registry::{flushed, names},
+    Attribute, AttributeKind, Call, Results, Role, Rule, Signature,
+    registry::{flushed, shape_text},
     results,
 };
-use randhlo_hlo::{DType, Tensor};
+use randhlo_hlo::{DType, Dim, Result, Tensor, dims};
+use randhlo_targets::ops::{Source, rows_without_nan};
 
 const NEVER: f64 = f64::NEG_INFINITY;
 /// Less than the likeliest class can weigh, so any smaller `top_p` means the same.
@@ -40,7 +42,11 @@ pub(super) fn rules() -> Vec<Rule> {
         .parameter(number("top_p", top_p).within(0.0..=1.0).with_default(1))
         .parameter(number("min_p", min_p).within(0.0..=1.0).with_default(0))
         .attribute(dtype_attribute(DType::INTEGERS))
-        .result("index", "[...], in [0, K); -1 for a row with a NaN or with no possible class")
+        .result_as(
+            Role::Class,
+            "index",
+            "[...], in [0, K); -1 for a row with a NaN or with no possible class",
+        )
         .any_size()
         .draws()
         .known_as([Onnx
@@ -53,19 +59,19 @@ pub(super) fn rules() -> Vec<Rule> {
 fn categorical<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let logits = op.operand("logits")?;
     let no_classes = || op.invalid("logits", "have an axis of classes");
-    let (&classes, batch) = logits.shape().split_last().ok_or_else(no_classes)?;
+    let (_, batch) = logits.shape().split_last().ok_or_else(no_classes)?;
     let rows = op.builder().product(batch);
-    let dtype = index_type(op, "logits", [rows, classes])?;
-    let logits = logits.reshape(&[rows, classes]).cast(logits.dtype().widened());
+    let (classes, dtype) = classes(op, "logits", rows)?;
+    let logits = logits.reshape(&dims![rows, classes]).cast(logits.dtype().widened());
     let filters = Filters::read(op, batch, logits)?;
     let Filters { top_k, kept, .. } = filters;
 
     // How far the key advances must not depend on the settings of any one row.
     let shared = [kept, top_k].into_iter().find(|count| count.rank() == 0);
     let noise = group_size_of(shared.unwrap_or(op.builder().scalar(classes, DType::I32)));
-    let (source, key) = Source::reserve_part(op.key()?, &[rows, group_size(classes)], noise);
+    let (source, key) = Source::reserve_part(op.key()?, &dims![rows, group_size(classes)], noise);
     let mut class = op.builder().full(-1, &[rows], DType::I32);
-    if logits.size() == 0 {
+    if logits.is_empty() {
         return Ok(results![as_indices(class.reshape(batch), dtype), key]);
     }
     let among_top = |source: &Source<'b>, count, kept| {
@@ -95,7 +101,7 @@ fn categorical<'b>(op: &Call<'b>) -> Result<Results<'b>> {
             too_few = count;
         }
     }
-    let is_whole = backend::of(op.builder()).rows_without_nan(logits);
+    let is_whole = rows_without_nan(logits);
     let class = (filters.is_valid & is_whole & filters.peak.gt(NEVER)).select(class, -1);
     Ok(results![as_indices(class, dtype).reshape(batch), key])
 }
@@ -106,7 +112,7 @@ fn for_rows<'b>(
     class: Tensor<'b>,
     draw: impl FnOnce() -> Tensor<'b>,
 ) -> Tensor<'b> {
-    let is_any = chosen.any(&Vec::from_iter(0..chosen.rank()));
+    let is_any = chosen.any(&chosen.axes());
     is_any.branch(|| [chosen.select(draw(), class)], || [class])[0]
 }
 
@@ -131,8 +137,8 @@ struct Filters<'b> {
 }
 
 impl<'b> Filters<'b> {
-    fn read(op: &Call<'b>, batch: &[usize], logits: Tensor<'b>) -> Result<Self> {
-        let (real, classes) = (logits.dtype(), logits.shape()[1]);
+    fn read(op: &Call<'b>, batch: &[Dim], logits: Tensor<'b>) -> Result<Self> {
+        let (real, classes) = (logits.dtype(), logits.static_size(1));
         let per_row = |x: Tensor<'b>| match x.rank() {
             0 => x,
             _ => x.broadcast_to(batch).reshape(&logits.shape()[..1]),
@@ -140,11 +146,8 @@ impl<'b> Filters<'b> {
         let mut is_valid = op.builder().scalar(1, DType::Bool);
         let mut read = |name| {
             let (value, holds) = op.real(name, op.precision(name, real)?)?;
-            op.require(
-                value.broadcasts_to(batch),
-                name,
-                format_args!("broadcast to the rows, {}", names::shape(batch)),
-            )?;
+            let expectation = format!("broadcast to the rows, {}", shape_text(batch));
+            op.require(value.broadcasts_to(batch), name, expectation)?;
             is_valid = is_valid & per_row(holds);
             Result::<_>::Ok(per_row(value))
         };
@@ -163,7 +166,7 @@ impl<'b> Filters<'b> {
         let after = (1.0 / (temperature * (before * between))).max(least).min(most);
         let kept = temperature.eq(0).select(top_k.min(1), top_k);
         let ranked = match kept.known().map(|count| count as usize) {
-            Some(count @ 2..) if count < classes && logits.size() > 0 => Some(top(logits, count)),
+            Some(count @ 2..) if count < classes && !logits.is_empty() => Some(top(logits, count)),
             _ => None,
         };
         Ok(Self {
@@ -206,26 +209,22 @@ impl<'b> Filters<'b> {
     /// draw is not, the nucleus lies ahead of it, so the next draw is among those classes alone. Each
     /// round halves their weight on average, and nothing is sorted.
     fn draw(&self, source: &Source<'b>, mut logits: Tensor<'b>, kept: Kept<'b>) -> Tensor<'b> {
-        let (builder, classes) = (source.builder(), logits.shape()[1]);
+        let (builder, classes) = (source.builder(), logits.static_size(1));
         if let Kept::First(count) | Kept::ByRow { count, .. } = kept {
             logits = classes_of(logits).lt(across(count, logits)).select(logits, NEVER);
         }
         let is_whole_row = self.has_top_p.known() == Some(0.0);
         if !is_whole_row {
-            // `choose` pads to whole groups, which it would else do anew in each round.
-            logits = logits.pad(
-                1,
-                0,
-                classes.next_multiple_of(kept.group_size(classes)) - classes,
-                NEVER,
-            );
+            // Otherwise `choose` would pad the rows to whole groups again in each round.
+            let padding = classes.next_multiple_of(kept.group_size(classes)) - classes;
+            logits = logits.pad(1, 0, padding, NEVER);
         }
         let [class, mut total] =
             choose(source.branch(0), logits, kept, |logits, _| self.parted(logits)[0]);
         if is_whole_row {
             return class;
         }
-        let rare = self.min_p.gt(0).any(&Vec::from_iter(0..self.min_p.rank()));
+        let rare = self.min_p.gt(0).any(&self.min_p.axes());
         [total] = rare.branch(|| [total + self.parted(logits)[1].exp().sum(&[1])], || [total]);
         let [_, class, _] = builder.while_loop(
             [builder.scalar(1, DType::U64), class, total.gt(0) & self.has_top_p & self.is_valid],

@@ -3,10 +3,10 @@
 
 use super::{
     rows::{across, classes_of, first_greatest, grouped, members, take},
-    source::Source,
+    variates::Variates,
 };
-use crate::bits::counter::index_type;
-use randhlo_hlo::{DType, Tensor};
+use randhlo_hlo::{DType, Tensor, dims};
+use randhlo_targets::ops::{Source, index_type};
 
 const NEVER: f64 = f64::NEG_INFINITY;
 
@@ -77,7 +77,7 @@ pub(super) fn choose<'b>(
     kept: Kept<'b>,
     log_weight: impl Fn(Tensor<'b>, Tensor<'b>) -> Tensor<'b>,
 ) -> [Tensor<'b>; 2] {
-    let (rows, classes) = (values.shape()[0], values.shape()[1]);
+    let (rows, classes) = (values.shape()[0], values.static_size(1));
     let (widest, log_weights) = (kept.group_size(classes), log_weight(values, classes_of(values)));
     let count = match kept {
         Kept::First(count) => count,
@@ -102,7 +102,7 @@ pub(super) fn choose<'b>(
         is_member.select(log_weight(take(values, members), members), NEVER)
     };
     let totals = match kept {
-        Kept::First(_) => read(values.builder().iota(&[rows, widest], 1, DType::I32)).exp(),
+        Kept::First(_) => read(values.builder().iota(&dims![rows, widest], 1, DType::I32)).exp(),
         _ => grouped(log_weights.exp(), widest, 0.0),
     };
     let totals = totals.sum(&[2]);

@@ -4,14 +4,12 @@
 use super::{
     interval::{Format, LowerBound, Scale, ends},
     parameters::{Draw, number},
+    variates::Variates,
 };
-use crate::{
-    Call,
-    Framework::{Aten, MegEngine, Onnx},
-    Result, Results, Rule, Signature,
-    backend::settled,
-};
-use randhlo_hlo::{DType, Tensor};
+use crate::Framework::{Aten, MegEngine, Onnx};
+use crate::{Call, Results, Rule, Signature};
+use randhlo_hlo::{DType, Result, Tensor};
+use randhlo_targets::ops::settled;
 use std::ops::Bound::{Excluded, Included};
 
 pub(super) fn rules() -> Vec<Rule> {
@@ -117,7 +115,7 @@ fn normal_slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
 fn exponential<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (draw, dtype, [rate]) = Draw::of_floats(op)?;
     let scale = Scale::for_magnitude(rate);
-    // XLA would turn a division into this product for an attribute, but not for an operand.
+    // A compiler would turn a division into this product for an attribute, but not for an operand.
     let arguments = [1.0 / scale.apply(rate), scale.factor()];
     draw.finish(dtype, |source| {
         source.once("exponential", arguments, |source, [mean, factor]| {

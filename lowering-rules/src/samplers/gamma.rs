@@ -4,17 +4,13 @@ use super::{
     interval::Format,
     parameters::{Draw, number},
     pathwise::{self, Logged},
-    source::Source,
     special::series,
+    variates::Variates,
 };
-use crate::{
-    Call,
-    Framework::{Aten, MegEngine},
-    Result, Results, Rule, Signature,
-    backend::quotient,
-    registry::flushed,
-};
-use randhlo_hlo::{DType, Tensor};
+use crate::Framework::{Aten, MegEngine};
+use crate::{Call, Results, Rule, Signature, registry::flushed};
+use randhlo_hlo::{DType, Result, Tensor};
+use randhlo_targets::ops::{Source, quotient};
 
 pub(super) fn rules() -> Vec<Rule> {
     let law = Signature::new("Gamma", "Gamma floats, with mean alpha * scale")
@@ -39,7 +35,7 @@ fn gamma<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     draw.check(is_held, "scale", format_args!("be 0 or at least {least:.1e}"))?;
     draw.finish(dtype, |source| {
         let x = Gamma::draw(source, alpha, draw.is_valid);
-        // In two factors, so that a large scale makes up for an exponential that would underflow.
+        // The exponential comes in two factors, so that a large scale can keep it from underflowing.
         let root = (x.decay * (-0.5 / DECAY_UNIT)).exp();
         (x.base * root) * (scale * root)
     })
@@ -67,7 +63,7 @@ fn slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
     Ok((x.eq(0) | x.eq(f64::INFINITY)).select(x, x * pathwise::gamma(alpha, standard)))
 }
 
-/// Keeps ln(u) / alpha finite down to the least alpha.
+/// A decay is counted in this unit, which keeps ln(u) / alpha finite down to the least alpha.
 pub(super) const DECAY_UNIT: f64 = 1.0 / 1024.0;
 
 /// The standard gamma variate `base * exp(-decay / DECAY_UNIT)`. It stays in parts because for a
@@ -104,13 +100,13 @@ impl<'b> Gamma<'b> {
 fn marsaglia_tsang<'b>(source: Source<'b>, alpha: Tensor<'b>, is_valid: Tensor<'b>) -> Tensor<'b> {
     let real = alpha.dtype();
     let d = alpha - 1.0 / 3.0;
-    let t = source.first_accepted(real, is_valid, [d], |[d], bits, judge| {
+    let t = source.first_accepted(is_valid, [d], move |[d], [bits, judge]| {
         let z = bits.point(real).normal();
-        // XLA would make a division by the root an `rsqrt`, whose last bit varies by processor.
+        // A compiler would make a division by the root an `rsqrt`, whose last bit varies by processor.
         let t = z * quotient(d.full_like(1.0 / 9.0), d).sqrt();
         let rest = series(-t, 5, |n| -1.0 / f64::from(3 * (n + 4))) * (z * t) * (z * t);
         let direct = ((t + 1).ln() - t * (1.0 - t * (0.5 - t * (1.0 / 3.0)))) * d * 3;
-        (t, t.gt(-1) & judge.ln().lt(t.abs().lt(0.125).select(rest, direct)))
+        [t, t.gt(-1) & judge.uniform(real).ln().lt(t.abs().lt(0.125).select(rest, direct))]
     });
     // 1 + t would round away most of a small t.
     let cube = (t + 1) * (t + 1) * (t + 1);

@@ -1,13 +1,10 @@
 //! Bernoulli and RandInt, in exact integer arithmetic.
 
 use super::parameters::{Draw, number};
-use crate::{
-    Attribute, AttributeKind, Call,
-    Framework::{Aten, Onnx},
-    Result, Results, Rule, Signature,
-    bits::words,
-};
-use randhlo_hlo::{Builder, DType, Tensor};
+use crate::Framework::{Aten, Onnx};
+use crate::{Attribute, AttributeKind, Call, Results, Rule, Signature};
+use randhlo_hlo::{Builder, DType, Result, Tensor};
+use randhlo_targets::ops::words;
 
 pub(super) fn rules() -> Vec<Rule> {
     let bound = |name, help| Attribute::new(name, AttributeKind::Integer, help);
@@ -82,11 +79,8 @@ fn bounds<'b>(draw: &mut Draw<'_, 'b>, dtype: DType) -> Result<[Tensor<'b>; 2]> 
     let (bottom, top) = limits(dtype);
     let [floor, ceiling] = [bottom, top + 1].map(|limit| Bound::known(draw.op.builder(), limit));
     draw.check(!low.is_below(floor), "low", format_args!("be at least {bottom} for {dtype}"))?;
-    draw.check(
-        !ceiling.is_below(high),
-        "high",
-        format_args!("be at most {} for {dtype}", top + 1),
-    )?;
+    let expectation = format!("be at most {} for {dtype}", top + 1);
+    draw.check(!ceiling.is_below(high), "high", expectation)?;
     draw.check(low.is_below(high), "high", "be above `low`")?;
     Ok([low.bits, high.bits - 1])
 }
@@ -132,6 +126,5 @@ pub(super) fn widened_bits(integer: Tensor) -> Tensor {
 
 /// The low bits of an unsigned integer, read as `dtype`.
 fn truncated_bits(bits: Tensor, dtype: DType) -> Tensor {
-    let unsigned = DType::UNSIGNED.iter().find(|unsigned| unsigned.bits() == dtype.bits());
-    words::low_bits(bits, *unsigned.expect("each width has an unsigned type")).bitcast(dtype)
+    words::low_bits(bits, dtype.unsigned().expect("each width has an unsigned type")).bitcast(dtype)
 }

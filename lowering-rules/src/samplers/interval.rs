@@ -1,15 +1,14 @@
 //! Keeps a sample inside its bounds when it is rounded to its type, and inside the type on its way.
 
 use super::parameters::Draw;
-use crate::{Error, Result};
-use randhlo_hlo::{DType, Tensor};
+use randhlo_hlo::{DType, Error, Result, Tensor};
 
 /// The limits of a float type.
 #[derive(Clone, Copy)]
 pub(super) struct Format {
     /// The gap above 1.
     pub epsilon: f64,
-    /// The least positive value that is safe to use. XLA takes a subnormal `F32` or `F64` for 0.
+    /// The least positive value that is safe to use. A subnormal `F32` or `F64` counts as 0.
     pub least: f64,
     pub greatest: f64,
 }
@@ -95,7 +94,7 @@ pub(super) fn ends([low, high]: [Tensor; 2], lower_bound: LowerBound, dtype: DTy
 }
 
 /// The least value of `dtype` from `x` on, or past `x` if `is_open`. It rounds by arithmetic,
-/// because XLA may drop a conversion to a narrow type and back.
+/// because a compiler may drop a conversion to a narrow type and back.
 fn first_from(x: Tensor, is_open: bool, dtype: DType) -> Tensor {
     let (real, format) = (x.dtype(), Format::of(dtype));
     let bits = x.bitcast(if real == DType::F64 { DType::I64 } else { DType::I32 });

@@ -4,9 +4,10 @@
 //! number generators using cryptographic hashing", Haskell 2013. Two streams then overlap only if
 //! their cipher keys are equal and their counters are near.
 
-use super::{integers::widened_bits, source::Source};
-use crate::{Attribute, AttributeKind, Call, Key, Result, Results, Rule, Signature, results};
-use randhlo_hlo::{DType, Tensor, TensorType};
+use super::integers::widened_bits;
+use crate::{Attribute, AttributeKind, Call, Results, Role, Rule, Signature, results};
+use randhlo_hlo::{DType, Result, Tensor, dims};
+use randhlo_targets::ops::{Key, Source};
 
 /// Labels of branches that no sampler takes, so that a derived key never shows in a sample.
 const SPLIT: u64 = u64::from_be_bytes(*b"   Split");
@@ -15,7 +16,7 @@ const FOLD_IN: u64 = u64::from_be_bytes(*b"  FoldIn");
 pub(super) fn rules() -> Vec<Rule> {
     let from_seed = Signature::new("KeyFromSeed", "The key that `--seed` makes")
         .operand("seed", DType::INTEGERS, "a scalar, widened to 64 bits")
-        .result("key", "a 2x2xi32 key, with the counter at 0");
+        .result_as(Role::Key, "key", "a 2x2xi32 key, with the counter at 0");
     let splitting = Signature::new("Split", "Derives keys whose streams are independent")
         .attribute(Attribute::new("count", AttributeKind::Integer, "the number of keys"))
         .result("keys", "the derived keys, stacked along a new first axis")
@@ -36,18 +37,19 @@ fn key_from_seed<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 }
 
 fn split<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (count, key, like) = (op.size("count")?, op.key()?.unhashed(), op.operand("key")?);
-    let stacked = TensorType::new(&[&[count], like.shape()].concat(), like.dtype()).checked()?;
-    let words = key.state().size();
-    let (source, key) = Source::reserve(key, &[count, words]);
+    let (count, key, like) = (op.size("count")?, op.key()?.for_deriving(), op.operand("key")?);
+    let stacked = like.with_shape(&[&[count.into()], like.shape()].concat());
+    stacked.check_limits()?;
+    let shape = dims![count, key.state_size()];
+    let (source, key) = Source::reserve(key, &shape);
     let states = source.once("split", [], |source, []| source.branch(SPLIT).bits().joined());
     Ok(results![states.bitcast(like.dtype()).reshape(stacked.shape()), key])
 }
 
 fn fold_in<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (data, key) = (scalar(op, "data")?, op.key()?.unhashed());
-    let shape = key.state().shape();
-    let (source, key) = Source::reserve(key, shape);
+    let (data, key) = (scalar(op, "data")?, op.key()?.for_deriving());
+    let shape = dims![key.state_size()];
+    let (source, key) = Source::reserve(key, &shape);
     let state = source.once("fold_in", [data], |source, [data]| {
         source.branch(FOLD_IN).branch(data).bits().joined()
     });

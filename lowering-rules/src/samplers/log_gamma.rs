@@ -5,8 +5,8 @@ use super::{
     parameters::{Draw, number},
     pathwise::{self, Logged},
 };
-use crate::{Call, Result, Results, Rule, Signature};
-use randhlo_hlo::{DType, Tensor};
+use crate::{Call, Results, Rule, Signature};
+use randhlo_hlo::{DType, Result, Tensor};
 
 pub(super) fn rules() -> Vec<Rule> {
     let law = Signature::new("LogGamma", "The logarithms of Gamma's floats, exact at a tiny alpha")

@@ -1,6 +1,6 @@
 //! Keys and samplers.
 //!
-//! Three layers keep the generators apart from the distributions: [`source`] hands out bits,
+//! Three layers keep the generators apart from the distributions: a `Source` hands out bits,
 //! [`variates`] turns bits into standard variates, and the rules turn those into samples.
 
 mod categorical;
@@ -17,12 +17,9 @@ mod parameters;
 mod pathwise;
 mod permutation;
 mod quadrature;
-mod rejection;
 mod rows;
 mod shares;
-mod source;
 mod special;
-mod teams;
 mod truncated;
 mod variates;
 

@@ -3,18 +3,15 @@
 use super::{
     choice::{Kept, choose, group_size, perturbed},
     parameters::dtype_attribute,
-    rows::{across, as_indices, classes_of, greatest, index_type, summable, take, top},
-    source::Source,
+    rows::{across, as_indices, classes, classes_of, greatest, summable, take, top},
+    variates::Variates,
 };
+use crate::Framework::{Aten, MegEngine, Onnx};
 use crate::{
-    Attribute, AttributeKind, Call, Domain,
-    Framework::{Aten, MegEngine, Onnx},
-    Result, Results, Rule, Signature,
-    backend::quotient,
-    registry::flushed,
-    results,
+    Attribute, AttributeKind, Call, Domain, Results, Rule, Signature, registry::flushed, results,
 };
-use randhlo_hlo::{DType, Tensor, TensorType};
+use randhlo_hlo::{DType, Result, Tensor, TensorType, dims};
+use randhlo_targets::ops::{Source, quotient};
 
 pub(super) fn rules() -> Vec<Rule> {
     let count = Attribute::new("num_samples", AttributeKind::Integer, "the draws per row");
@@ -53,14 +50,15 @@ pub(super) fn rules() -> Vec<Rule> {
 
 fn multinomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let weights = op.operand("weights")?;
-    let &[rows, classes] = weights.shape() else {
+    let &[rows, _] = weights.shape() else {
         return Err(op.invalid("weights", "be a matrix [B, K]"));
     };
-    let dtype = index_type(op, "weights", [rows, classes])?;
+    let (classes, dtype) = classes(op, "weights", rows)?;
     let (count, replacement) = (op.size("num_samples")?, op.flag("replacement")?);
     let expectation = format_args!("be at most the {classes} classes, without replacement");
     op.require(replacement || count <= classes.max(1), "num_samples", expectation)?;
-    TensorType::new(&[rows, count], dtype).bounded()?;
+    let shape = dims![rows, count];
+    TensorType::of(&shape, dtype).check_limits()?;
 
     let noise = match count {
         0 => 0,
@@ -68,12 +66,9 @@ fn multinomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         _ if replacement => count,
         _ => classes,
     };
-    let (source, key) = Source::reserve(op.key()?, &[rows, noise]);
-    if weights.size() == 0 || count == 0 {
-        return Ok(results![
-            as_indices(op.builder().full(-1, &[rows, count], DType::I32), dtype),
-            key
-        ]);
+    let (source, key) = Source::reserve(op.key()?, &dims![rows, noise]);
+    if weights.is_empty() || count == 0 {
+        return Ok(results![as_indices(op.builder().full(-1, &shape, DType::I32), dtype), key]);
     }
     let weights = flushed(weights.cast(weights.dtype().widened()));
     let peak = greatest(weights);
@@ -92,18 +87,18 @@ fn multinomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 /// child, so a small weight keeps its precision and a zero is never reached.
 fn with_replacement<'b>(source: Source<'b>, weights: Tensor<'b>) -> Tensor<'b> {
     let builder = source.builder();
-    let (rows, classes) = (weights.shape()[0], weights.shape()[1]);
+    let (rows, classes) = (weights.shape()[0], weights.static_size(1));
     let leaves = classes.next_power_of_two().max(2);
     let parents = |level: &Tensor<'b>| {
-        let width = level.shape()[1] / 2;
-        (width > 1).then(|| level.reshape(&[rows, width, 2]).sum(&[2]))
+        let width = level.static_size(1) / 2;
+        (width > 1).then(|| level.reshape(&dims![rows, width, 2]).sum(&[2]))
     };
     let mut levels: Vec<_> =
         std::iter::successors(Some(weights.pad(1, 0, leaves - classes, 0)), parents).collect();
     levels.reverse();
     // The root is node 0, and the children of node i are at 2i and 2i + 1 here. Their own numbers
     // are greater by one.
-    let children = builder.concatenate(&levels, 1).reshape(&[rows, leaves - 1, 2]);
+    let children = builder.concatenate(&levels, 1).reshape(&dims![rows, leaves - 1, 2]);
     let (left, right) = (children.at(2, 0), children.at(2, 1));
     // The lighter child's share, with a sign for its side, so that a step reads one number.
     let share = quotient(left.min(right), left + right);
@@ -137,7 +132,7 @@ fn without_replacement<'b>(
     let [for_scores, for_ties] = source.split();
     let scores = perturbed(for_scores, log_weights);
     let [scores, classes] = match 2 * count + 16 {
-        shortlist if shortlist < scores.shape()[1] => top(scores, shortlist),
+        shortlist if shortlist < scores.static_size(1) => top(scores, shortlist),
         _ => [scores, classes_of(scores)],
     };
     let ties = for_ties.narrowed(scores.shape()).once("word", [], |source, []| source.bits().high);

@@ -1,13 +1,11 @@
 //! What the elementwise samplers share: their shape, and parameters that come either way. A bad
 //! attribute is an error, and a bad element of an operand gives the invalid value.
 
-use super::source::Source;
 use crate::{
-    Attribute, AttributeKind, Call, Error, Parameter, Result, Results, Signature, Value,
-    registry::{flushed, names},
-    results,
+    Attribute, AttributeKind, Call, Results, Role, Signature, Value, registry::flushed, results,
 };
-use randhlo_hlo::{DType, Tensor, TensorType, quoted};
+use randhlo_hlo::{DType, Dim, Error, Result, Tensor, TensorType, quoted};
+use randhlo_targets::ops::Source;
 use std::fmt::Display;
 
 /// A parameter of a signature.
@@ -32,7 +30,7 @@ impl Signature {
         let shaped = self.attribute(shape);
         let typed =
             if dtypes.is_empty() { shaped } else { shaped.attribute(dtype_attribute(dtypes)) };
-        typed.result("sample", help).any_size().draws()
+        typed.result_as(Role::Sample, "sample", help).any_size().draws()
     }
 }
 
@@ -51,39 +49,30 @@ pub(super) struct Probability<'b> {
 /// sample's shape.
 pub(super) struct Draw<'c, 'b> {
     pub op: &'c Call<'b>,
-    shape: Vec<usize>,
+    shape: Vec<Dim>,
     /// Where every parameter is valid.
     pub is_valid: Tensor<'b>,
 }
 
 impl<'c, 'b> Draw<'c, 'b> {
     pub fn new(op: &'c Call<'b>) -> Result<Self> {
-        let mut shape = op.has("shape").then(|| op.shape("shape")).transpose()?;
-        for name in op.parameter_names() {
-            if let Parameter::Operand(operand) = op.parameter(name)? {
-                let so_far = shape.unwrap_or_default();
-                let mismatch = || {
-                    op.invalid(name, format_args!("broadcast against {}", names::shape(&so_far)))
-                };
-                shape = Some(
-                    op.builder().broadcast_shapes(&so_far, operand.shape()).ok_or_else(mismatch)?,
-                );
-            }
-        }
-        let shape = shape.ok_or_else(|| {
+        if !op.has("shape") && op.parameter_names().all(|name| op.has(name)) {
             let example = quoted("shape=[4,8]");
-            Error::input(format!("`shape` must be given, as in {example}, unless operands give it"))
-        })?;
-        TensorType::new(&shape, DType::Bool).bounded()?;
+            return Err(Error::input(format!(
+                "`shape` must be given, as in {example}, unless operands give it"
+            )));
+        }
+        let given = if op.has("shape") { op.shape("shape")? } else { vec![] };
+        let shape = op.broadcast(given, op.parameter_names())?;
+        TensorType::of(&shape, DType::Bool).check_limits()?;
         Ok(Self { op, shape, is_valid: op.builder().scalar(1, DType::Bool) })
     }
 
     /// The call, the sample's type, and all the parameters in the type to compute in.
     pub fn of_floats<const N: usize>(op: &'c Call<'b>) -> Result<(Self, DType, [Tensor<'b>; N])> {
         let (mut draw, dtype) = (Self::new(op)?, op.dtype("dtype")?);
-        let values = op.parameter_names().map(|name| draw.real(name, dtype.widened()));
-        let values = values.collect::<Result<Vec<_>>>()?.try_into();
-        Ok((draw, dtype, values.map_err(|_| Error::bug("it has another number of parameters"))?))
+        let values = op.each_parameter(|name| draw.real(name, dtype.widened()))?;
+        Ok((draw, dtype, values))
     }
 
     /// A parameter, rounded to `real`.
@@ -128,7 +117,7 @@ impl<'c, 'b> Draw<'c, 'b> {
         sampler: impl FnOnce(Source<'b>) -> Tensor<'b>,
     ) -> Result<Results<'b>> {
         let (source, key) = Source::reserve(self.op.key()?, &self.shape);
-        if self.shape.contains(&0) {
+        if self.shape.contains(&0.into()) {
             return Ok(results![self.op.builder().full(0, &self.shape, dtype), key]);
         }
         Ok(results![sampler(source).cast(dtype).invalid_unless(self.is_valid), key])
@@ -160,23 +149,5 @@ impl<'b> Call<'b> {
         let fixed = fixed.iter().map(|&(name, value)| (name, Value::from(value)));
         sampler(&self.with(sample.shape(), fixed.chain(like)))?[0]
             .ok_or_else(|| Error::bug("it gives no sample"))
-    }
-
-    /// For a slope: all the parameters, each like the sample.
-    pub(crate) fn parameters_like<const N: usize>(
-        &self,
-        like: Tensor<'b>,
-    ) -> Result<[Tensor<'b>; N]> {
-        let read = |name| {
-            let (value, _) = self.real(name, like.dtype())?;
-            self.require(
-                value.broadcasts_to(like.shape()),
-                name,
-                format_args!("broadcast to {}", like.ty()),
-            )?;
-            Ok(value.broadcast_to(like.shape()))
-        };
-        let values = self.parameter_names().map(read).collect::<Result<Vec<_>>>()?;
-        values.try_into().map_err(|_| Error::bug("it has another number of parameters"))
     }
 }

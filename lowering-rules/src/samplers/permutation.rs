@@ -1,13 +1,11 @@
 //! Permutation, Shuffle and its gradient.
 
-use super::{integers::limits, parameters::dtype_attribute, source::Source};
-use crate::{
-    Attribute, AttributeKind, Call,
-    Derivative::{Linear, Through},
-    Framework::{Aten, MegEngine},
-    Key, Result, Results, Rule, Signature, Step, results,
-};
-use randhlo_hlo::{DType, Tensor};
+use super::{integers::limits, parameters::dtype_attribute};
+use crate::Derivative::{Linear, Through};
+use crate::Framework::{Aten, MegEngine};
+use crate::{Attribute, AttributeKind, Call, Results, Rule, Signature, Step, results};
+use randhlo_hlo::{DType, Result, Tensor, dims};
+use randhlo_targets::ops::{Key, Source};
 
 /// Up to this many items are sorted. A Feistel network needs a large domain to mix quickly. This
 /// and [`MIXING_BITS`] are part of the format.
@@ -74,25 +72,25 @@ fn shuffle<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let x = op.operand("x")?;
     let axis = op.axis("axis", x)?;
     op.require_static("x", [axis])?;
-    let (indices, key) = random_order(op, "x", x.shape()[axis])?;
+    let (indices, key) = random_order(op, "x", x.static_size(axis))?;
     Ok(results![gathered(x, axis, indices), indices, key])
 }
 
 fn gathered<'b>(x: Tensor<'b>, axis: usize, indices: Tensor<'b>) -> Tensor<'b> {
     let back: Vec<_> = (1..=axis).chain([0]).chain(axis + 1..x.rank()).collect();
-    if x.size() == 0 { x } else { x.gather(&[axis], indices.unsqueeze(1)).transpose(&back) }
+    if x.is_empty() { x } else { x.gather(&[axis], indices.unsqueeze(1)).transpose(&back) }
 }
 
 fn reorder<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (x, axis, indices) = with_indices(op, "x")?;
-    let last = (x.shape()[axis].max(1) as i128 - 1).min(limits(indices.dtype()).1);
+    let last = (x.static_size(axis).max(1) as i128 - 1).min(limits(indices.dtype()).1);
     let is_inside = (indices.ge(0) & indices.le(last)).broadcast_in_dim(x.shape(), &[axis]);
     Ok(results![is_inside.select(gathered(x, axis, indices), 0)])
 }
 
 fn shuffle_backward<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (dy, axis, indices) = with_indices(op, "dy")?;
-    if dy.size() == 0 {
+    if dy.is_empty() {
         return Ok(results![dy]);
     }
     let axis_first: Vec<_> = [axis].into_iter().chain(0..axis).chain(axis + 1..dy.rank()).collect();
@@ -107,8 +105,8 @@ fn with_indices<'b>(op: &Call<'b>, name: &str) -> Result<(Tensor<'b>, usize, Ten
     op.require_static(name, [axis])?;
     let n = x.shape()[axis];
     let indices = op.fitted("indices", &[n], format_args!("have the shape [{n}]"))?;
-    // XLA does its bounds check in the type of the indices, which must hold the size for that.
-    Ok((x, axis, if indices.dtype().bits() < 32 { indices.cast(DType::I32) } else { indices }))
+    // A backend checks the bounds in the type of the indices, so that type must hold the size.
+    Ok((x, axis, indices.at_least_32_bits()))
 }
 
 /// A permutation of `n` items as `I32`. `name` is the input that gave `n`.
@@ -116,17 +114,17 @@ fn random_order<'b>(op: &Call<'b>, name: &str, n: usize) -> Result<(Tensor<'b>, 
     if n > MOST_ITEMS {
         return Err(op.over_limit(name, "give at most 2^31 items to permute"));
     }
-    let (source, key) = Source::reserve(op.key()?, &[n]);
+    let (source, key) = Source::reserve(op.key()?, &dims![n]);
     let order = match n {
         0 | 1 => op.builder().full(0, &[n], DType::I32),
         2..=MOST_SORTED => by_sorting(source),
-        _ => by_enciphering(source),
+        _ => by_enciphering(source, n),
     };
     Ok((order.cast(DType::I32), key))
 }
 
 /// Sorts 52 random bits per item, so a given pair ties once in 2^52. Each index rides in the low
-/// bits of its sort key, because XLA sorts one array much faster than two.
+/// bits of its sort key, because sorting one array is much faster than two.
 fn by_sorting(source: Source) -> Tensor {
     let (builder, index_bits) = (source.builder(), MOST_SORTED as u64 - 1);
     let index = builder.iota(source.shape(), 0, DType::U64);
@@ -142,12 +140,12 @@ fn by_sorting(source: Source) -> Tensor {
 /// amount: a Feistel network whose round functions are tables of random numbers. Two items keep
 /// their distance only while every rotation moves them alike, which for each pair of rounds has a
 /// probability of 1 / side. That sets the number of rounds.
-fn by_enciphering(source: Source) -> Tensor {
-    let (builder, n) = (source.builder(), source.shape()[0]);
+fn by_enciphering(source: Source, n: usize) -> Tensor {
+    let builder = source.builder();
     let column_bits = n.ilog2().div_ceil(2);
     let (columns, rows) = (1usize << column_bits, n.div_ceil(1 << column_bits));
     let rounds = (MIXING_BITS + n.next_power_of_two().ilog2()).div_ceil(rows.min(columns).ilog2());
-    let source = source.narrowed(&[rounds as usize, rows.max(columns)]);
+    let source = source.narrowed(&dims![rounds as usize, rows.max(columns)]);
     let turns = source.once("turns", [], |source, []| {
         // A column's turn goes in the high half of a word, and a row's in the low half.
         let bits = source.bits().joined();
@@ -170,7 +168,7 @@ fn by_enciphering(source: Source) -> Tensor {
 
 /// Cuts the items from `n` on out of the cycles of a permutation, which keeps it uniform.
 fn without_spares<'b>(order: Tensor<'b>, n: usize) -> Tensor<'b> {
-    let (builder, all) = (order.builder(), order.size());
+    let (builder, all) = (order.builder(), order.static_size(0));
     if all == n {
         return order;
     }

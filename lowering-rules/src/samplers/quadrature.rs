@@ -42,7 +42,7 @@ pub(super) fn integrate<'b>(
         |[index, sum]| {
             let node = |table: [Vec<f64>; 2]| {
                 let [at, weight] = table.map(|column| {
-                    builder.vector(&column, real).dynamic_slice(&[index], &[1]).reshape(&[])
+                    builder.vector(&column, real).dynamic_slice(&[index], &[1]).into_scalar()
                 });
                 Node { at, weight }
             };

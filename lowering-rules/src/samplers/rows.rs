@@ -1,27 +1,27 @@
 //! Choosing among the classes in each row of a matrix [rows, classes]. A class is an `I32`.
 
 use super::integers::limits;
-use crate::{Call, Result, registry::flushed};
-use randhlo_hlo::{DType, Tensor, TensorType};
+use crate::{Call, registry::flushed};
+use randhlo_hlo::{DType, Dim, Result, Tensor, dims};
 
 const NEVER: f64 = f64::NEG_INFINITY;
 
-/// The attribute `dtype`, for results that index the last axis of `operand` or are invalid.
-pub(super) fn index_type(op: &Call, operand: &str, [rows, classes]: [usize; 2]) -> Result<DType> {
-    op.require_static(operand, [op.operand(operand)?.rank() - 1])?;
+/// The static number of classes along the last axis of `operand`, and the attribute `dtype` for
+/// results that index them or are invalid.
+pub(super) fn classes(op: &Call, operand: &str, rows: Dim) -> Result<(usize, DType)> {
+    let x = op.operand(operand)?;
+    op.require_static(operand, [x.rank() - 1])?;
+    let classes = x.static_size(x.rank() - 1);
     // Half of `I32` leaves room for the padding to a power of two.
-    if classes > 1 << 30 || (rows > 1 << 30 && !TensorType::is_dynamic(rows)) {
+    if classes.max(rows.known().unwrap_or(0)) > 1 << 30 {
         return Err(op.over_limit(operand, "have at most 2^30 rows and 2^30 classes"));
     }
     let dtype = op.dtype("dtype")?;
     // An unsigned type's top is the invalid value.
     let room = limits(dtype).1 + i128::from(dtype.is_signed());
-    op.require(
-        classes as i128 <= room,
-        "dtype",
-        format_args!("be able to index {classes} classes"),
-    )?;
-    Ok(dtype)
+    let expectation = format_args!("be able to index {classes} classes");
+    op.require(classes as i128 <= room, "dtype", expectation)?;
+    Ok((classes, dtype))
 }
 
 /// Classes as `dtype`, with the invalid value for a negative one.
@@ -35,7 +35,7 @@ pub(super) fn greatest(x: Tensor) -> Tensor {
 }
 
 /// Numbers that are at least 0, scaled row by row so that their sum and its reciprocal are finite
-/// and normal. Dividing by the maximum would not do, since XLA multiplies by its reciprocal.
+/// and normal. Dividing by the maximum would not do, since a compiler may multiply by its reciprocal.
 pub(super) fn summable(x: Tensor) -> Tensor {
     let (peak, huge) = (greatest(x), 2f64.powi(64));
     x * across(peak.gt(huge).select(peak.full_like(1.0 / huge), 1), x)
@@ -43,7 +43,7 @@ pub(super) fn summable(x: Tensor) -> Tensor {
 
 /// A value per row, repeated to the shape of `like`.
 pub(super) fn across<'b>(per_row: Tensor<'b>, like: Tensor<'b>) -> Tensor<'b> {
-    per_row.broadcast_in_dim(like.shape(), &(0..per_row.rank()).collect::<Vec<_>>())
+    per_row.spread_to(like.shape())
 }
 
 /// Each element's class.
@@ -54,7 +54,7 @@ pub(super) fn classes_of(matrix: Tensor) -> Tensor {
 /// `table[row, at[row, ...]]`
 pub(super) fn take<'b>(table: Tensor<'b>, at: Tensor<'b>) -> Tensor<'b> {
     let (builder, columns) = (table.builder(), at.unsqueeze(at.rank()));
-    // XLA's partitioner keeps sharded rows apart only if it sees this iota with no reshape.
+    // A partitioner keeps sharded rows apart only if it sees this iota with no reshape.
     let rows = builder.iota(columns.shape(), 0, DType::I32);
     table.gather(&[0, 1], builder.concatenate(&[rows, columns], at.rank()))
 }
@@ -64,21 +64,23 @@ pub(super) fn take<'b>(table: Tensor<'b>, at: Tensor<'b>) -> Tensor<'b> {
 ///
 /// They all lie in the `k` groups with the greatest maxima, so only those are searched.
 pub(super) fn top(scores: Tensor, k: usize) -> [Tensor; 2] {
-    let size = (scores.shape()[1] / k).isqrt().next_power_of_two();
+    let size = (scores.static_size(1) / k).isqrt().next_power_of_two();
     if size < 8 {
         return sorted_top(scores, k);
     }
     let [maxima, groups] = sorted_top(greatest(grouped(scores, size, NEVER)), k);
     let [groups] = scores.builder().sort([groups], 1, |[a], [b]| a.lt(b));
-    let members = members(groups * size, size).reshape(&[scores.shape()[0], k * size]);
+    let members = members(groups * size, size).reshape(&dims![scores.shape()[0], k * size]);
     let found = flushed(take(scores, members));
-    // With the others out of the way, the heap of XLA's top-k seldom changes.
-    let may_be_top = members.lt(scores.shape()[1]) & !found.lt(across(maxima.at(1, k - 1), found));
+    // With the others out of the way, the heap of a backend's top-k seldom changes.
+    let may_be_top =
+        members.lt(scores.static_size(1)) & !found.lt(across(maxima.at(1, k - 1), found));
     let [best, places] = sorted_top(may_be_top.select(found, NEVER), k);
     [best, take(members, places)]
 }
 
-/// XLA turns exactly this sort and these slices into its own top-k, which would put 0 before -0.
+/// A backend matches exactly this sort and these slices as its own top-k. That would put 0 before
+/// -0, which flushing the scores rules out.
 fn sorted_top(scores: Tensor, k: usize) -> [Tensor; 2] {
     let inputs = [flushed(scores), classes_of(scores)];
     let sorted = scores.builder().sort(inputs, 1, |[a, _], [b, _]| a.gt(b));
@@ -87,14 +89,14 @@ fn sorted_top(scores: Tensor, k: usize) -> [Tensor; 2] {
 
 /// [rows, groups, size], with the last group filled up.
 pub(super) fn grouped(matrix: Tensor, size: usize, filling: f64) -> Tensor {
-    let (rows, classes) = (matrix.shape()[0], matrix.shape()[1]);
+    let (rows, classes) = (matrix.shape()[0], matrix.static_size(1));
     let groups = classes.div_ceil(size);
-    matrix.pad(1, 0, groups * size - classes, filling).reshape(&[rows, groups, size])
+    matrix.pad(1, 0, groups * size - classes, filling).reshape(&dims![rows, groups, size])
 }
 
 /// The `size` classes from each of `first` on, along a new last axis.
 pub(super) fn members(first: Tensor, size: usize) -> Tensor {
-    let shape = [first.shape(), &[size]].concat();
+    let shape = [first.shape(), &[size.into()]].concat();
     let offsets = first.builder().iota(&shape, first.rank(), DType::I32);
     across(first, offsets) + offsets
 }

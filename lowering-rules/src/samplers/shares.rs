@@ -7,17 +7,12 @@ use super::{
     parameters::{Draw, number},
     pathwise::{self, Logged},
     rows::{across, greatest, summable},
-    source::Source,
 };
-use crate::{
-    Call,
-    Derivative::{Linear, Through},
-    Framework::{Aten, MegEngine},
-    Result, Results, Rule, Signature, Step,
-    registry::flushed,
-    results,
-};
-use randhlo_hlo::{DType, Tensor};
+use crate::Derivative::{Linear, Through};
+use crate::Framework::{Aten, MegEngine};
+use crate::{Call, Results, Role, Rule, Signature, Step, registry::flushed, results};
+use randhlo_hlo::{DType, Result, Tensor};
+use randhlo_targets::ops::Source;
 
 const INFINITY: f64 = f64::INFINITY;
 
@@ -33,7 +28,11 @@ pub(super) fn rules() -> Vec<Rule> {
     let alpha = "the concentrations [..., K]: at least 0, not all 0, and at most one inf in a row";
     let dirichlet_law = Signature::new("Dirichlet", "Dirichlet vectors along the last axis")
         .operand("alpha", DType::FLOATS, alpha)
-        .result("sample", "in [0, 1], like `alpha`; each row sums to 1, or is NaN if it is invalid")
+        .result_as(
+            Role::Sample,
+            "sample",
+            "in [0, 1], like `alpha`; each row sums to 1, or is NaN if it is invalid",
+        )
         .any_size()
         .draws()
         .known_as([Aten
@@ -83,7 +82,7 @@ fn beta<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         // Halved, so that the sum of two huge variates is finite.
         let (x_decay, y_decay) = (lead.min(0).exp(), (-lead).min(0).exp());
         let (x, y) = (x.base * 0.5 * x_decay, y.base * 0.5 * y_decay);
-        // The rest is y again, spelled otherwise: y itself has one use, and is rounded with the sum.
+        // The rest equals y. It is spelled otherwise so that y keeps one use, and is rounded with the sum.
         share(x, y_base * (y_decay * 0.5), |part| part / (x + y))
     })
 }
@@ -124,7 +123,7 @@ fn log_slope<'b>(shapes: [Tensor<'b>; 2], [x, y]: [Logged<'b>; 2]) -> Tensor<'b>
 fn dirichlet<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let given = concentrations(op)?;
     let (source, key) = Source::reserve(op.key()?, given.shape());
-    if given.size() == 0 {
+    if given.is_empty() {
         return Ok(results![given, key]);
     }
     let alpha = flushed(given.cast(given.dtype().widened()));

@@ -1,8 +1,8 @@
 //! Special functions on `F32` or `F64`, written so that no two large terms cancel.
 
 use super::interval::Format;
-use crate::backend::quotient;
 use randhlo_hlo::{DType, Tensor};
+use randhlo_targets::ops::quotient;
 use std::f64::consts::TAU;
 
 /// Horner's rule. The constant term comes first.

@@ -1,19 +1,19 @@
 //! TruncatedNormal: rejection from one of two proposals, each of which nearly is the law.
-//! With `mix32` in `F32`, the first one is the law.
+//! Under a generator with direct methods, the first one in `F32` is the law itself.
 
 use super::{
     interval::{Format, LowerBound, Scale, ends},
     parameters::{Draw, number},
     quadrature::integrate,
-    source::{Bits, Source},
     special::{NORMAL_TAIL_ERROR, normal_tail, rough_normal_tail, series},
-    variates::Point,
+    variates::{Point, Variates},
 };
-use crate::{
-    Call, Result, Results, Rule, Signature,
-    backend::{quotient, settled},
+use crate::{Call, Results, Rule, Signature};
+use randhlo_hlo::{DType, Result, Tensor};
+use randhlo_targets::{
+    Methods,
+    ops::{Bits, Source, quotient, settled},
 };
-use randhlo_hlo::{DType, Tensor};
 
 /// An interval that starts this far out, or is this narrow, takes the exponential proposal. Both are
 /// part of the format.
@@ -30,17 +30,14 @@ pub(super) fn rules() -> Vec<Rule> {
             DType::FLOATS,
             "in (lower, upper), also after rounding; `lower` if the two are equal",
         );
-    vec![Rule::new(law, truncated_normal).slopes(
-        "TruncatedNormalSlope",
-        &["lower", "upper"],
-        slope,
-    )]
+    let rule = Rule::new(law, truncated_normal);
+    vec![rule.slopes("TruncatedNormalSlope", &["lower", "upper"], slope)]
 }
 
 fn truncated_normal<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (mut draw, dtype, bounds) = Draw::of_floats(op)?;
     draw.require_interval(bounds, LowerBound::Excluded, dtype)?;
-    draw.finish(dtype, |source| match source.is_hashed() && dtype != DType::F64 {
+    draw.finish(dtype, |source| match source.methods() == Methods::Direct && dtype != DType::F64 {
         true => inverted_unless_steep(source, bounds, dtype),
         false => {
             let interval = Interval::new(bounds, dtype);
@@ -84,11 +81,11 @@ fn by_rejection<'b>(
     is_valid: Tensor<'b>,
 ) -> Tensor<'b> {
     let (real, known_steep) = (a.dtype(), is_steep(a, b).known());
-    source.first_accepted(real, is_valid, [a, b], |[a, b], bits, judge| {
-        let point = bits.point(real);
-        let (steep, flat) = (from_exponential(a, b, point, judge), from_normal(a, b, point));
+    source.first_accepted(is_valid, [a, b], move |[a, b], bits| {
+        let (steep, flat) =
+            (from_exponential([a, b], bits), from_normal(a, b, bits[0].point(real)));
         let is_steep = known_steep.map_or(is_steep(a, b), |it| a.builder().scalar(it, DType::Bool));
-        (is_steep.select(steep.0, flat.0), is_steep.select(steep.1, flat.1))
+        [0, 1].map(|part| is_steep.select(steep[part], flat[part]))
     })
 }
 
@@ -109,10 +106,7 @@ fn inverted_unless_steep<'b>(
     // The interval is made inside the branch, which spares the usual case its passes.
     let steep = |is_wanted| {
         let interval @ Interval { a, b, .. } = Interval::new(bounds, dtype);
-        let propose = |[a, b]: [Tensor<'b>; 2], bits: Bits<'b>, judge| {
-            from_exponential(a, b, bits.point(a.dtype()), judge)
-        };
-        interval.restore(for_steep.first_accepted(a.dtype(), is_wanted, [a, b], propose))
+        interval.restore(for_steep.first_accepted(is_wanted, [a, b], from_exponential))
     };
     if bounds.iter().all(|bound| bound.rank() == 0) {
         let Interval { a, b, ends: [first, last], .. } = Interval::new(bounds, dtype);
@@ -120,7 +114,7 @@ fn inverted_unless_steep<'b>(
         return is_steep(a, b).branch(|| [steep(first.le(last))], draw_flat)[0];
     }
     let flat = for_flat.once("truncated", bounds, flat);
-    let is_any_steep = flat.reduce(&Vec::from_iter(0..flat.rank()), 0, Tensor::max).eq(STEEP);
+    let is_any_steep = flat.reduce(&flat.axes(), 0, Tensor::max).eq(STEEP);
     is_any_steep.branch(|| [flat.eq(STEEP).select(steep(flat.eq(STEEP)), flat)], || [flat])[0]
 }
 
@@ -156,10 +150,10 @@ fn mass<'b>(from: Tensor<'b>, to: Tensor<'b>) -> Tensor<'b> {
 
 /// Inverts the normal on an interval slightly wider than [a, b], and rejects what falls outside.
 /// The law is exact although the probabilities of the two ends are rough.
-fn from_normal<'b>(a: Tensor<'b>, b: Tensor<'b>, point: Point<'b>) -> (Tensor<'b>, Tensor<'b>) {
+fn from_normal<'b>(a: Tensor<'b>, b: Tensor<'b>, point: Point<'b>) -> [Tensor<'b>; 2] {
     let x = inverted(a, b, point, rough_normal_tail, NORMAL_TAIL_ERROR);
-    // The median would be -0.
-    (x.eq(0).select(0, x), x.ge(a) & x.le(b))
+    // Otherwise the median would be -0.
+    [x.eq(0).select(0, x), x.ge(a) & x.le(b)]
 }
 
 /// The quantile at `point` of an interval that holds [a, b], given a `tail` with a relative `error`.
@@ -183,22 +177,17 @@ fn inverted<'b>(
 /// is proportional to exp(-(a + y - rate)^2 / 2).
 ///
 /// Robert, "Simulation of truncated normal variables", 1995.
-fn from_exponential<'b>(
-    a: Tensor<'b>,
-    b: Tensor<'b>,
-    point: Point<'b>,
-    judge: Tensor<'b>,
-) -> (Tensor<'b>, Tensor<'b>) {
+fn from_exponential<'b>([a, b]: [Tensor<'b>; 2], [bits, judge]: [Bits<'b>; 2]) -> [Tensor<'b>; 2] {
     let rate = a.max(NARROW / 2.0);
     let length = rate * (b - a);
     let above_b = (-length).exp();
     let mass = length.lt(0.25).select(length * series(-length, 6, exprel_term), 1.0 - above_b);
-    let [below, above] = point.distances();
-    // XLA would turn a division into this product for an attribute, but not for an operand.
+    let [below, above] = bits.point(a.dtype()).distances();
+    // A compiler would turn a division into this product for an attribute, but not for an operand.
     let mean = quotient(rate.full_like(1), rate);
     let y = settled(mean * Point::between(below * mass, above_b + above * mass).exponential());
     let gap = y + (a - rate);
-    (a + y, judge.lt((gap * gap * -0.5).exp()))
+    [a + y, judge.uniform(a.dtype()).lt((gap * gap * -0.5).exp())]
 }
 
 /// 1 / (n + 1)!, the coefficient of x^n in (e^x - 1) / x.

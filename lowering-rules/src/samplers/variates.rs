@@ -4,10 +4,10 @@
 
 use super::{
     interval::Format,
-    source::Bits,
     special::{normal_quantile, series},
 };
 use randhlo_hlo::{DType, Tensor};
+use randhlo_targets::ops::Bits;
 
 const WORD: f64 = 1.0 / (1u64 << 32) as f64;
 
@@ -49,18 +49,25 @@ impl<'b> Point<'b> {
     }
 }
 
-impl<'b> Bits<'b> {
-    /// In (0, 1), with full precision near 0.
-    pub fn uniform(self, real: DType) -> Tensor<'b> {
-        self.fraction(real).min(1.0 - Format::of(real).epsilon / 2.0)
+/// Reads random bits as a number in (0, 1).
+pub(super) trait Variates<'b> {
+    /// With full precision near 0.
+    fn uniform(self, real: DType) -> Tensor<'b>;
+    /// With full precision near both ends.
+    fn point(self, real: DType) -> Point<'b>;
+}
+
+impl<'b> Variates<'b> for Bits<'b> {
+    fn uniform(self, real: DType) -> Tensor<'b> {
+        fraction(self, real).min(1.0 - Format::of(real).epsilon / 2.0)
     }
 
-    pub fn point(self, real: DType) -> Point<'b> {
+    fn point(self, real: DType) -> Point<'b> {
         let is_upper = self.high.bitcast(DType::I32).lt(0);
-        Point { is_upper, tail: self.mirrored_where(is_upper).fraction(real) }
+        Point { is_upper, tail: fraction(self.mirrored_where(is_upper), real) }
     }
+}
 
-    fn fraction(self, real: DType) -> Tensor<'b> {
-        (self.high.cast(real) + (self.low.cast(real) + 0.5) * WORD) * WORD
-    }
+fn fraction(bits: Bits, real: DType) -> Tensor {
+    (bits.high.cast(real) + (bits.low.cast(real) + 0.5) * WORD) * WORD
 }

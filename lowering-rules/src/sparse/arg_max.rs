@@ -1,17 +1,21 @@
 //! The best class among some candidates.
 
 use super::MAX_COUNT;
-use crate::{Call, Result, Results, Rule, Signature, registry::flushed, results};
+use crate::{Call, Results, Role, Rule, Signature, registry::flushed, results};
 use randhlo_hlo::{
     DType::{self, Bool, I32},
-    Tensor,
+    Result, Tensor,
 };
 
 pub(super) fn rules() -> Vec<Rule> {
     let signature = |name, help| {
         Signature::new(name, help)
             .operand("scores", DType::NUMBERS, "[B,C]: the score of each class")
-            .result("index", "[B]: the first candidate with the top score; -1 if there is none")
+            .result_as(
+                Role::Class,
+                "index",
+                "[B]: the first candidate with the top score; -1 if there is none",
+            )
     };
     let valid = signature("ArgMaxValid", "The best of the valid classes");
     let valid = valid.operand("valid", &[Bool], "[B,C]: whether each class is a candidate");

@@ -2,10 +2,10 @@
 //! models", EMNLP 2002), done lazily: a weight's total catches up only when the weight changes.
 
 use super::{MAX_COUNT, search::first_equal};
-use crate::{Call, Result, Results, Rule, Signature, results};
+use crate::{Call, Results, Rule, Signature, results};
 use randhlo_hlo::{
     DType::{self, I64},
-    Tensor,
+    Result, Tensor,
 };
 
 pub(super) fn rules() -> Vec<Rule> {
@@ -24,7 +24,8 @@ pub(super) fn rules() -> Vec<Rule> {
 }
 
 fn averaged_update<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (weights, [height, width]) = op.shaped("weights", ["V", "C"])?;
+    let (weights, _) = op.shaped("weights", ["V", "C"])?;
+    let (height, width) = (weights.static_size(0), weights.static_size(1));
     let (totals, _) = op.shaped("totals", ["V", "C"])?;
     let (stamps, _) = op.shaped("stamps", ["V", "C"])?;
     let (rows, [updates]) = op.shaped("rows", ["N"])?;
@@ -57,7 +58,7 @@ fn averaged_update<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let elapsed = time.cast(time.dtype().widened()) - read(stamps);
     let caught_up = read(totals) + elapsed.cast(wide) * read(weights).cast(wide);
 
-    // The branch puts those reads before the writes. Unless XLA sees that, it copies the tables.
+    // The branch puts those reads before the writes. Unless a compiler sees that, it copies the tables.
     let write = || {
         let now = time.broadcast_to(&[updates]);
         [add(weights, cells, deltas), set(totals, cells, caught_up), set(stamps, cells, now)]

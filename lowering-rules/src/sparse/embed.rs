@@ -1,10 +1,11 @@
 //! A weighted sum of embeddings, looked up by 64-bit keys.
 
 use super::{MAX_COUNT, search::lower_bound};
-use crate::{Call, Derivative::Linear, Result, Results, Rule, Signature, Step, results};
+use crate::Derivative::Linear;
+use crate::{Call, Results, Rule, Signature, Step, results};
 use randhlo_hlo::{
     DType::{self, U64},
-    Tensor,
+    Dim, Result, Tensor, dims,
 };
 
 pub(super) fn rules() -> Vec<Rule> {
@@ -50,13 +51,13 @@ fn sparse_embed<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 fn sparse_embed_backward<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (dout, [batch, width]) = op.shaped("dout", ["B", "D"])?;
     let Features { row, is_known, values } = Features::look_up(op, "dout")?;
-    let table_rows = op.operand("table_keys")?.size();
+    let table_rows = op.operand("table_keys")?.static_size(0);
 
     let shape = [batch, values.shape()[1], width];
     let per_feature = |x: Tensor<'b>| x.broadcast_in_dim(&shape, &[0, 1]);
     let terms = per_feature(values) * dout.cast(values.dtype()).broadcast_in_dim(&shape, &[0, 2]);
     let known_terms = per_feature(is_known).select(terms, 0);
-    let dtable = op.builder().full(0, &[table_rows, width], terms.dtype());
+    let dtable = op.builder().full(0, &dims![table_rows, width], terms.dtype());
     let dtable = dtable.scatter(&[0], row.unsqueeze(2), known_terms, |sum, term| sum + term);
     let ddefault = per_feature(is_known).select(0, terms).sum(&[0, 1]);
     Ok(results![dtable.cast(dout.dtype()), ddefault.cast(dout.dtype())])
@@ -82,7 +83,7 @@ impl<'b> Features<'b> {
 
         let row = lower_bound(table_keys, keys);
         let is_known = match table_rows {
-            0 => op.builder().full(0, keys.shape(), DType::Bool),
+            Dim::Static(0) => op.builder().full(0, keys.shape(), DType::Bool),
             _ => table_keys.take(row).eq(keys),
         };
         Ok(Self { row, is_known, values: values.cast(values.dtype().widened()) })

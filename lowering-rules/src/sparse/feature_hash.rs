@@ -1,9 +1,9 @@
 //! Keys for combinations of atoms, by Austin Appleby's MurmurHash64A.
 
-use crate::{Attribute, AttributeKind, Call, Error, Result, Results, Rule, Signature, results};
+use crate::{Attribute, AttributeKind, Call, Results, Rule, Signature, results};
 use randhlo_hlo::{
     DType::{Bool, I64, U64},
-    Tensor,
+    Error, Result, Tensor, dims,
 };
 
 const MULTIPLIER: u64 = 0xc6a4_a793_5bd1_e995;
@@ -25,9 +25,9 @@ pub(super) fn rules() -> Vec<Rule> {
 /// Hashes every template at once. An atom is one of the hash's 8-byte words, so there is no tail.
 /// A template that has run out takes the word 0 and the multiplier 1, which change nothing.
 fn feature_hash<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (atoms, [batch, columns]) = op.shaped("atoms", ["B", "A"])?;
-    let templates = templates(op, columns)?;
-    let (builder, shape) = (op.builder(), [batch, templates.len()]);
+    let (atoms, [batch, _]) = op.shaped("atoms", ["B", "A"])?;
+    let templates = templates(op, atoms.static_size(1))?;
+    let (builder, shape) = (op.builder(), dims![batch, templates.len()]);
     let per_template = |value: &dyn Fn(&[i128]) -> i128, dtype| {
         let values: Vec<_> = templates.iter().map(|template| value(template)).collect();
         builder.vector(&values, dtype)

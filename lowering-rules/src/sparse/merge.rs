@@ -1,8 +1,11 @@
 //! Filling a minibatch, with one row for all the examples that share a signature.
 
 use super::{MAX_COUNT, search::first_equal};
-use crate::{Attribute, AttributeKind, Call, Result, Results, Rule, Signature, results};
-use randhlo_hlo::DType::{self, Bool, I32, U64};
+use crate::{Attribute, AttributeKind, Call, Results, Rule, Signature, results};
+use randhlo_hlo::{
+    DType::{self, Bool, I32, U64},
+    Result, dims,
+};
 
 pub(super) fn rules() -> Vec<Rule> {
     let merge = Signature::new("MinibatchMerge", "Fills a minibatch, merging equal examples")
@@ -40,7 +43,7 @@ fn minibatch_merge<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 
     let first = builder.full(-1, &[rows + 1], I32).scatter(&[0], row, opener, |_, opener| opener);
     let wide = costs.dtype().widened();
-    let sums = builder.full(0, &[rows + 1, classes], wide);
+    let sums = builder.full(0, &dims![rows + 1, classes], wide);
     let sums = sums.scatter(&[0], row, costs.cast(wide), |sum, cost| sum + cost);
     let [first, sums] = [first, sums].map(|x| x.slice(0, 0..rows));
     let is_used = first.ge(0);

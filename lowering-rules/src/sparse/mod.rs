@@ -1,6 +1,6 @@
 //! Minibatches of examples with sparse, hashed features, and the models that learn from them.
 //!
-//! No scatter here has an index out of range. StableHLO skips such an index, but IREE writes there.
+//! No scatter here has an index out of range. StableHLO skips such an index, but some backends write there.
 
 mod arg_max;
 mod averaged;

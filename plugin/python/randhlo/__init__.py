@@ -1,5 +1,6 @@
 """Lowers random ops and dropout to StableHLO. `randhlo.jax` runs them in JAX."""
 
+import dataclasses
 import importlib
 import json
 import sys
@@ -42,7 +43,9 @@ def result_types(op: str, /, *types: str | Shaped, **attrs: object) -> list[Port
     """
     results = ports(*_call(op, types, attrs))[1]
     sizes = ([size if isinstance(size, int) else None for size in it.shape] for it in results)
-    return [Port(it.name, tuple(own), it.dtype) for it, own in zip(results, sizes, strict=True)]
+    return [
+        dataclasses.replace(it, shape=tuple(own)) for it, own in zip(results, sizes, strict=True)
+    ]
 
 
 def signatures() -> list[dict[str, Any]]:

@@ -21,6 +21,8 @@ class Port:
     # A dynamic size is a formula here, and None in what `result_types` gives.
     shape: tuple[Any, ...]
     dtype: np.dtype[Any]
+    # What the result is for, such as "mask" or "sample". `Role` in the rules lists them all.
+    role: str
 
 
 @functools.cache
@@ -32,7 +34,10 @@ def signature(name: str) -> dict[str, Any]:
 def ports(op: Op, types: tuple[str, ...]) -> tuple[list[str], list[Port]]:
     """The names of the operands, with a key that is left out, and the results."""
     operands, results = _native.ports(op.name, types, op.attributes)
-    return operands, [Port(name, tuple(shape), DTYPES[dtype]) for name, shape, dtype in results]
+    roles = {result["name"]: result["role"] for result in signature(op.name)["results"]}
+    return operands, [
+        Port(name, tuple(shape), DTYPES[dtype], roles[name]) for name, shape, dtype in results
+    ]
 
 
 def with_keyword_operands(

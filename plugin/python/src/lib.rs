@@ -39,6 +39,7 @@ impl From<Size> for Formula {
             Size::DivCeil(size, divisor) => of("div_ceil", vec![*size, Size::Fixed(divisor)]),
             Size::Min(both) => of("min", both.to_vec()),
             Size::Broadcast(both) => of("broadcast", both.to_vec()),
+            Size::AtLeastOne(size) => of("max", vec![*size, Size::Fixed(1)]),
             _ => of("unknown", vec![]),
         }
     }
@@ -111,8 +112,8 @@ fn ports(
         let sizes = match results.iter().all(|(_, ty)| ty.is_static()) {
             true => results
                 .iter()
-                .map(|(_, ty)| ty.shape().iter().copied().map(Size::Fixed).collect())
-                .collect(),
+                .map(|(_, ty)| Ok(ty.static_shape()?.into_iter().map(Size::Fixed).collect()))
+                .collect::<randhlo::Result<_>>()?,
             false => REGISTRY.result_sizes(&op, &types)?,
         };
         let port = |((name, ty), sizes): ((_, TensorType), Vec<Size>)| {

@@ -110,9 +110,7 @@ pub fn results<'c>(op: Node<'c>) -> Vec<Val<'c>> {
 }
 
 pub fn arguments<'c>(block: Body<'c>) -> Vec<Val<'c>> {
-    (0..block.argument_count())
-        .filter_map(|index| Some(block.argument(index).ok()?.into()))
-        .collect()
+    (0..block.argument_count()).filter_map(|at| Some(block.argument(at).ok()?.into())).collect()
 }
 
 pub fn types<'c>(values: &[Val<'c>]) -> Vec<Type<'c>> {

@@ -51,7 +51,8 @@ pub fn string_attribute<'c>(op: Node<'c>, name: &str) -> Option<Cow<'c, str>> {
     op.attribute(name).ok().and_then(string)
 }
 
-/// The text that `print` hands to its callback.
+/// The text that `print` hands to its callback. MLIR calls that for nearly every character, and
+/// melior's own checks each piece for UTF-8, which takes a tenth of a whole lowering.
 fn printed(print: impl FnOnce(MlirStringCallback, *mut c_void)) -> String {
     unsafe extern "C" fn append(chunk: MlirStringRef, text: *mut c_void) {
         // SAFETY: `text` is the vector below, and the chunk lives during the call.
@@ -62,19 +63,27 @@ fn printed(print: impl FnOnce(MlirStringCallback, *mut c_void)) -> String {
     String::from_utf8(text).unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into_owned())
 }
 
-/// Unlike [`crate::hlo::print`], this keeps aliases and resources, which real modules have.
-pub fn print_module(module: Node, with_locations: bool) -> String {
-    let mut flags = OperationPrintingFlags::new().enable_debug_info(with_locations, false);
-    // Stock MLIR cannot read a generic function with a call that it rejects in any other form.
-    if !super::with_context(module, |context| context.is_registered_operation("func.func")) {
-        flags = flags.print_generic_operation_form();
-    }
+fn print_with(module: Node, flags: OperationPrintingFlags) -> String {
     // SAFETY: the op and the flags are live, and the callback matches its data.
     let mut text = printed(|callback, data| unsafe {
         mlir_sys::mlirOperationPrintWithFlags(module.to_raw(), flags.to_raw(), callback, data)
     });
     text.truncate(text.trim_end().len());
     text + "\n"
+}
+
+/// A module's text, with each op's location at the end of its line.
+pub fn print(module: &Module) -> String {
+    let flags = OperationPrintingFlags::new().enable_debug_info(true, false).use_local_scope();
+    print_with(module.as_operation(), flags)
+}
+
+/// Unlike [`print()`], this keeps aliases and resources, which real modules have.
+pub fn print_module(module: Node, with_locations: bool) -> String {
+    let flags = OperationPrintingFlags::new().enable_debug_info(with_locations, false);
+    // Stock MLIR cannot read a generic function with a call that it rejects in any other form.
+    let has_func = super::with_context(module, |it| it.is_registered_operation("func.func"));
+    print_with(module, if has_func { flags } else { flags.print_generic_operation_form() })
 }
 
 /// Prints the ops of one module without their regions. It is the only way to list the properties

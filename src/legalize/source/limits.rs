@@ -2,7 +2,7 @@
 
 use super::scan::{self, Token};
 use crate::{
-    Error, ErrorKind, LegalizeOptions,
+    Error, LegalizeOptions,
     legalize::fault::{Fault, Position},
 };
 use std::collections::HashMap;
@@ -14,7 +14,7 @@ const MAX_AFFINE_TOKENS: usize = 10_000;
 
 pub fn check_size(bytes: usize) -> Result<(), Fault> {
     let message = || format!("the module is larger than the limit of {} GiB", MAX_BYTES >> 30);
-    if bytes <= MAX_BYTES { Ok(()) } else { Err(Error::new(ErrorKind::Limit, message()).into()) }
+    if bytes <= MAX_BYTES { Ok(()) } else { Err(Error::limit(message()).into()) }
 }
 
 /// What an alias stands for, with the aliases in it written out.
@@ -62,7 +62,7 @@ pub fn check(text: &str) -> Result<(), Fault> {
         }
         meter.take(at, token).map_err(|message| {
             let position = Position::after(&text.as_bytes()[..at]);
-            Fault::new(Some(position), Error::new(ErrorKind::Limit, message))
+            Fault::new(Some(position), Error::limit(message))
         })?;
     }
     Ok(())

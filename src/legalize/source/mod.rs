@@ -3,7 +3,7 @@
 mod limits;
 mod parse;
 pub mod scan;
-mod tools;
+pub mod tools;
 mod traps;
 
 use super::{
@@ -11,7 +11,7 @@ use super::{
     fault::{Fault, Position},
     ir::{self, Node},
 };
-use crate::{Array, Error, TensorType};
+use crate::Error;
 use scan::Token;
 use std::borrow::Cow;
 use tools::Job;
@@ -86,37 +86,6 @@ impl<'s> Source<'s> {
 /// Refuses text that MLIR could not safely parse.
 pub fn screen(text: &str) -> Result<(), Fault> {
     limits::check(text).and_then(|()| traps::check(text))
-}
-
-/// The same module with static sizes.
-pub fn refined(
-    text: &str,
-    operands: &[TensorType],
-    known: &[(usize, Array)],
-    options: &LegalizeOptions,
-) -> Result<String, Fault> {
-    let argument = |(place, ty): (usize, &TensorType)| {
-        let array = known.iter().find(|(own, _)| *own == place);
-        let values = array
-            .map(|(_, array)| Vec::from_iter(array.values().map(|it| it.to_string())).join(","));
-        format!("tensor<{ty}>={}", values.unwrap_or_default())
-    };
-    let arguments: Vec<_> = operands.iter().enumerate().map(argument).collect();
-    tools::text(Job::Refine(&arguments), text.as_bytes(), options)
-}
-
-/// The same module in StableHLO's pretty form.
-pub fn pretty(
-    text: &str,
-    with_locations: bool,
-    options: &LegalizeOptions,
-) -> Result<String, Fault> {
-    tools::text(Job::Print { with_locations }, text.as_bytes(), options)
-}
-
-/// The same module as a binary `HloModuleProto`.
-pub fn hlo(text: &str, options: &LegalizeOptions) -> Result<Vec<u8>, Fault> {
-    tools::run(Job::WriteHlo, text.as_bytes(), options)
 }
 
 /// The spans of each `loc(...)` that is not the value of an alias or an attribute.

@@ -2,7 +2,7 @@
 
 use super::parse;
 use crate::{
-    Error, ErrorKind, LegalizeOptions,
+    Error, LegalizeOptions,
     legalize::fault::{Fault, Position},
 };
 use std::{
@@ -39,10 +39,8 @@ impl<'a> Job<'a> {
             Self::Print { with_locations: false } => &[],
             Self::WriteHlo => &["--hlo"],
             Self::Refine(arguments) => {
-                return [GENERIC, "--refine"]
-                    .into_iter()
-                    .chain(arguments.iter().map(String::as_str))
-                    .collect();
+                let arguments = arguments.iter().map(String::as_str);
+                return [GENERIC, "--refine"].into_iter().chain(arguments).collect();
             }
         };
         flags.into()
@@ -62,7 +60,7 @@ impl<'a> Job<'a> {
             Self::WriteHlo => format!("writing HLO takes jaxlib; {INSTALL}"),
             Self::Refine(_) => format!("making dynamic sizes static takes jaxlib; {INSTALL}"),
         };
-        Error::new(ErrorKind::Unsupported, message)
+        Error::unsupported(message)
     }
 }
 
@@ -106,9 +104,8 @@ fn tools(job: Job, options: &LegalizeOptions) -> impl Iterator<Item = Command> {
         command.args(["-c", SCRIPT]);
         command
     };
-    pythons.map(script).chain(
-        (!matches!(job, Job::WriteHlo | Job::Refine(_))).then(|| Command::new("stablehlo-opt")),
-    )
+    let needs_jaxlib = matches!(job, Job::WriteHlo | Job::Refine(_));
+    pythons.map(script).chain((!needs_jaxlib).then(|| Command::new("stablehlo-opt")))
 }
 
 /// The first `file:line:column: error: message` that the tool wrote.

@@ -2,7 +2,7 @@
 
 use super::{Body, build};
 use crate::support::snapshot;
-use randhlo::hlo::{DType::*, Inlining, RngAlgorithm};
+use randhlo::hlo::DType::*;
 
 const ARGUMENTS: &str = "2x3xf32 3xi32 i32 i1";
 
@@ -71,10 +71,9 @@ fn an_ill_typed_op_is_named() {
         ints.gt(0).branch(|| [n], || [n])[0];
         flag.branch(|| [n], || [x])[0];
         n.branch(|| [n], || [n])[0];
-        b.call("no good", Inlining::Allowed, &[n], |n| n.to_vec())[0];
-        b.call("f", Inlining::Allowed, &[n], |inner| vec![inner[0] + n])[0];
+        b.once("no good", &[n], |n| n.to_vec())[0];
+        b.once("f", &[n], |inner| vec![inner[0] + n])[0];
         ints.reduce(&[0], 0, |a, b| a + b + n);
-        ints.rng_bit_generator(RngAlgorithm::ThreeFry, &[2], U32).1;
     };
     snapshot("builder_errors", &errors.concat());
 }

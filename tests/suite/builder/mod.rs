@@ -16,7 +16,7 @@ use randhlo::{
 type Body = for<'b> fn(Builder<'b>, &[Tensor<'b>]) -> Vec<Tensor<'b>>;
 
 /// A module whose `@main` is `body`, on arguments written as types or as literals.
-fn build(arguments: &str, body: Body) -> hlo::Result<String> {
+fn build(arguments: &str, body: Body) -> randhlo::Result<String> {
     let ty = |word: &str| word.split('=').next().unwrap().parse().unwrap();
     let types: Vec<TensorType> = arguments.split_whitespace().map(ty).collect();
     let context = hlo::context();

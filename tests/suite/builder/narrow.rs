@@ -8,8 +8,8 @@ use randhlo::{
 
 /// `table[index]`, with the index given as its two words.
 fn lower_take(table: &str, target: Target) -> randhlo::Result<Lowered> {
-    let signature = Signature::new("Take", "").operand("table", DType::ALL, "");
-    let take = Rule::new(signature.operand("words", DType::ALL, "").result("y", ""), |op| {
+    let signature = Signature::new("Take", "").operand("table", DType::ARITHMETIC, "");
+    let take = Rule::new(signature.operand("words", DType::ARITHMETIC, "").result("y", ""), |op| {
         Ok(results![op.operand("table")?.take(op.operand("words")?.bitcast(DType::U64))])
     });
     let mut registry = Registry::new();

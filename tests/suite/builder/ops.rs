@@ -2,7 +2,7 @@
 
 use super::{build, check};
 use crate::support::{CLIENT, array};
-use randhlo::hlo::{DType::*, Inlining, RngAlgorithm};
+use randhlo::hlo::DType::*;
 
 #[test]
 fn constants_keep_their_values() {
@@ -209,19 +209,9 @@ fn branches_and_calls() {
         "i32=1 i32=-1",
         |b, x| {
             let branch = |at: usize| x[at].gt(0).branch(|| [x[at] * 5], || [x[at] * 7])[0];
-            let called = b.call("both", Inlining::Never, x, |x| vec![x[1], x[0] - x[1]]);
+            let called = b.once("both", x, |x| vec![x[1], x[0] - x[1]]);
             [vec![branch(0), branch(1)], called].concat()
         },
         "i32=5 i32=-7 i32=-1 i32=2",
-    );
-}
-
-/// The first value of the example in StableHLO's specification.
-#[test]
-fn the_native_generator() {
-    check(
-        "2xui64=1,2",
-        |_, x| <[_; 2]>::from(x[0].rng_bit_generator(RngAlgorithm::ThreeFry, &[1], U64)).into(),
-        "2xui64=1,3 1xui64=9236835810183407956",
     );
 }

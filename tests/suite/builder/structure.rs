@@ -3,7 +3,7 @@
 use super::{build, check};
 use crate::support::snapshot;
 use randhlo::{
-    hlo::{self, DType::*, Inlining, ModuleBuilder, Tensor, Visibility},
+    hlo::{self, DType::*, ModuleBuilder, Tensor, Visibility},
     melior::ir::{Location, Module, operation::OperationLike},
 };
 
@@ -13,7 +13,7 @@ fn ops(text: &str) -> Vec<&str> {
 }
 
 fn doubled(x: Tensor) -> Tensor {
-    x.builder().call("double", Inlining::Never, &[x], |x| vec![x[0] + x[0]])[0]
+    x.builder().once("double", &[x], |x| vec![x[0] + x[0]])[0]
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn functions_of_one_name_with_other_bodies_stay_apart() {
     check(
         "i32=10",
         |b, x| {
-            let add = |n| b.call("add", Inlining::Allowed, x, |x| vec![doubled(x[0]) + n])[0];
+            let add = |n| b.once("add", x, |x| vec![doubled(x[0]) + n])[0];
             vec![add(1), add(2), add(1)]
         },
         "i32=21 i32=22 i32=21",
@@ -94,7 +94,7 @@ fn a_module_keeps_its_symbols_and_a_failed_build_leaves_it_alone() {
     let mut add = |is_valid: bool| {
         let (types, location) = (["i32".parse().unwrap()], Location::unknown(&context));
         let added = builder.function("main", Visibility::Public, &types, location, |_, x| {
-            hlo::Result::<_>::Ok(vec![if is_valid { doubled(x[0]) } else { doubled(x[0]).exp() }])
+            Ok(vec![if is_valid { doubled(x[0]) } else { doubled(x[0]).exp() }])
         });
         added.map(drop)
     };

@@ -49,7 +49,7 @@ fn a_valid_type_that_is_not_handled_is_unsupported() {
     let others = ["tensor<2xvector<2xf32>>".into(), r#"tensor<2xf32, "encoded">"#.into()];
     let converted = texts.chain(others).map(|it| Type::parse(&context, &it).unwrap().try_into());
     for error in parsed.chain(converted).map(Result::unwrap_err) {
-        assert!(matches!(error, hlo::Error::UnsupportedType(_)), "{error}");
+        assert!(error.kind() == randhlo::ErrorKind::Unsupported, "{error}");
         assert!(error.to_string().contains("is not supported"), "{error}");
     }
 }

@@ -59,14 +59,14 @@ fn actions() -> impl Strategy<Value = Action> {
 
 /// `x` with `count` tokens, each element taken from `source` of its row, token and place.
 fn rebuilt(x: &Array, count: usize, source: impl Fn(usize, usize, &[usize]) -> f64) -> Array {
-    let shape = [3, count, 4, x.ty().shape()[3]];
+    let shape = [3, count, 4, x.shape()[3]];
     let elements = indices(&shape).map(|at| source(at[0], at[1], &at[2..])).collect();
     Plain { shape: shape.into(), dtype: x.ty().dtype(), elements }.to_array()
 }
 
 /// What `action` makes of one layer's K or V, on the host.
 fn after(action: &Action, x: &Array, added: Option<&Array>) -> Array {
-    let (old, size) = (Plain::from(x), x.ty().shape()[1]);
+    let (old, size) = (Plain::from(x), x.shape()[1]);
     let get = |x: &Plain, row, token, at: &[usize]| x[[row, token, at[0], at[1]]];
     match (action, added.map(Plain::from)) {
         (_, Some(new)) => rebuilt(x, size + new.shape[1], |row, token, at| match token < size {
@@ -97,7 +97,7 @@ proptest! {
         let mut cache = KvCache::new(Layout { dtype, ..LAYOUT }, &CLIENT.devices()[..devices])?;
         let mut model = [0, 1].map(|_| tokens(&mut dice, 0, dtype));
         for action in actions {
-            let sizes = model.each_ref().map(|(k, _)| k.ty().shape()[1]);
+            let sizes = model.each_ref().map(|(k, _)| k.shape()[1]);
             let mut added = [None, None];
             let (outcome, is_possible) = match action {
                 Action::Append { layer, count } => {
@@ -121,7 +121,7 @@ proptest! {
                 *k = after(&action, k, added.as_ref().map(|added| &added.0));
                 *v = after(&action, v, added.as_ref().map(|added| &added.1));
             }
-            prop_assert_eq!(contents(&cache), model.clone().map(|both| (both.0.ty().shape()[1], both)));
+            prop_assert_eq!(contents(&cache), model.clone().map(|both| (both.0.shape()[1], both)));
         }
     }
 }

@@ -12,7 +12,7 @@ use randhlo::{
 };
 
 fn moved_only() -> impl Iterator<Item = DType> {
-    DType::MOVABLE.iter().copied().filter(|dtype| !DType::ALL.contains(dtype))
+    DType::MOVABLE.iter().copied().filter(|dtype| !DType::ARITHMETIC.contains(dtype))
 }
 
 #[test]
@@ -52,9 +52,9 @@ fn a_float8_literal_is_rounded_once_and_must_fit() {
 fn a_complex_number_of_two_f32_is_no_64_bit_type() {
     let signature = Signature::new("Count", "").operand("x", DType::MOVABLE, "").result("y", "");
     let mut registry = REGISTRY.clone();
-    let count = Rule::new(signature, |op| {
+    let count = Rule::new(signature.result("x", ""), |op| {
         let count = op.builder().iota(op.operand("x")?.shape(), 0, DType::U64);
-        Ok(randhlo::rules::results![(count + 1).cast(DType::U32)])
+        Ok(randhlo::rules::results![(count + 1).cast(DType::U32), op.operand("x")?])
     });
     registry.register(count).unwrap();
     let op = Op::new("Count").target(Target::Portable);

@@ -33,7 +33,7 @@ fn operands() -> impl Strategy<Value = Vec<Array>> {
 }
 
 fn reference(operands: &[Array]) -> [Array; 2] {
-    let matrix = |operand: &Array| match *operand.ty().shape() {
+    let matrix = |operand: &Array| match *operand.shape() {
         [rows, columns] => [rows, columns],
         _ => [1, operand.ty().size()],
     };

@@ -47,7 +47,7 @@ pub fn any(op: &Op, inputs: &[Array]) -> Vec<Array> {
 }
 
 pub fn decision_shape(op: &Op, x: &Array) -> Vec<usize> {
-    let mut shape = x.ty().shape().to_vec();
+    let mut shape = x.shape().to_vec();
     for axis in integers(op, "broadcast_dims") {
         shape[axis.rem_euclid(x.ty().rank() as i128) as usize] = 1;
     }
@@ -61,7 +61,7 @@ fn width(op: &Op) -> u32 {
 /// Each decision's p, or `None` where it is invalid.
 fn rates(op: &Op, operand: Option<&Array>, shape: &[usize]) -> Vec<Option<f32>> {
     let (given, own_shape) = match operand {
-        Some(p) => (p.numbers().collect(), p.ty().shape()),
+        Some(p) => (p.numbers().collect(), p.shape()),
         None => (vec![op.get("drop_prob").unwrap().as_number().unwrap()], &[][..]),
     };
     let round = |p: f32| {
@@ -150,7 +150,7 @@ fn transform(op: &Op, x: &Array, shape: &[usize], keep: &[bool], rates: &[Option
         (Some(p), DType::F64) => formula(op.name(), value, keep[decision], p.into()),
         (Some(p), _) => formula(op.name(), value as f32, keep[decision], p).into(),
     };
-    let elements = x.numbers().zip(broadcast(shape, x.ty().shape())).map(element);
+    let elements = x.numbers().zip(broadcast(shape, x.shape())).map(element);
     Array::from_numbers(x.ty().clone(), elements).unwrap()
 }
 

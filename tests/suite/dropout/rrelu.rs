@@ -28,10 +28,10 @@ fn reference(op: &Op, inputs: &[Array]) -> Vec<Array> {
     let (leaks, key): (Vec<f64>, _) = if word(op, "training", "true") == "false" {
         (vec![(lower + upper) / 2.0; x.ty().size()], second.clone())
     } else if x.ty().dtype() == DType::F64 {
-        let (words, key) = draw(op, second, x.ty().shape(), 64);
+        let (words, key) = draw(op, second, x.shape(), 64);
         (words.iter().map(|word| leak::<f64>(word >> 11, 53, lower, upper)).collect(), key)
     } else {
-        let (words, key) = draw(op, second, x.ty().shape(), 32);
+        let (words, key) = draw(op, second, x.shape(), 32);
         (words.iter().map(|word| leak::<f32>(word >> 8, 24, lower, upper)).collect(), key)
     };
     let slope = |(x, leak)| if x >= 0.0 { 1.0 } else { narrow(leak) };

@@ -68,7 +68,8 @@ fn a_failure_is_reported_and_changes_nothing() {
 #[test]
 fn a_rule_that_panics_fails_the_pass() {
     let mut registry = Registry::new();
-    let signature = Signature::new("Broken", "").operand("x", DType::ALL, "").result("y", "");
+    let signature =
+        Signature::new("Broken", "").operand("x", DType::ARITHMETIC, "").result("y", "");
     registry.register(Rule::new(signature, |_| panic!("on purpose"))).unwrap();
     let context = hlo::context();
     let source = main_of(r#"%r = "randhlo.Broken"(%x) : ($x) -> $x"#);

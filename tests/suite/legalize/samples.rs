@@ -92,7 +92,7 @@ fn matrix(rows: usize, columns: usize, element: impl Fn(usize, usize) -> f64) ->
 }
 
 fn at(matrix: &Array, row: usize, column: usize) -> f64 {
-    matrix.get(row * matrix.ty().shape()[1] + column).unwrap().as_number().unwrap()
+    matrix.get(row * matrix.shape()[1] + column).unwrap().as_number().unwrap()
 }
 
 fn sum(count: usize, term: impl Fn(usize) -> f64) -> f64 {

@@ -29,7 +29,7 @@ fn a_seed_of_any_type_gives_the_key_of_the_cli() {
 fn children(algorithm: &str, key: &Array, count: usize) -> (Vec<Array>, Array) {
     let op = Op::new("Split").attr("count", count).attr("algorithm", algorithm);
     let results = run(&op, std::slice::from_ref(key));
-    assert_eq!(results[0].ty().shape(), [&[count], key.ty().shape()].concat());
+    assert_eq!(results[0].shape(), [&[count], key.shape()].concat());
     let each = results[0].bytes().chunks(key.ty().bytes());
     let each = each.map(|bytes| Array::from_bytes(key.ty().clone(), bytes.to_vec()).unwrap());
     (each.collect(), results[1].clone())

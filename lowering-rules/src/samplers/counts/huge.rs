@@ -2,8 +2,9 @@
 //! the Cornish-Fisher expansion supplies. The distribution function is then off by less than 1e-10.
 
 use super::real;
-use crate::samplers::{interval::Format, source::Source};
+use crate::samplers::{interval::Format, variates::Variates};
 use randhlo_hlo::{DType, Tensor};
+use randhlo_targets::ops::Source;
 
 /// The exact methods take the branches 0 and 1.
 const BRANCH: u64 = 2;

@@ -1,7 +1,8 @@
 //! Two ways to draw a count, given its probabilities. Both return `U32`.
 
-use crate::{backend::quotient, bits::words, samplers::source::Source};
+use crate::samplers::variates::Variates;
 use randhlo_hlo::{DType, Tensor};
+use randhlo_targets::ops::{Source, count_above, quotient, words};
 
 /// What rejection gives if it runs out of tries. It lies far above the greatest mean.
 pub(super) const NO_COUNT: u32 = u32::MAX;
@@ -55,17 +56,7 @@ pub(super) fn inversion<'b>(source: Source<'b>, ratio: impl Fn(f64) -> Tensor<'b
         tails[k - 1] = tails[k - 1] + tails[k];
     }
     let level = source.bits().uniform(tails[0].dtype()) * (tails[0] + 1);
-    let (builder, zero) = (level.builder(), level.builder().scalar(0, DType::U32));
-    if builder.keeps_sizes_dynamic() && tails[0].rank() > 0 {
-        // IREE stores each tail, and a kernel cannot take them all at dynamic places.
-        let above = |some: &[Tensor<'b>]| {
-            let some = Vec::from_iter(some.iter().map(|tail| tail.broadcast_to(level.shape())));
-            let some = builder.stack(&some, 0);
-            some.gt(level.broadcast_to(some.shape())).cast(DType::U32).sum(&[0])
-        };
-        return tails.chunks(16).map(above).fold(zero, |count, part| count + part);
-    }
-    tails.iter().zip(1..).fold(zero, |count, (&tail, k)| level.lt(tail).select(k, count))
+    count_above(level, &tails)
 }
 
 /// The proposal (2a / (1/2 - |u|) + b) u + shift, for u uniform on (-1/2, 1/2), as an offset from
@@ -80,27 +71,24 @@ pub(super) struct Hat<'b> {
 /// Hörmann's transformed rejection. There is no squeeze, since each lane of a vector would pay for
 /// both tests.
 ///
-/// `law` gets the `parameters`. It gives the hat, and the probability of the count that lies a
+/// From the `parameters`, `hat` gives the hat, and `mass` the probability of the count that lies a
 /// whole offset from `whole_mean`.
-pub(super) fn transformed_rejection<'b, const N: usize, Mass>(
+pub(super) fn transformed_rejection<'b, const N: usize>(
     source: Source<'b>,
     is_wanted: Tensor<'b>,
     whole_mean: Tensor<'b>,
     parameters: [Tensor<'b>; N],
-    law: impl Fn([Tensor<'b>; N]) -> (Hat<'b>, Mass),
-) -> Tensor<'b>
-where
-    Mass: FnOnce(Tensor<'b>) -> Tensor<'b>,
-{
+    hat: for<'c> fn([Tensor<'c>; N]) -> Hat<'c>,
+    mass: impl for<'c> Fn([Tensor<'c>; N], Tensor<'c>) -> Tensor<'c> + 'static,
+) -> Tensor<'b> {
     let real = parameters[0].dtype();
-    let offset = source.first_accepted(real, is_wanted, parameters, |parameters, bits, judge| {
-        let (Hat { a, b, shift, area }, mass) = law(parameters);
-        let point = bits.point(real);
+    let offset = source.first_accepted(is_wanted, parameters, move |parameters, [bits, judge]| {
+        let (Hat { a, b, shift, area }, point) = (hat(parameters), bits.point(real));
         let inverse = quotient(a.full_like(1), point.tail);
         let distance = (a * inverse * 2 + b) * (0.5 - point.tail);
         let offset = (point.is_upper.select(distance, -distance) + shift).floor();
         let slope = a * inverse * inverse + b;
-        (offset, (judge * (area * HAT_MARGIN)).lt(mass(offset) * slope))
+        [offset, (judge.uniform(real) * (area * HAT_MARGIN)).lt(mass(parameters, offset) * slope)]
     });
     offset.eq(offset).select(whole_mean + offset.cast(DType::I32).bitcast(DType::U32), NO_COUNT)
 }

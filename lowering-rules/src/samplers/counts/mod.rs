@@ -1,6 +1,7 @@
 //! Poisson and Binomial. A small mean is drawn by inversion, a large one by rejection, and a huge one
-//! from the law's normal limit. With `mix32`, attributes give a table.
+//! from the law's normal limit. Under a generator with direct methods, attributes give a table.
 
+mod given;
 mod huge;
 mod methods;
 mod table;
@@ -8,19 +9,19 @@ mod table;
 use super::{
     interval::Format,
     parameters::{Draw, number},
-    source::Source,
     special::{poisson_mass, stirling_error},
 };
-use crate::{
-    Call,
-    Derivative::Zero,
-    Framework::{Aten, MegEngine},
-    Parameter, Result, Results, Rule, Signature, Value,
-    backend::{self, quotient, settled},
-};
-use DType::{F32, F64, U32, U64};
+use crate::Derivative::Zero;
+use crate::Framework::{Aten, MegEngine};
+use crate::{Call, Results, Rule, Signature};
+use DType::{F32, F64, U32};
+use given::Given;
 use methods::{Count, Hat, LARGE_MEAN, NO_COUNT, inversion, transformed_rejection};
-use randhlo_hlo::{DType, Tensor};
+use randhlo_hlo::{DType, Result, Tensor};
+use randhlo_targets::{
+    Methods,
+    ops::{Source, is_any, quotient, settled},
+};
 use std::f64::consts::TAU;
 use table::Table;
 
@@ -68,22 +69,23 @@ fn poisson<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     };
     let large = |source, is_wanted| {
         let parameters = [mean.whole_value(), mean.fraction];
-        transformed_rejection(source, is_wanted, mean.whole, parameters, |[whole, fraction]| {
-            let lam = whole + fraction;
-            let b = settled(lam.sqrt() * 2.53) + 0.931;
-            let area = 1.1328 / (b - 3.4) + 1.1239;
-            let mass = move |offset: Tensor<'b>| {
+        transformed_rejection(
+            source,
+            is_wanted,
+            mean.whole,
+            parameters,
+            poisson_hat,
+            move |[whole, fraction], offset| {
                 let k = whole + offset;
                 // Only a `U32` result has a mean so high that a count could wrap around.
                 let is_count = if dtype == U32 { k.ge(0) & k.lt(top(U32)) } else { k.ge(0) };
-                is_count.select(poisson_mass(k, lam, offset - fraction), 0)
-            };
-            (Hat { a: settled(b * 0.02483) - 0.059, b, shift: fraction + 0.43, area }, mass)
-        })
+                is_count.select(poisson_mass(k, whole + fraction, offset - fraction), 0)
+            },
+        )
     };
     draw.finish(dtype, |source| {
         let for_huge = source.copy();
-        let k = match table(op, &source, |[lam]| Table::of(lam.floor(), |k| lam / k)) {
+        let k = match for_table(op, &source).and_then(|[lam]| Table::of(lam.floor(), |k| lam / k)) {
             Some(table) => table.draw(source),
             None => either(&draw, source, mean, small, large),
         };
@@ -93,6 +95,12 @@ fn poisson<'b>(op: &Call<'b>) -> Result<Results<'b>> {
             huge::count(for_huge, lam, lam.full_like(0), dtype).cast(dtype)
         })
     })
+}
+
+fn poisson_hat([whole, fraction]: [Tensor; 2]) -> Hat {
+    let b = settled((whole + fraction).sqrt() * 2.53) + 0.931;
+    let area = 1.1328 / (b - 3.4) + 1.1239;
+    Hat { a: settled(b * 0.02483) - 0.059, b, shift: fraction + 0.43, area }
 }
 
 /// It counts the rarer outcome. The hat is BTRS's: Hörmann, "The generation of binomial random
@@ -126,7 +134,8 @@ fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let large = |source, is_wanted| {
         let others = are_many.select(n - mean.whole_value(), (few.whole - mean.whole).cast(real));
         let parameters = [mean.whole_value(), mean.fraction, others];
-        transformed_rejection(source, is_wanted, mean.whole, parameters, large_binomial)
+        let whole = mean.whole;
+        transformed_rejection(source, is_wanted, whole, parameters, binomial_hat, binomial_mass)
     };
     draw.finish(dtype, |source| {
         let for_huge = source.copy();
@@ -134,7 +143,7 @@ fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
             let p = p.min(1.0 - p);
             Table::of(((n + 1.0) * p).floor(), |k| (n - k + 1.0) / k * (p / (1.0 - p)))
         };
-        let k = match table(op, &source, of_rarer) {
+        let k = match for_table(op, &source).and_then(of_rarer) {
             Some(table) => table.draw(source),
             None => either(&draw, source, mean, small, large),
         };
@@ -155,35 +164,26 @@ fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 }
 
 /// For a mean of `whole + fraction`, and `whole + others` trials.
-fn large_binomial<'b>(
-    [whole, fraction, others]: [Tensor<'b>; 3],
-) -> (Hat<'b>, impl FnOnce(Tensor<'b>) -> Tensor<'b>) {
+fn binomial_hat([whole, fraction, others]: [Tensor; 3]) -> Hat {
     let (mean, n) = (whole + fraction, whole + others);
     let p = quotient(mean, n);
     let b = settled((mean * (1.0 - p)).sqrt() * 2.53) + 1.15;
-    let area = (5.1 / b + 2.83) * (1.0 / TAU.sqrt());
-    // A binomial is one of two Poisson variates, given that their sum is n.
-    let given_sum = (n * TAU).sqrt() * stirling_error(n).exp();
-    let mass = move |offset: Tensor<'b>| {
-        let (k, rest, excess) = (whole + offset, others - offset, offset - fraction);
-        let joint = poisson_mass(k, mean, excess) * poisson_mass(rest, others - fraction, -excess);
-        (k.ge(0) & rest.ge(0)).select(joint * given_sum, 0)
-    };
     let a = settled(b * 0.0248) + settled(p * 0.01) - 0.0873;
-    (Hat { a, b, shift: fraction + 0.5, area }, mass)
+    Hat { a, b, shift: fraction + 0.5, area: (5.1 / b + 2.83) * (1.0 / TAU.sqrt()) }
 }
 
-/// What `build` makes of the parameters, if the generator takes a table and they are all attributes.
-fn table<const N: usize>(
-    op: &Call,
-    source: &Source,
-    build: impl FnOnce([f64; N]) -> Option<Table>,
-) -> Option<Table> {
-    let attribute = |name| match op.parameter(name) {
-        Ok(Parameter::Attribute(value)) if source.is_hashed() => Some(value),
-        _ => None,
-    };
-    build(op.parameter_names().map(attribute).collect::<Option<Vec<_>>>()?.try_into().ok()?)
+/// A binomial is one of two Poisson variates, given that their sum is n.
+fn binomial_mass<'b>([whole, fraction, others]: [Tensor<'b>; 3], offset: Tensor<'b>) -> Tensor<'b> {
+    let (mean, n) = (whole + fraction, whole + others);
+    let given_sum = (n * TAU).sqrt() * stirling_error(n).exp();
+    let (k, rest, excess) = (whole + offset, others - offset, offset - fraction);
+    let joint = poisson_mass(k, mean, excess) * poisson_mass(rest, others - fraction, -excess);
+    (k.ge(0) & rest.ge(0)).select(joint * given_sum, 0)
+}
+
+/// The parameters, if they are all attributes and the generator's methods include a table.
+fn for_table<const N: usize>(op: &Call, source: &Source) -> Option<[f64; N]> {
+    op.each_parameter(|name| op.number(name)).ok().filter(|_| source.methods() == Methods::Direct)
 }
 
 /// The count from the method that suits each element's mean. A branch skips a method that none needs.
@@ -202,106 +202,13 @@ fn either<'b>(
     is_any(is_large).branch(with_large, || [k])[0]
 }
 
-fn is_any(mask: Tensor) -> Tensor {
-    backend::of(mask.builder()).any_below(!mask, 1)
-}
-
 /// `counts`, with what `others` gives where `mask` is true. If it is nowhere true, that does not run.
 fn replaced_where<'b>(
     mask: Tensor<'b>,
     counts: Tensor<'b>,
     others: impl FnOnce() -> Tensor<'b>,
 ) -> Tensor<'b> {
-    let is_needed = if mask.known() == Some(0.0) {
-        mask.builder().scalar(0, DType::Bool)
-    } else {
-        is_any(mask)
-    };
-    is_needed.branch(|| [mask.select(others(), counts)], || [counts])[0]
-}
-
-/// `lam` or `n`, which is 0 where it is invalid.
-struct Given<'b> {
-    /// With all the precision that a float can give it.
-    float: Tensor<'b>,
-    /// The same without rounding, if it came as an integer.
-    integer: Option<Tensor<'b>>,
-    /// No valid value is greater.
-    limit: f64,
-    /// The sample's type.
-    dtype: DType,
-}
-
-impl<'b> Given<'b> {
-    fn read(draw: &mut Draw<'_, 'b>, name: &str, limit: f64, dtype: DType) -> Result<Self> {
-        let op = draw.op;
-        let given = match op.value(name) {
-            Ok(&Value::Int(whole)) if u64::try_from(whole).is_ok() => {
-                op.builder().scalar(whole, U64)
-            }
-            _ => draw.given(name)?,
-        };
-        let float = draw.real(name, if given.dtype().bits() == 64 { F64 } else { real(dtype) })?;
-        // A type's top may round up in a float, so an integer is tested as one.
-        let (fits, limit) = match given.dtype().range() {
-            Some(own) => {
-                let most = dtype.range().map_or(i128::MAX, |range| *range.end());
-                let most = (limit as i128).min(most).min(*own.end());
-                (given.ge(0) & given.le(most), most as f64)
-            }
-            None => {
-                let past = dtype.range().map_or(f64::INFINITY, |range| (range.end() + 1) as f64);
-                (
-                    float.ge(0) & float.le(greatest_up_to(limit, float.dtype())) & float.lt(past),
-                    limit,
-                )
-            }
-        };
-        if op.fails(fits, name) {
-            let shown = if limit < 1e18 { format!("{limit}") } else { format!("{limit:.4e}") };
-            return Err(op.over_limit(name, format_args!("be at most {shown} for {dtype}")));
-        }
-        draw.is_valid = draw.is_valid & fits;
-        let integer = given.dtype().is_integer().then(|| fits.select(given, 0));
-        Ok(Self { float: fits.select(float, 0), integer, limit, dtype })
-    }
-
-    /// Where it is greater than the whole number `bound`.
-    fn is_past(&self, bound: f64) -> Tensor<'b> {
-        match self.limit > bound {
-            true => self.float.gt(greatest_up_to(bound, self.float.dtype())),
-            false => self.float.builder().scalar(0, DType::Bool),
-        }
-    }
-
-    /// It must fit a `U32` wherever it is not `left_out`. There the count is 0.
-    fn count_unless(&self, left_out: Tensor<'b>) -> Count<'b> {
-        let real = real(self.dtype);
-        match self.integer {
-            Some(whole) => Count {
-                whole: left_out.select(0, whole).cast(U32),
-                fraction: whole.builder().scalar(0, real),
-            },
-            None => Count::of(left_out.select(0, self.float), real),
-        }
-    }
-
-    /// A whole number as `U64` for an integer sample, and as `wide` for a float one.
-    fn exact(&self, wide: DType) -> Tensor<'b> {
-        match self.dtype.is_float() {
-            true => self.float.cast(wide),
-            false => self.integer.unwrap_or(self.float).cast(U64),
-        }
-    }
-}
-
-/// The greatest value of `F32` or `F64` that does not exceed `x`.
-fn greatest_up_to(x: f64, real: DType) -> f64 {
-    match x as f32 {
-        _ if real == F64 => x,
-        rounded if f64::from(rounded) > x => rounded.next_down().into(),
-        rounded => rounded.into(),
-    }
+    is_any(mask).branch(|| [mask.select(others(), counts)], || [counts])[0]
 }
 
 /// The greatest value of a float type up to a `U32`, so that no count is rounded past `n`.

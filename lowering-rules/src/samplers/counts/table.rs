@@ -3,8 +3,8 @@
 //!
 //! The table is part of the format. It takes only arithmetic that IEEE 754 defines to the last bit.
 
-use crate::samplers::source::Source;
 use randhlo_hlo::{DType, Tensor};
+use randhlo_targets::ops::Source;
 
 /// Enough for a standard deviation of about 200.
 const MOST_COUNTS: usize = 1 << 12;

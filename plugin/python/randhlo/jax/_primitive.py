@@ -93,11 +93,11 @@ def _partitions(result: Port, operands: dict[str, ShapedArray], batch_dims: int)
     inputs = [name for name in specs if name != "key"]
     if result.name in operands:
         sources = [result.name]
-    elif result.name in ("mask", "index"):
+    elif result.role in ("mask", "class"):
         sources = inputs[:1]
     else:
         sources = [
-            it for it in inputs if result.name == "sample" or operands[it].shape == result.shape
+            it for it in inputs if result.role == "sample" or operands[it].shape == result.shape
         ]
     source = next((name for name in sources if any(specs[name][batch_dims:])), None)
     if source is None:

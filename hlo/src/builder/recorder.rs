@@ -1,0 +1,131 @@
+//! Collects ops into blocks, merging repeats and checking scopes on the way.
+
+use super::{graph::Rewrite, sizes::Symbols};
+use crate::{
+    Block, Error, Op, TensorType,
+    ir::{Captures, Node, Number, ValueId},
+};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::{cell::RefCell, ops::Range};
+use typed_arena::Arena;
+
+#[derive(Default)]
+pub(crate) struct Recorder {
+    /// What the running pass does to each new op.
+    pub(super) rewrite: RefCell<Option<Rewrite>>,
+    /// The dynamic sizes of the graph that is being compiled.
+    pub symbols: RefCell<Option<Symbols>>,
+    /// The types that tensors refer to.
+    kept: Arena<TensorType>,
+    values: RefCell<Vec<Value>>,
+    scopes: RefCell<Vec<Scope>>,
+    /// The first error.
+    error: RefCell<Option<Error>>,
+}
+
+struct Value {
+    ty: TensorType,
+    /// What every element is, if that is known.
+    known: Option<Number>,
+    /// False once its block is closed.
+    is_in_scope: bool,
+}
+
+type Signature = (Op, SmallVec<[ValueId; 3]>, SmallVec<[TensorType; 1]>);
+
+struct Scope {
+    block: Block,
+    first_visible: ValueId,
+    /// Ops merge only within a block, because a loop would carry a value from outside as state.
+    made: FxHashMap<Signature, Range<ValueId>>,
+}
+
+impl Recorder {
+    pub fn keep(&self, ty: TensorType) -> &TensorType {
+        self.kept.alloc(ty)
+    }
+
+    pub fn ty(&self, id: ValueId) -> TensorType {
+        self.values.borrow()[id].ty.clone()
+    }
+
+    pub fn types(&self, ids: impl IntoIterator<Item = ValueId>) -> Vec<TensorType> {
+        ids.into_iter().map(|id| self.ty(id)).collect()
+    }
+
+    pub fn known(&self, id: ValueId) -> Option<Number> {
+        self.values.borrow().get(id)?.known
+    }
+
+    pub fn fail(&self, error: Error) {
+        self.error.borrow_mut().get_or_insert(error);
+    }
+
+    pub fn failure(&self) -> Option<Error> {
+        self.error.borrow().clone()
+    }
+
+    /// Starts a block, and returns its arguments.
+    pub fn open(&self, arguments: &[TensorType], captures: Captures) -> Range<ValueId> {
+        let arguments = self.number(arguments, None);
+        let mut scopes = self.scopes.borrow_mut();
+        let outer = scopes.last().filter(|_| captures == Captures::Allowed);
+        let first_visible = outer.map_or(arguments.start, |outer| outer.first_visible);
+        let block =
+            Block { arguments: arguments.clone(), captures, nodes: vec![], results: vec![] };
+        scopes.push(Scope { block, first_visible, made: FxHashMap::default() });
+        arguments
+    }
+
+    pub fn close(&self, results: Vec<ValueId>) -> Block {
+        self.require_visible(&results, "return");
+        let Scope { block, .. } = self.scopes.borrow_mut().pop().expect("a block is closed once");
+        let own = &mut self.values.borrow_mut()[block.arguments.start..];
+        own.iter_mut().for_each(|value| value.is_in_scope = false);
+        Block { results, ..block }
+    }
+
+    /// Adds an op to the open block, unless that has an equal one, and returns its results.
+    pub fn append(&self, signature: Signature, regions: Vec<Block>) -> Range<ValueId> {
+        let mut scopes = self.scopes.borrow_mut();
+        let scope = innermost(&mut scopes);
+        if let Some(results) = scope.made.get(&signature) {
+            return results.clone();
+        }
+        let (op, operands, types) = &signature;
+        let known = match (op, &operands[..]) {
+            (Op::Constant(numbers), []) if types[0].rank() == 0 => Some(numbers[0]),
+            (_, &[only]) if op.only_moves() => self.known(only),
+            _ => None,
+        };
+        let results = self.number(types, known);
+        let (op, operands, may_merge) =
+            (op.clone(), operands.clone(), regions.is_empty() && *op != Op::Copy);
+        scope.block.nodes.push(Node { op, operands, regions, results: results.clone() });
+        if may_merge {
+            scope.made.insert(signature, results.clone());
+        }
+        results
+    }
+
+    fn number(&self, types: &[TensorType], known: Option<Number>) -> Range<ValueId> {
+        let mut values = self.values.borrow_mut();
+        let first = values.len();
+        values.extend(types.iter().map(|ty| Value { ty: ty.clone(), known, is_in_scope: true }));
+        first..values.len()
+    }
+
+    pub fn require_visible(&self, ids: &[ValueId], op: &'static str) {
+        let first = innermost(&mut self.scopes.borrow_mut()).first_visible;
+        let values = self.values.borrow();
+        if !ids.iter().all(|&id| id >= first && values.get(id).is_some_and(|it| it.is_in_scope)) {
+            let detail = "an operand belongs to another region or function";
+            self.fail(Error::bug(format!("stablehlo.{op}: {detail}")));
+        }
+    }
+}
+
+fn innermost(scopes: &mut [Scope]) -> &mut Scope {
+    scopes.last_mut().expect("a builder exists only inside a block")
+}

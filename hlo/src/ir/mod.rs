@@ -1,0 +1,85 @@
+//! The IR: blocks of ops on numbered values, in SSA form. Every op is pure.
+
+mod number;
+mod op;
+mod print;
+
+pub(crate) use number::Number;
+pub use op::{Abstract, Direction, Function, Op, RngAlgorithm, Sized};
+pub(crate) use print::print;
+
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+use std::ops::Range;
+
+/// A value's number, in the order of making.
+pub(crate) type ValueId = usize;
+
+/// One use of an op.
+pub(crate) struct Node {
+    pub op: Op,
+    pub operands: SmallVec<[ValueId; 3]>,
+    pub regions: Vec<Block>,
+    pub results: Range<ValueId>,
+}
+
+/// Whether a block may use the values around it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Captures {
+    Allowed,
+    Forbidden,
+}
+
+/// The body of a function or a region.
+pub struct Block {
+    pub(crate) arguments: Range<ValueId>,
+    pub(crate) captures: Captures,
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) results: Vec<ValueId>,
+}
+
+impl Block {
+    /// Whether the block, or a region in it, has an op that `matches`.
+    pub fn contains(&self, matches: &dyn Fn(&Op) -> bool) -> bool {
+        let has = |node: &Node| node.regions.iter().any(|region| region.contains(matches));
+        self.nodes.iter().any(|node| matches(&node.op) || has(node))
+    }
+
+    /// Drops the ops that no result depends on, and adds the values that the others use to `used`.
+    pub(crate) fn prune(&mut self, used: &mut FxHashSet<ValueId>) {
+        used.extend(&self.results);
+        self.nodes.reverse();
+        self.nodes.retain_mut(|node| {
+            let is_used = node.results.clone().any(|result| used.contains(&result));
+            if is_used {
+                used.extend(&node.operands);
+                node.regions.iter_mut().for_each(|region| region.prune(used));
+            }
+            is_used
+        });
+        self.nodes.reverse();
+    }
+}
+
+/// The formula behind a size, in terms of an op's operands.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant explains its fields")]
+pub enum Size {
+    /// A static size.
+    Fixed(usize),
+    /// The size of an operand along an axis.
+    Axis { operand: usize, axis: usize },
+    /// An element of an operand that holds sizes.
+    Element { operand: usize, index: usize },
+    /// The product of these, none of which is a product.
+    Product(Vec<Size>),
+    /// A quotient, rounded up.
+    DivCeil(Box<Size>, usize),
+    /// The smaller of two.
+    Min(Box<[Size; 2]>),
+    /// The size, or 1 in place of 0.
+    AtLeastOne(Box<Size>),
+    /// What two sizes broadcast to: the second if the first is 1, and else the first.
+    Broadcast(Box<[Size; 2]>),
+}

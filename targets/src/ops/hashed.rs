@@ -1,0 +1,109 @@
+//! The words of a generator that is a hash. Each element finds the key of its run, and hashes its
+//! own index.
+
+use super::{Key, abstract_op, stream::blocks_once};
+use crate::{
+    Generator, Reuse,
+    generators::{Hash, run_keys},
+    layout::{Lanes, counter::index_type, words},
+};
+use randhlo_hlo::{DType, Dim, Tensor, TensorType};
+
+/// What a variant adds to a run's key. The first is 2^32 over the golden ratio, whose first 144
+/// multiples lie more than a run apart. Both are part of the format.
+const VARIANT_STEPS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
+
+/// Up to this many runs, comparing the index with each costs less than looking its key up.
+const FEW_RUNS: usize = 4;
+
+impl<'b> Key<'b> {
+    /// A `U32` for each element of `shape`.
+    pub(super) fn hashed_words(&self, hash: Hash, shape: &[Dim]) -> Tensor<'b> {
+        self.hashed_places(hash, shape, shape, |_, place| place)
+    }
+
+    /// The same for one lane of every cell. Past the end of a short group they are arbitrary.
+    pub(super) fn hashed_plane(&self, hash: Hash, lanes: &Lanes<'b>, lane: usize) -> Tensor<'b> {
+        let (view, cut) = lanes.cut();
+        self.hashed_places(hash, view, &lanes.cells(), |axis, place| match axis == cut {
+            true => place * lanes.count() + lane,
+            false => place,
+        })
+    }
+
+    /// A tensor of `shape`, whose element has the word of the element of `draw` that `locate` names
+    /// along each axis.
+    fn hashed_places(
+        &self,
+        hash: Hash,
+        draw: &[Dim],
+        shape: &[Dim],
+        locate: impl Fn(usize, Tensor<'b>) -> Tensor<'b>,
+    ) -> Tensor<'b> {
+        let (builder, dtype) = (self.builder(), index_type(self.builder(), draw));
+        // Inside a caller's loop, XLA would hoist an index that does not depend on the key, and keep
+        // it at 4 bytes per element. So the index counts from a word of the key, one axis at a time.
+        let from = |start: Tensor<'b>, draw: &[Dim], shape: &[Dim]| {
+            (0..shape.len()).fold(start.cast(dtype), |sum, axis| {
+                let place = locate(axis, builder.iota(&shape[axis..=axis], 0, dtype));
+                let step = place * builder.size(builder.product(&draw[axis + 1..]), dtype);
+                let sum = sum.spread_to(&shape[..=axis]);
+                if draw[axis] == 1 { sum } else { sum + step.broadcast_to(sum.shape()) }
+            })
+        };
+        // Where no row straddles two runs, a key is found once for the row.
+        let (mut rows, mut own_rows, mut per_run) = (draw.to_vec(), shape.to_vec(), Generator::RUN);
+        for (axis, size) in draw.iter().enumerate().rev() {
+            let Some(size) = size.known().filter(|&size| per_run.is_multiple_of(size)) else {
+                break;
+            };
+            (per_run, rows[axis], own_rows[axis]) = (per_run / size, 1.into(), 1.into());
+        }
+        let table = self.table(builder.product(&rows), per_run);
+        let first = table[0].at(0, 0);
+        // A subtraction would cancel against the sum, and free the index of the key again.
+        let row = from(first, &rows, &own_rows) + (0 - first.cast(dtype));
+        let [a, b] = look_up(table, row >> per_run.ilog2());
+        let counter = words::low_bits(from(first, draw, shape), DType::U32);
+        hash(counter + (a - first).broadcast_to(shape), b.broadcast_to(shape))
+    }
+
+    /// The words 2 `index` and 2 `index` + 1, in a draw of `count` such pairs.
+    pub(super) fn hashed_pair(
+        &self,
+        hash: Hash,
+        index: Tensor<'b>,
+        count: Dim,
+        variant: Tensor<'b>,
+    ) -> [Tensor<'b>; 2] {
+        let per_run = Generator::RUN / 2;
+        let [a, b] = look_up(self.table(count, per_run), index >> per_run.ilog2());
+        let [a, b] = [a + variant * VARIANT_STEPS[0], b + variant * VARIANT_STEPS[1]];
+        [index << 1, (index << 1) + 1].map(|index| hash(words::low_bits(index, DType::U32) + a, b))
+    }
+
+    /// The key of each run, for `count` things of which a run holds `per_run`. No element may
+    /// compute this table for itself.
+    fn table(&self, count: Dim, per_run: usize) -> [Tensor<'b>; 2] {
+        let runs = self.builder().div_ceil(count, per_run);
+        let ty = TensorType::of(&[if runs == 0 { 1.into() } else { runs }], DType::U32);
+        let (runs, results) = (ty.shape()[0], [ty.clone(), ty]);
+        let table = abstract_op("run_keys", &[self.state], results, move |how, state| {
+            match how.backend.reuse {
+                Reuse::Automatic => run_keys(state[0], runs).into(),
+                Reuse::ByBarrier => state[0].builder().barrier(&run_keys(state[0], runs)),
+                Reuse::ByCall => blocks_once(state, |state| run_keys(state[0], runs)).into(),
+            }
+        });
+        [table[0], table[1]]
+    }
+}
+
+/// The entry of `table` for each `run`.
+fn look_up<'b>(table: [Tensor<'b>; 2], run: Tensor<'b>) -> [Tensor<'b>; 2] {
+    table.map(|words| match words.shape()[0] {
+        Dim::Static(runs @ ..=FEW_RUNS) => (1..runs)
+            .fold(words.at(0, 0), |word, next| run.ge(next).select(words.at(0, next), word)),
+        _ => words.take(words::low_bits(run, DType::U32)),
+    })
+}

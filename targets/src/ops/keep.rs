@@ -1,0 +1,241 @@
+//! The abstract op behind dropout: an element is kept if its random bits are at least ⌈p · 2^32⌉.
+//! docs/dropout.md says which bits those are.
+
+use super::{
+    Expansion, Form, Key, Mask, abstract_op,
+    mask::Decisions,
+    packed::{Packed, cells_of},
+};
+use crate::{
+    backends::Storage,
+    generators::Hash,
+    layout::{Lanes, Layouts, counter::flat_index, words},
+};
+use randhlo_hlo::{DType, Dim, Tensor};
+
+impl<'b> Key<'b> {
+    /// Keeps each element of `mask` with probability 1 - `p`, and gives `formula(x, keep, p)`, the
+    /// stored mask and the next key. `p` is an `F32` that broadcasts to the mask, and a multiple of
+    /// 2^-`random_bits` unless those are 32. Where it is NaN, nothing is kept and the mask is invalid.
+    pub fn keep(
+        self,
+        mask: &Mask,
+        p: Tensor<'b>,
+        random_bits: u32,
+        x: Tensor<'b>,
+        formula: impl for<'c> Fn(Tensor<'c>, Tensor<'c>, Tensor<'c>) -> Tensor<'c> + 'static,
+    ) -> (Tensor<'b>, Option<Tensor<'b>>, Self) {
+        let results = [x.ty().clone()].into_iter().chain(mask.ty(self.builder()));
+        let (generator, own) = (self.generator, mask.clone());
+        let results = abstract_op("keep", &[self.state, p, x], results, move |how, operands| {
+            let (key, p, x) = (Key::at(operands[0], generator), operands[1], operands[2]);
+            let draw = Draw { how, key, mask: &own, p, random_bits };
+            if draw.stands_alone() {
+                return vec![
+                    draw.once("dropout", &[x], |draw, x| formula(x[0], draw.run().0, draw.p)),
+                ];
+            }
+            let (keep, stored) = draw.run();
+            [formula(x, keep, p)].into_iter().chain(stored).collect()
+        });
+        // The key advances alike for every rate.
+        let blocks = layouts(&self, mask, random_bits)
+            .measure(|elements| blocks(&self, elements, random_bits).cell_count());
+        (results[0], results.get(1).copied(), self.advance(blocks))
+    }
+}
+
+/// Which elements share a random word, or a block of them. They are the lanes of a cell.
+fn layouts<'b>(key: &Key<'b>, mask: &Mask, random_bits: u32) -> Layouts<'b> {
+    match random_bits {
+        32 => key.layouts(&mask.shape, DType::U32),
+        bits => mask.outer(key.builder(), 64 / bits as usize),
+    }
+}
+
+/// Which cells of `elements` share a cipher's block.
+fn blocks<'b>(key: &Key<'b>, elements: &Lanes<'b>, random_bits: u32) -> Lanes<'b> {
+    match random_bits {
+        32 => Lanes::consecutive(key.builder(), &elements.cells(), 1),
+        _ => key.in_order(&elements.cells(), DType::U64),
+    }
+}
+
+/// How the decisions are computed. All give the same ones.
+#[derive(Clone, Copy)]
+enum Schedule {
+    /// Everything is kept, or everything dropped, so nothing is drawn.
+    Constant(bool),
+    /// Each element hashes its index inside the op that uses the decision. Nothing is stored.
+    HashInConsumer(Hash),
+    /// Each element hashes its index straight into the mask.
+    HashIntoMask(Hash),
+    /// Each element gets a word of the ordinary stream, and compares that.
+    WordPerElement,
+    /// The lanes are compared before they are interleaved, which stores a byte per cell.
+    BytePerCell,
+    /// Two cells of four lanes fill a byte of a packed mask, which saves a pass to pack them.
+    BytePerTwoBlocks,
+}
+
+struct Draw<'m, 'b> {
+    how: Expansion,
+    key: Key<'b>,
+    mask: &'m Mask,
+    p: Tensor<'b>,
+    random_bits: u32,
+}
+
+impl<'b> Draw<'_, 'b> {
+    fn schedule(&self, elements: &Lanes) -> Schedule {
+        let is_shared =
+            self.random_bits < 32 || self.how.backend.sharing.shares(elements, self.storage());
+        let is_inline = self.mask.form == Form::None && self.loop_shape() == self.mask.shape;
+        match (self.p.known(), self.key.generator.hash().filter(|_| self.random_bits == 32)) {
+            (Some(p @ (0.0 | 1.0)), _) => Schedule::Constant(p == 0.0),
+            _ if self.mask.shape.contains(&0.into()) => Schedule::Constant(true),
+            (_, Some(hash)) if is_inline => Schedule::HashInConsumer(hash),
+            (_, Some(hash)) => Schedule::HashIntoMask(hash),
+            _ if self.key.native(self.how).is_some() || self.p.rank() > 0 || !is_shared => {
+                Schedule::WordPerElement
+            }
+            _ if (self.key.generator.values_per_block(), self.random_bits) == (1, 16) => {
+                Schedule::BytePerTwoBlocks
+            }
+            _ => Schedule::BytePerCell,
+        }
+    }
+
+    /// Whether the draw and its formula must be one function. Without a mask, the gradient draws the
+    /// same bits again. A compiler would merge the two draws, and hold their result in between.
+    fn stands_alone(&self) -> bool {
+        let schedule = self.schedule(layouts(&self.key, self.mask, self.random_bits).first());
+        self.mask.form == Form::None
+            && !matches!(schedule, Schedule::Constant(_) | Schedule::HashInConsumer(_))
+    }
+
+    /// Which elements to keep, and the mask result.
+    fn run(&self) -> (Tensor<'b>, Option<Tensor<'b>>) {
+        let [keep, stored] = layouts(&self.key, self.mask, self.random_bits).each(|elements| {
+            let (keep, stored) =
+                self.mask.store(self.how, self.decide(elements), self.p.ne(self.p));
+            [keep, stored.unwrap_or(keep)]
+        });
+        (keep, (self.mask.form != Form::None).then_some(stored))
+    }
+
+    fn decide(&self, elements: &Lanes<'b>) -> Decisions<'b> {
+        let (builder, vectorizer) = (self.key.builder(), self.how.backend.vectorizer);
+        let blocks = blocks(&self.key, elements, self.random_bits);
+        let index = || flat_index(builder, &blocks.cells());
+        match self.schedule(elements) {
+            Schedule::Constant(fate) => {
+                Decisions::Plain(builder.full(u8::from(fate), &self.mask.shape, DType::Bool))
+            }
+            Schedule::HashInConsumer(hash) => Decisions::Plain(self.hashed(hash)),
+            Schedule::HashIntoMask(hash) => self.hashed_mask(hash),
+            Schedule::WordPerElement => {
+                Decisions::Plain(self.keeps(self.word_per_element(elements)))
+            }
+            Schedule::BytePerCell => {
+                let cells = self.once("keep", &[], |draw, _| {
+                    let keep = draw.planes(&blocks, &[index()]);
+                    vectorizer.stack(
+                        &blocks,
+                        &Vec::from_iter(keep.chunks(elements.count()).map(cells_of)),
+                    )
+                });
+                Decisions::Packed(Packed { cells: blocks.merge(cells), lanes: elements.clone() })
+            }
+            Schedule::BytePerTwoBlocks => {
+                let cells = self.once("keep", &[], |draw, _| {
+                    cells_of(&draw.planes(&blocks, &elements.of_cells(2).planes(index())))
+                });
+                Decisions::Packed(Packed { cells, lanes: elements.with_count(8) })
+            }
+        }
+    }
+
+    /// Whether the `U32` `bits` keep their element.
+    fn keeps(&self, bits: Tensor<'b>) -> Tensor<'b> {
+        // At p = 1 the threshold does not fit in a word.
+        let fits = self.p.lt(1);
+        let threshold = fits.select((self.p * 2f64.powi(32)).ceil(), 0).cast(DType::U32);
+        bits.ge(threshold.broadcast_to(bits.shape())) & fits.broadcast_to(bits.shape())
+    }
+
+    fn hashed(&self, hash: Hash) -> Tensor<'b> {
+        self.keeps(self.key.hashed_words(hash, &self.loop_shape()))
+    }
+
+    fn hashed_mask(&self, hash: Hash) -> Decisions<'b> {
+        match self.mask.form {
+            Form::Bytes => Decisions::Bytes(
+                self.once("keep", &[], |draw, _| draw.hashed(hash).cast(DType::U8)),
+            ),
+            Form::Packed if self.p.rank() == 0 => {
+                let lanes = self.mask.packing(self.key.builder());
+                let cells = self.once("keep", &[], |draw, _| {
+                    let plane = |lane| draw.keeps(draw.key.hashed_plane(hash, &lanes, lane));
+                    cells_of(&Vec::from_iter((0..lanes.count()).map(plane)))
+                });
+                Decisions::Packed(Packed { cells, lanes })
+            }
+            _ => Decisions::Plain(
+                self.once("keep", &[], |draw, _| draw.hashed(hash)).reshape(&self.mask.shape),
+            ),
+        }
+    }
+
+    fn word_per_element(&self, elements: &Lanes<'b>) -> Tensor<'b> {
+        let bits = |shape: &[Dim], dtype| self.key.with_state(self.key.state).bits(shape, dtype).0;
+        match self.random_bits {
+            32 if self.key.native(self.how).is_some() => bits(&self.mask.shape, DType::U32),
+            32 => self.key.deal(self.how, elements, DType::U32, self.storage()),
+            _ => {
+                let fields = self.fields(&words::split(bits(&elements.cells(), DType::U64)));
+                elements.merge(self.how.backend.vectorizer.stack(elements, &fields))
+            }
+        }
+    }
+
+    /// A plane of decisions for each field of the blocks at each of `indices`.
+    fn planes(&self, blocks: &Lanes, indices: &[Tensor<'b>]) -> Vec<Tensor<'b>> {
+        let block = |&index| self.key.block_words(index, blocks.plane_size());
+        let fields = self.fields(&Vec::from_iter(indices.iter().flat_map(block)));
+        fields.into_iter().map(|bits| self.keeps(bits)).collect()
+    }
+
+    /// Each field of the `U32` `words`, low first, moved to the top of a word. What is left below it
+    /// is less than a step of the rate's grid, so it changes no comparison.
+    fn fields(&self, words: &[Tensor<'b>]) -> Vec<Tensor<'b>> {
+        let distances = || (0..32).step_by(self.random_bits as usize).rev();
+        words.iter().flat_map(|&word| distances().map(move |distance| word << distance)).collect()
+    }
+
+    fn storage(&self) -> Storage {
+        if self.mask.form == Form::None { Storage::Unwanted } else { Storage::Decisions }
+    }
+
+    /// A rate for each element ties the decisions to the mask's own shape.
+    fn loop_shape(&self) -> Vec<Dim> {
+        match self.p.rank() {
+            0 => self.how.backend.vectorizer.loop_shape(self.key.builder(), &self.mask.shape),
+            _ => self.mask.shape.clone(),
+        }
+    }
+
+    /// [`Key::once`] for this draw. A known rate is no argument, so that its threshold is a constant.
+    fn once(
+        &self,
+        name: &str,
+        arguments: &[Tensor<'b>],
+        body: impl FnOnce(Self, &[Tensor<'b>]) -> Tensor<'b>,
+    ) -> Tensor<'b> {
+        let unknown = self.p.known().is_none().then_some(self.p);
+        self.key.once(name, &[arguments, unknown.as_slice()].concat(), |key, inner| {
+            let known = self.p.known().map(|p| key.builder().scalar(p, DType::F32));
+            body(Self { key, p: known.unwrap_or_else(|| inner[arguments.len()]), ..*self }, inner)
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! The abstract ops. A rule's graph holds each as one node, which says what is computed. The pass
+//! `expand` then decides how, by the backend.
+
+mod hashed;
+mod keep;
+mod key;
+mod mask;
+mod packed;
+mod rejection;
+mod source;
+mod stream;
+mod teams;
+mod writes;
+
+pub use crate::{
+    layout::{counter::index_type, words},
+    quirks::rounding::{quotient, settled},
+};
+pub use key::Key;
+pub use mask::{Form, Mask};
+pub use source::{Bits, Source};
+pub use stream::threefry;
+pub use writes::{write, write_each, write_if};
+
+use crate::Backend;
+use randhlo_hlo::{Abstract, DType, Graph, Op, Result, Tensor, TensorType};
+use std::rc::Rc;
+
+/// What an abstract op is expanded for.
+#[derive(Clone, Copy)]
+pub(crate) struct Expansion {
+    pub backend: &'static Backend,
+    /// Whether bits come from `stablehlo.rng_bit_generator`, for a generator that it has.
+    pub is_native: bool,
+    /// Whether the graph has dynamic sizes that the backend will run as they are.
+    pub keeps_sizes: bool,
+}
+
+type Definition = Box<dyn for<'b> Fn(Expansion, &[Tensor<'b>]) -> Vec<Tensor<'b>>>;
+
+/// Replaces each abstract op with what its definition builds. That may use other abstract ops.
+pub(crate) fn expand(graph: Graph, how: Expansion) -> Result<Graph> {
+    let matches = |op: &Op| matches!(op, Op::Abstract(_));
+    graph.rewrite(matches, move |node| match &node.op {
+        Op::Abstract(op) if let Some(expand) = op.definition.downcast_ref::<Definition>() => {
+            expand(how, node.operands)
+        }
+        _ => node.emit(),
+    })
+}
+
+/// Adds an abstract op with these `results`. Its `definition` may use only its own operands.
+fn abstract_op<'b>(
+    name: &'static str,
+    operands: &[Tensor<'b>],
+    results: impl IntoIterator<Item = TensorType>,
+    definition: impl for<'c> Fn(Expansion, &[Tensor<'c>]) -> Vec<Tensor<'c>> + 'static,
+) -> Vec<Tensor<'b>> {
+    let op =
+        Op::Abstract(Abstract { name, definition: Rc::new(Box::new(definition) as Definition) });
+    operands[0].builder().emit_many(op, operands, vec![], Vec::from_iter(results))
+}
+
+/// Computes `body` of `arguments` once, however many ops use its result.
+fn once<'b>(
+    name: &str,
+    arguments: &[Tensor<'b>],
+    body: impl FnOnce(&[Tensor<'b>]) -> Tensor<'b>,
+) -> Tensor<'b> {
+    arguments[0].builder().once(&format!("randhlo_{name}"), arguments, |inner| vec![body(inner)])[0]
+}
+
+/// The `F32` or `F64` tensor `x` where `keep`, and +0 elsewhere, even in place of a NaN.
+pub fn zero_unless<'b>(keep: Tensor<'b>, x: Tensor<'b>) -> Tensor<'b> {
+    abstract_op("zero_unless", &[keep, x], [x.ty().clone()], |how, x| {
+        vec![(how.backend.zero_unless)(x[0], x[1])]
+    })[0]
+}
+
+/// Whether any element of `mask` is true.
+pub fn is_any(mask: Tensor) -> Tensor {
+    match mask.known() {
+        Some(flag) => mask.builder().scalar(flag, DType::Bool),
+        None if mask.rank() == 0 => mask,
+        None => abstract_op("is_any", &[mask], [mask.with_shape(&[])], |how, mask| {
+            vec![(how.backend.any_below)(!mask[0], 1)]
+        })[0],
+    }
+}
+
+/// Whether each row of a float matrix is free of NaN.
+pub fn rows_without_nan(matrix: Tensor) -> Tensor {
+    let rows = TensorType::of(&matrix.shape()[..1], DType::Bool);
+    abstract_op("rows_without_nan", &[matrix], [rows], |how, matrix| {
+        vec![(how.backend.rows_without_nan)(matrix[0])]
+    })[0]
+}
+
+/// How many of the descending `bounds` lie above `level`, as `U32`. Each is a scalar, or like `level`.
+pub fn count_above<'b>(level: Tensor<'b>, bounds: &[Tensor<'b>]) -> Tensor<'b> {
+    let count = TensorType::of(level.shape(), DType::U32);
+    abstract_op("count_above", &[&[level], bounds].concat(), [count], |how, operands| {
+        let (level, bounds) = (operands[0], &operands[1..]);
+        if how.keeps_sizes && bounds[0].rank() > 0 {
+            return vec![crate::quirks::iree::count_above(level, bounds)];
+        }
+        let zero = level.builder().scalar(0, DType::U32);
+        vec![
+            bounds
+                .iter()
+                .zip(1..)
+                .fold(zero, |count, (&bound, k)| level.lt(bound).select(k, count)),
+        ]
+    })[0]
+}

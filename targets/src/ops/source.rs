@@ -1,0 +1,172 @@
+//! The random bits of one op: 64 per element, as often as it needs them.
+
+use super::{Key, abstract_op};
+use crate::{
+    Methods,
+    layout::{counter::flat_index, words},
+};
+use randhlo_hlo::{Builder, DType, Dim, Operand, Tensor, TensorType};
+
+/// 64 random bits per element, as two `U32` words.
+#[derive(Clone, Copy)]
+pub struct Bits<'b> {
+    /// The more significant word.
+    pub high: Tensor<'b>,
+    /// The less significant one.
+    pub low: Tensor<'b>,
+}
+
+impl<'b> Bits<'b> {
+    /// The bits as one `U64`.
+    pub fn joined(self) -> Tensor<'b> {
+        words::join(self.low, self.high)
+    }
+
+    /// The complement where `is_mirrored`, which turns the fraction u into 1 - u.
+    pub fn mirrored_where(self, is_mirrored: Tensor<'b>) -> Self {
+        let flip = is_mirrored.select(is_mirrored.builder().scalar(u32::MAX, DType::U32), 0);
+        Self { high: self.high ^ flip, low: self.low ^ flip }
+    }
+}
+
+/// A stretch of a key's `ui64` stream, one value per element in row-major order.
+///
+/// An op that needs more takes the same stretch under other cipher keys, its *branches*. So an
+/// element's bits depend on neither the shape nor the luck of other elements.
+pub struct Source<'b> {
+    pub(super) key: Key<'b>,
+    shape: Vec<Dim>,
+}
+
+impl<'b> Source<'b> {
+    /// The stretch that starts where `key` stands.
+    pub(super) fn at(key: &Key<'b>, shape: &[Dim]) -> Self {
+        Self { key: key.with_state(key.state), shape: shape.to_vec() }
+    }
+
+    /// The source for a tensor of `shape`, and the key past it.
+    pub fn reserve(key: Key<'b>, shape: &[Dim]) -> (Self, Key<'b>) {
+        let source = Self::at(&key, shape);
+        let blocks = key.in_order(shape, DType::U64).cell_count();
+        (source, key.advance(blocks))
+    }
+
+    /// The source for a matrix of at most `shape`, and the key past as many rows of `width`, an `I32`
+    /// scalar.
+    pub fn reserve_part(key: Key<'b>, shape: &[Dim; 2], width: Tensor<'b>) -> (Self, Key<'b>) {
+        let source = Self::at(&key, shape);
+        let per_block = key.generator.values_per_block();
+        let blocks = (width.cast(DType::U64) * key.builder().size(shape[0], DType::U64)
+            + (per_block - 1))
+            >> per_block.ilog2();
+        (source, key.advance(blocks))
+    }
+
+    /// The builder.
+    pub fn builder(&self) -> Builder<'b> {
+        self.key.builder()
+    }
+
+    /// Which methods the samplers take under this generator.
+    pub fn methods(&self) -> Methods {
+        self.key.generator.methods()
+    }
+
+    /// The shape of the tensor that it serves.
+    pub fn shape(&self) -> &[Dim] {
+        &self.shape
+    }
+
+    /// The same stream twice. The two users must take different branches of it.
+    pub fn copy(&self) -> Self {
+        Self::at(&self.key, &self.shape)
+    }
+
+    /// The start of the stretch, for a tensor of `shape`.
+    pub fn narrowed(self, shape: &[Dim]) -> Self {
+        Self { shape: shape.to_vec(), ..self }
+    }
+
+    /// The branch with a `U64` label. Distinct labels give distinct cipher keys.
+    pub fn branch(&self, label: impl Operand<'b>) -> Self {
+        let state = self.key.state;
+        // In a state of two words, a cipher of four would take the new key for the counter's high half.
+        let words = 1 + self.key.generator.values_per_block();
+        let state = state.pad(0, 0, words - self.key.state_size(), 0);
+        let is_key = self.builder().iota(&[words], 0, DType::U32).eq(0);
+        let state = is_key.select(scramble(state.at(0, 0)) ^ label, state);
+        Self { key: self.key.with_state(state), shape: self.shape.clone() }
+    }
+
+    /// Independent sources.
+    pub fn split<const N: usize>(self) -> [Self; N] {
+        std::array::from_fn(|label| self.branch(label))
+    }
+
+    /// The bits of every element.
+    pub fn bits(self) -> Bits<'b> {
+        let (generator, ty) = (self.key.generator, TensorType::of(&self.shape, DType::U32));
+        let shape = self.shape;
+        let words = abstract_op("words", &[self.key.state], [ty.clone(), ty], move |how, state| {
+            let source = Source::at(&Key::at(state[0], generator), &shape);
+            if source.key.native(how).is_some() {
+                return words::split(source.key.bits(&shape, DType::U64).0).into();
+            }
+            let Bits { high, low } = source.bits_at(flat_index(source.builder(), &shape));
+            vec![low, high]
+        });
+        Bits { high: words[1], low: words[0] }
+    }
+
+    /// The bits of the elements `index`, each of which is below the source's size.
+    pub fn bits_at(&self, index: Tensor<'b>) -> Bits<'b> {
+        self.varied_bits(index, self.builder().scalar(0, DType::U32))
+    }
+
+    /// The same in a variant of the stream, a `U32` for each element.
+    pub(super) fn varied_bits(&self, index: Tensor<'b>, variant: Tensor<'b>) -> Bits<'b> {
+        let block = |index| {
+            self.key.varied_block_words(index, self.builder().product(&self.shape), variant)
+        };
+        if self.key.generator.values_per_block() == 1 {
+            let block = block(index);
+            return Bits { high: block[1], low: block[0] };
+        }
+        // Both elements of such a block compute it: interleaving would not shard.
+        let block = block(index >> 1);
+        let word = |word: usize| (index & 1).eq(0).select(block[word], block[word + 2]);
+        Bits { high: word(1), low: word(0) }
+    }
+
+    /// Computes `body` of the source and `arguments` once, however many ops use the result.
+    pub fn once<const N: usize>(
+        self,
+        name: &str,
+        arguments: [Tensor<'b>; N],
+        body: impl FnOnce(Self, [Tensor<'b>; N]) -> Tensor<'b>,
+    ) -> Tensor<'b> {
+        self.once_over(name, &arguments, |source, inner| {
+            body(source, std::array::from_fn(|index| inner[index]))
+        })
+    }
+
+    /// The same for any number of arguments.
+    pub(super) fn once_over(
+        self,
+        name: &str,
+        arguments: &[Tensor<'b>],
+        body: impl FnOnce(Self, &[Tensor<'b>]) -> Tensor<'b>,
+    ) -> Tensor<'b> {
+        let Self { key, shape } = self;
+        key.once(name, arguments, |key, inner| body(Self { key, shape }, inner))
+    }
+}
+
+/// A bijection on `U64` that takes near seeds far apart, so that one seed's branches are not
+/// another's. It has the form of SplitMix64's finalizer (Steele, Lea and Flood, OOPSLA 2014) with
+/// constants from the digits of pi, because users make seeds with SplitMix64 itself.
+fn scramble(key: Tensor) -> Tensor {
+    let key = (key + 0x243f_6a88_85a3_08d3_u64) * 0x4528_21e6_38d0_1377_u64;
+    let key = (key ^ key >> 32) * 0xc0ac_29b7_c97c_50dd_u64;
+    key ^ key >> 29
+}

@@ -1,0 +1,145 @@
+//! In a rejection loop, neighbours in row-major order form a *team* that shares one try per step.
+//! The luck of its members then averages out.
+
+use super::{Expansion, Source};
+use crate::layout::{
+    Lanes, chosen,
+    counter::{flat_index, index_type},
+};
+use randhlo_hlo::{DType, Dim, Tensor};
+
+/// [`Progress`] has room for fewer tries than this. A team that is done goes on counting, one per step.
+pub(super) const MOST_STEPS: usize = 1 << 10;
+
+/// A *padded* tensor has the sample's elements, and then enough to fill the last team. A *grouped*
+/// one has the same with an axis of members at the end.
+pub(super) struct Teams<'b> {
+    /// One element per team. It keeps the sample's axes if it can, so that they can be sharded.
+    shape: Vec<Dim>,
+    lanes: Lanes<'b>,
+}
+
+impl<'b> Teams<'b> {
+    /// Larger teams waste fewer tries, but take more steps, and each step rewrites the whole sample.
+    pub const LARGEST: usize = 8;
+
+    pub fn of(how: Expansion, source: &Source<'b>) -> Self {
+        let builder = source.builder();
+        let is_small = builder.product(source.shape()).is_below(how.backend.least_for_teams);
+        // `rng_bit_generator` cannot skip elements. With dynamic sizes, picking a member takes more
+        // arguments than a kernel of IREE's may have.
+        let is_alone = is_small || source.key.native(how).is_some() || how.keeps_sizes;
+        let size = if is_alone { 1 } else { Self::LARGEST };
+        let lanes = Lanes::consecutive(builder, source.shape(), size);
+        let mut shape = lanes.cells();
+        // Rows of one team or of four vectorise as they are, and so can be sharded.
+        if size > 1 && !matches!(shape[..], [.., Dim::Static(1 | 4)]) {
+            shape = how.backend.vectorizer.loop_shape(builder, &shape);
+        }
+        Self { shape, lanes }
+    }
+
+    pub fn size(&self) -> usize {
+        self.lanes.count()
+    }
+
+    pub fn padded_shape(&self) -> Vec<Dim> {
+        let (outer, last) = self.shape.split_at(self.shape.len() - 1);
+        [outer, &[self.lanes.builder().product(&[last[0], self.size().into()])]].concat()
+    }
+
+    fn grouped_shape(&self) -> Vec<Dim> {
+        [&self.shape[..], &[self.size().into()]].concat()
+    }
+
+    /// A tensor of the sample's shape, padded with NaN. A scalar stays as it is.
+    pub fn padded(&self, x: Tensor<'b>) -> Tensor<'b> {
+        if x.rank() == 0 { x } else { self.lanes.split(x, f64::NAN).reshape(&self.padded_shape()) }
+    }
+
+    pub fn grouped(&self, padded: Tensor<'b>) -> Tensor<'b> {
+        padded.reshape(&self.grouped_shape())
+    }
+
+    /// A grouped tensor in the sample's shape.
+    pub fn merge(&self, grouped: Tensor<'b>) -> Tensor<'b> {
+        self.lanes.merge(grouped)
+    }
+
+    /// The row-major index of one member of each team.
+    pub fn index(&self, member: Tensor<'b>) -> Tensor<'b> {
+        let dtype = index_type(member.builder(), &self.padded_shape());
+        let team = flat_index(member.builder(), &self.shape).cast(dtype);
+        if self.size() == 1 { team } else { team * self.size() + member.cast(dtype) }
+    }
+
+    /// The value of one member of each team, in what [`Self::padded`] gave.
+    pub fn pick(&self, padded: Tensor<'b>, member: Tensor<'b>) -> Tensor<'b> {
+        if padded.rank() == 0 { padded } else { chosen(member, &self.planes(padded)) }
+    }
+
+    /// A grouped mask of one member of each team.
+    pub fn is(&self, member: Tensor<'b>) -> Tensor<'b> {
+        let members = member.builder().iota(&self.grouped_shape(), self.shape.len(), DType::U32);
+        members.eq(member.spread_to(members.shape()))
+    }
+
+    /// The [stored](Progress::stored) progress of a team that has a member left is below this.
+    pub fn done(&self) -> usize {
+        (MOST_STEPS << self.size()) - MOST_STEPS
+    }
+
+    fn planes(&self, padded: Tensor<'b>) -> Vec<Tensor<'b>> {
+        let grouped = self.grouped(padded);
+        (0..self.size()).map(|member| grouped.at(self.shape.len(), member)).collect()
+    }
+}
+
+/// Where each team stands, in one `U32`: a bit for each member that is done, the first member's on
+/// top, and below them the tries that the next member has had.
+#[derive(Clone, Copy)]
+pub(super) struct Progress<'b> {
+    word: Tensor<'b>,
+    first_bit: usize,
+}
+
+impl<'b> Progress<'b> {
+    pub fn of(teams: &Teams, stored: Tensor<'b>) -> Self {
+        Self { word: stored.cast(DType::U32), first_bit: MOST_STEPS << (teams.size() - 1) }
+    }
+
+    /// As `F32`, which holds it exactly, and which a backend reduces without a pass to convert it.
+    pub fn stored(self) -> Tensor<'b> {
+        self.word.cast(DType::F32)
+    }
+
+    pub fn none(teams: &Teams<'b>) -> Self {
+        Self::of(teams, teams.lanes.builder().full(0, &teams.shape, DType::U32))
+    }
+
+    /// Once every element has had a try. `is_done` is padded.
+    pub fn after_one_try(teams: &Teams<'b>, is_done: Tensor<'b>) -> Self {
+        let Self { word, first_bit } = Self::none(teams);
+        let mark = |word: Tensor<'b>, (member, is_done): (usize, Tensor<'b>)| {
+            is_done.select(word | first_bit >> member, word)
+        };
+        let word = teams.planes(is_done).into_iter().enumerate().fold(word + 1, mark);
+        Self { word, first_bit }
+    }
+
+    /// The first member that is not done, or a number past the last.
+    pub fn member(self) -> Tensor<'b> {
+        (!(self.word << (31 - self.first_bit.ilog2()))).leading_zeros()
+    }
+
+    pub fn tries(self) -> Tensor<'b> {
+        self.word & (MOST_STEPS - 1)
+    }
+
+    /// After that member's try. A next member starts from the one try that all have had.
+    pub fn after(self, is_accepted: Tensor<'b>) -> Self {
+        let bit = self.word.full_like(self.first_bit) >> self.member();
+        let done = (self.word | bit) & (2 * self.first_bit - MOST_STEPS);
+        Self { word: is_accepted.select(done, self.word) + 1, ..self }
+    }
+}

@@ -1,0 +1,128 @@
+//! IREE 3.14. It runs dynamic sizes from one binary, but lacks many ops on them. It also cannot
+//! schedule a size that is used inside a branch, which is why both sides of one run.
+
+use super::refinement::refinable;
+use randhlo_hlo::{
+    DType::{Bool, I32, U32},
+    Dim, Graph, Op, Operation, Result, Tensor,
+};
+
+/// Rewrites the ops on dynamic sizes that IREE lacks, mostly as gathers with computed indices.
+pub fn index_dynamic_axes(graph: Graph) -> Result<Graph> {
+    let matches = |op: &Op| {
+        let indexes = matches!(op, Op::Gather { .. } | Op::DynamicSlice | Op::DynamicUpdateSlice);
+        indexes || op.only_moves() || *op == Op::Bitcast
+    };
+    graph.rewrite(matches, |node| indexed(&node).map_or_else(|| node.emit(), |x| vec![x]))
+}
+
+fn indexed<'b>(node: &Operation<'_, 'b>) -> Option<Tensor<'b>> {
+    let (builder, operands, shape) = (node.builder, node.operands, node.results[0].shape());
+    let x = operands[0];
+    if node.results[0].is_static() && operands.iter().all(|it| it.ty().is_static()) {
+        return None;
+    }
+    match &node.op {
+        // IREE makes a static reshape of a gather along the first axis alone.
+        Op::Gather { axes } if axes[..] == [0] => {
+            let (indices, last) = (operands[1], operands[1].rank() - 1);
+            let pairs = builder.concatenate(&[indices.full_like(0), indices], last);
+            Some(x.broadcast_to(&[&[1.into()], x.shape()].concat()).gather(&[0, 1], pairs))
+        }
+        // It cannot gather from a slice.
+        &Op::Slice { axis, start } => Some(read(x, shape, |own| {
+            builder.iota(shape, own, I32) + if own == axis { start } else { 0 }
+        })),
+        &Op::Concatenate { axis } => Some(join(operands, axis, shape)),
+        Op::Reshape => Some(reshape(x, shape)),
+        Op::Broadcast { axes } => stretch(x, shape, axes),
+        Op::DynamicSlice => {
+            let starts = x.clamped_starts(&operands[1..], shape);
+            Some(read(x, shape, |axis| builder.iota(shape, axis, I32) + starts[axis]))
+        }
+        Op::DynamicUpdateSlice => Some(update(x, operands[1], &operands[2..])),
+        _ => refinable(node),
+    }
+}
+
+/// How many of `bounds` lie above `level`. IREE stores each bound, and a kernel cannot take them all
+/// at dynamic places, so they are counted in groups.
+pub fn count_above<'b>(level: Tensor<'b>, bounds: &[Tensor<'b>]) -> Tensor<'b> {
+    let above = |some: &[Tensor<'b>]| {
+        let some = Vec::from_iter(some.iter().map(|bound| bound.broadcast_to(level.shape())));
+        let some = level.builder().stack(&some, 0);
+        some.gt(level.broadcast_to(some.shape())).cast(U32).sum(&[0])
+    };
+    bounds.chunks(16).map(above).fold(level.builder().scalar(0, U32), |count, part| count + part)
+}
+
+/// The tensor of `shape` whose elements are those of `x` at `place(axis)` along each of its axes.
+fn read<'b>(x: Tensor<'b>, shape: &[Dim], place: impl Fn(usize) -> Tensor<'b>) -> Tensor<'b> {
+    let places = || Vec::from_iter((0..x.rank()).map(&place));
+    match x.rank() {
+        0 => x.broadcast_to(shape),
+        _ if x.is_empty() || shape.contains(&0.into()) => x.builder().full(0, shape, x.dtype()),
+        _ => x.gather(&x.axes(), x.builder().stack(&places(), shape.len())),
+    }
+}
+
+/// IREE has no `dynamic_reshape`.
+fn reshape<'b>(x: Tensor<'b>, shape: &[Dim]) -> Tensor<'b> {
+    let (builder, from) = (x.builder(), x.shape());
+    let mut places = 0..shape.len();
+    let kept = from.iter().map(|&size| places.find(|&axis| shape[axis] == size));
+    if let Some(axes) = kept.collect::<Option<Vec<_>>>().filter(|_| !x.is_empty()) {
+        return x.broadcast_in_dim(shape, &axes);
+    }
+    // The axes that both shapes start with need no division.
+    let same = from.iter().zip(shape).take_while(|(a, b)| a == b).count();
+    let size = |sizes: &[Dim]| builder.size(builder.product(sizes), I32);
+    let term = |axis| builder.iota(shape, axis, I32) * size(&shape[axis + 1..]);
+    let flat =
+        (same..shape.len()).map(term).fold(builder.full(0, shape, I32), |sum, term| sum + term);
+    read(x, shape, |axis| match from[axis] {
+        _ if axis < same => builder.iota(shape, axis, I32),
+        Dim::Static(1) => flat.full_like(0),
+        _ => flat / size(&from[axis + 1..]) % size(&from[axis..=axis]),
+    })
+}
+
+/// A broadcast in which it is not known whether an axis is repeated. It reads nothing out of bounds,
+/// even if the sizes disagree.
+fn stretch<'b>(x: Tensor<'b>, shape: &[Dim], axes: &[usize]) -> Option<Tensor<'b>> {
+    let builder = x.builder();
+    let is_plain =
+        axes.iter().zip(x.shape()).all(|(&axis, &size)| size == 1 || size == shape[axis]);
+    let last = |axis| builder.size(x.shape()[axis], I32) - 1;
+    (!is_plain).then(|| read(x, shape, |axis| builder.iota(shape, axes[axis], I32).min(last(axis))))
+}
+
+/// IREE cannot write a part whose elements are far apart into a dynamic result.
+fn join<'b>(parts: &[Tensor<'b>], axis: usize, shape: &[Dim]) -> Tensor<'b> {
+    let place = parts[0].builder().iota(shape, axis, I32);
+    let widened = |part: Tensor<'b>, start: usize| match part.static_size(axis) {
+        1 => part.broadcast_to(shape),
+        size => part.pad(axis, start, place.static_size(axis) - start - size, 0),
+    };
+    let (mut joined, mut start) = (widened(parts[0], 0), parts[0].static_size(axis));
+    for &part in &parts[1..] {
+        joined = place.ge(start).select(widened(part, start), joined);
+        start += part.static_size(axis);
+    }
+    joined
+}
+
+fn update<'b>(x: Tensor<'b>, block: Tensor<'b>, starts: &[Tensor<'b>]) -> Tensor<'b> {
+    let (builder, starts) = (x.builder(), x.clamped_starts(starts, block.shape()));
+    let place = |axis| builder.iota(x.shape(), axis, I32) - starts[axis];
+    let is_inside =
+        |axis| place(axis).ge(0) & place(axis).lt(builder.size(block.shape()[axis], I32));
+    let cut = (0..x.rank()).filter(|&axis| block.shape()[axis] != x.shape()[axis]);
+    // With a block of no elements there would be nothing to read.
+    let padded = (0..x.rank()).fold(block, |block, axis| match block.shape()[axis].is_dynamic() {
+        true => block.pad_to(axis, x.shape()[axis], 0),
+        false => block,
+    });
+    let is_written = cut.map(is_inside).fold(builder.scalar(1, Bool), |all, one| all & one);
+    is_written.select(read(padded, x.shape(), place), x)
+}

@@ -1,0 +1,57 @@
+//! XLA's CPU backend, as jaxlib 0.10.2 has it.
+
+use crate::layout::{LONG_LOOP, merged};
+use randhlo_hlo::{DType, Function, Graph, Op, Operation, Result, Tensor};
+
+/// With a selection, LLVM loads `x` only once `keep` is known. The loop then waits for memory, and
+/// takes twice as long. So this takes the minimum of the bits of `x` and a mask.
+pub fn zero_unless<'b>(keep: Tensor<'b>, x: Tensor<'b>) -> Tensor<'b> {
+    let bits = x.bitcast(if x.dtype() == DType::F64 { DType::U64 } else { DType::U32 });
+    bits.min(keep.select(!bits.full_like(0), 0)).bitcast(x.dtype())
+}
+
+/// XLA reduces floats in one kernel, and other types in several.
+pub fn any_below(x: Tensor, bound: usize) -> Tensor {
+    x.cast(DType::F32).reduce(&x.axes(), f64::INFINITY, Tensor::min).lt(bound)
+}
+
+/// For the same reason, this sums a row and does not test each element. Only a NaN makes the sum NaN.
+pub fn rows_without_nan(matrix: Tensor) -> Tensor {
+    matrix.abs().sum(&[1]).ge(0)
+}
+
+/// To move any part of a bf16 or float8 tensor, XLA widens all of it. So such a tensor is moved as
+/// the unsigned type that this gives.
+pub fn type_to_move(dtype: DType) -> Option<DType> {
+    dtype.unsigned().filter(|_| dtype == DType::BF16 || dtype.is_float8())
+}
+
+/// With a logarithm or an exponential in it, a short innermost loop stays scalar and takes ten times
+/// as long. So such a kernel gives its result with the last axes merged, and the caller parts them.
+pub fn merge_short_axes(graph: Graph) -> Result<Graph> {
+    /// The lanes of the widest vector.
+    const SHORT: usize = 16;
+    fn is_heavy(op: &Op) -> bool {
+        matches!(op, Op::Map(Function::Ln | Function::Exp))
+    }
+    if !graph.contains(is_heavy) {
+        return Ok(graph);
+    }
+    let matches = |op: &Op| matches!(op, Op::Call { .. });
+    graph.rewrite(matches, |call| {
+        let [result] = &call.results[..] else { return call.emit() };
+        let last = result.shape().last().and_then(|size| size.known());
+        let is_short = last.is_some_and(|last| last < SHORT && !last.is_power_of_two());
+        let is_large = result.is_static() && result.size() >= LONG_LOOP;
+        if !(is_short && is_large && call.regions[0].contains(&is_heavy)) {
+            return call.emit();
+        }
+        let (builder, shape) = (call.builder, result.shape().to_vec());
+        let flat = merged(builder, &shape);
+        let results = vec![randhlo_hlo::TensorType::of(&flat, result.dtype())];
+        let kernel = builder.isolated(call.operands, |inner| {
+            vec![builder.inline(&call.regions[0], inner)[0].reshape(&flat)]
+        });
+        vec![Operation { regions: vec![kernel], results, ..call }.emit()[0].reshape(&shape)]
+    })
+}

@@ -1,0 +1,108 @@
+"""The faults of backends that targets/src/quirks works around, each shown without randhlo.
+
+A test here passes while its backend has the fault. When one fails, its workaround can go.
+"""
+
+import iree.compiler
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from backends import for_iree, on_interpreter, on_xla, refined
+
+
+def main(arguments, body, results):
+    """A module whose `body` gives %y."""
+    return f"module {{ func.func public @main({arguments}) -> {results} {{ {body}\n return %y : {results} }} }}"
+
+
+GATHER_ROWS = """"stablehlo.gather"(%x, %i) {slice_sizes = array<i64: 1>, dimension_numbers =
+    #stablehlo.gather<collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 1>}"""
+SIZE = """%n = stablehlo.get_dimension_size %x, dim = 0 : (tensor<?xf32>) -> tensor<i32>
+    %shape = stablehlo.reshape %n : (tensor<i32>) -> tensor<1xi32>"""
+
+
+def test_the_interpreter_scatters_into_the_operand():
+    body = """%i = stablehlo.constant dense<0> : tensor<1xi32>
+        %new = stablehlo.constant dense<7.0> : tensor<f32>
+        %scattered = "stablehlo.scatter"(%x, %i, %new) ({
+          ^bb0(%old: tensor<f32>, %update: tensor<f32>): stablehlo.return %update : tensor<f32>
+        }) {scatter_dimension_numbers = #stablehlo.scatter<inserted_window_dims = [0],
+          scatter_dims_to_operand_dims = [0], index_vector_dim = 0>}
+          : (tensor<2xf32>, tensor<1xi32>, tensor<f32>) -> tensor<2xf32>
+        %y = stablehlo.subtract %scattered, %x : tensor<2xf32>"""
+    text, x = main("%x: tensor<2xf32>", body, "tensor<2xf32>"), np.ones(2, np.float32)
+    assert on_xla(text, [x])[0].tolist() == [6, 0]
+    assert on_interpreter(text, [x])[0].tolist() == [0, 0]
+
+
+def test_refinement_stops_at_a_bitcast_to_another_width():
+    def bitcast(result):
+        body = f"%y = stablehlo.bitcast_convert %x : (tensor<?xui32>) -> {result}"
+        return refined(main("%x: tensor<?xui32>", body, result), [np.ones(3, np.uint32)])
+
+    assert "?" not in bitcast("tensor<?xi32>")
+    with pytest.raises(Exception, match="refining shapes"):
+        bitcast("tensor<?x4xui8>")
+
+
+def test_refinement_refuses_a_gather_of_nothing_from_nothing():
+    body = f"%y = {GATHER_ROWS} : (tensor<?xf32>, tensor<?x1xi32>) -> tensor<?xf32>"
+    text = main("%x: tensor<?xf32>, %i: tensor<?x1xi32>", body, "tensor<?xf32>")
+    assert "?" not in refined(text, [np.ones(1, np.float32), np.ones((0, 1), np.int32)])
+    with pytest.raises(Exception, match="refining shapes"):
+        refined(text, [np.ones(0, np.float32), np.ones((0, 1), np.int32)])
+
+
+IREE_LACKS = {
+    "dynamic_reshape": """%y = stablehlo.dynamic_reshape %m, %shape
+        : (tensor<?x?xf32>, tensor<1xi32>) -> tensor<?xf32>""",
+    "dynamic_pad": """%zero = stablehlo.constant dense<0.0> : tensor<f32>
+        %none = stablehlo.constant dense<0> : tensor<1xi32>
+        %y = stablehlo.dynamic_pad %z, %zero, %none, %shape, %none
+        : (tensor<?xf32>, tensor<f32>, tensor<1xi32>, tensor<1xi32>, tensor<1xi32>) -> tensor<?xf32>""",
+    "a_gather_along_the_first_axis": f"""%y = {GATHER_ROWS}
+        : (tensor<?xf32>, tensor<?x1xi32>) -> tensor<?xf32>""",
+}
+
+
+def for_dynamic_iree(body):
+    arguments = "%x: tensor<?xf32>, %z: tensor<?xf32>, %m: tensor<?x?xf32>, %i: tensor<?x1xi32>"
+    return for_iree(main(arguments, f"{SIZE}\n{body}", "tensor<?xf32>"))
+
+
+def test_iree_takes_a_plain_op_on_dynamic_sizes():
+    assert for_dynamic_iree(
+        "%y = stablehlo.dynamic_iota %shape, dim = 0 : (tensor<1xi32>) -> tensor<?xf32>"
+    )
+
+
+@pytest.mark.parametrize("op", IREE_LACKS)
+def test_iree_lacks(op):
+    with pytest.raises(iree.compiler.CompilerToolError) as refusal:
+        for_dynamic_iree(IREE_LACKS[op])
+    assert "custom op" not in str(refusal.value) and "expected" not in str(refusal.value)
+
+
+def optimized(function, *arguments):
+    return jax.jit(function).lower(*arguments).compile().as_text()
+
+
+def test_xlas_cpu_backend_leaves_a_product_unrounded_unless_an_abs_follows():
+    x = np.full(64, 1 + 2.0**-12, np.float32)
+    assert (jax.jit(lambda a, b, c: jnp.abs(a * b) - c)(x, x, x * x) == 0).all()
+    assert (jax.jit(lambda a, b, c: a * b - c)(x, x, x * x) != 0).all()
+
+
+def test_xlas_cpu_backend_widens_a_bf16_tensor_to_update_it():
+    def update(dtype):
+        write = lambda x, row: jax.lax.dynamic_update_slice(x, x[:1], (row, 0))
+        return optimized(write, jnp.ones((64, 8), dtype), 1)
+
+    assert "f32[64,8]" in update(jnp.bfloat16)
+    assert "32[64,8]" not in update(jnp.uint16)
+
+
+def test_xlas_cpu_backend_reduces_only_floats_in_one_kernel():
+    assert "reduce-window" not in optimized(jnp.min, jnp.ones(1 << 16, jnp.float32))
+    assert "reduce-window" in optimized(jnp.min, jnp.ones(1 << 16, jnp.uint32))
