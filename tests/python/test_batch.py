@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from backends import assert_same_bits, for_xla, on_xla
 from numpy.testing import assert_allclose
+from tiers import every
 
 import randhlo
 import randhlo.jax as rj
@@ -30,7 +31,7 @@ def varied(x, batch, rng):
     return np.array(elements, x.dtype).reshape(*batch, *x.shape)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.text[:60])
+@pytest.mark.parametrize("case", every(2, CASES), ids=lambda case: case.text[:60])
 def test_a_batch_equals_a_loop(case):
     seeded = random.Random(case.text)
     batch = seeded.choice([(3,), (4,), (2, 3), (1, 2)])

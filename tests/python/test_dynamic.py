@@ -12,6 +12,7 @@ from backends import assert_same_bits, for_iree, on_xla, refined, run_on_iree
 from flax import linen
 from jax import export
 from numpy.testing import assert_allclose
+from tiers import every
 
 import randhlo
 import randhlo.jax as rj
@@ -128,7 +129,7 @@ def assert_close(found, expected):
         assert_allclose(ours, theirs, rtol=1e-5 if ours.dtype.kind == "f" else 0, atol=1e-6)
 
 
-@pytest.mark.parametrize("line", CASES)
+@pytest.mark.parametrize("line", every(3, CASES))
 def test_each_size_gives_the_static_ops_results(line):
     case = Case(line)
     portable = case.dynamic("portable")

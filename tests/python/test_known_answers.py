@@ -3,12 +3,12 @@
 import re
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 from backends import assert_same_bits, for_iree, on_interpreter, on_xla, run_on_iree
+from tiers import every
 
 import randhlo
 from randhlo.check import answers
@@ -44,35 +44,42 @@ def lowered(case, target):
     return randhlo.lower(case.op, *case.inputs, target=target, **case.attrs)
 
 
-def each(function, cases):
-    """The compilers take most of the time, and let other threads run."""
-    with ThreadPoolExecutor(3) as pool:
-        return list(pool.map(function, cases))
+def on_cases(cases):
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.text)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.text)
-def test_every_target_gives_them_on_xla_to_the_same_last_bit(case):
-    texts = [lowered(case, target) for target in ("xla-cpu", "xla-gpu", "portable")]
-    first, *others = each(lambda text: on_xla(text, case.inputs), texts)
-    assert case.mismatches(first) == []
+@on_cases(CASES)
+def test_xla_gives_them(case):
+    assert case.mismatches(on_xla(lowered(case, "xla-cpu"), case.inputs)) == []
+
+
+@on_cases(every(4, CASES))
+def test_every_target_gives_the_same_last_bit_on_xla(case):
+    targets = "xla-cpu", "xla-gpu", "portable"
+    first, *others = (on_xla(lowered(case, target), case.inputs) for target in targets)
     for results in others:
         assert_same_bits(results, first)
 
 
-@pytest.mark.parametrize("op", sorted({case.op for case in NARROW_CASES}))
-def test_portable_gives_them_on_iree_and_compiles_for_vulkan(op):
-    def compile_both(case):
-        text = lowered(case, "portable")
-        assert not re.search(r"tensor<[^>]*64>|mhlo\.|tf\.|rng_bit_generator", text), case.text
-        assert for_iree(text, "vulkan-spirv")
-        return for_iree(text, "llvm-cpu", "--iree-input-demote-i64-to-i32")
-
-    cases = [case for case in NARROW_CASES if case.op == op]
-    for case, flatbuffer in zip(cases, each(compile_both, cases), strict=True):
-        assert case.mismatches(run_on_iree(flatbuffer, case.inputs)) == [], case.text
+@on_cases(NARROW_CASES)
+def test_portable_asks_for_nothing_special(case):
+    assert not re.search(
+        r"tensor<[^>]*64>|mhlo\.|tf\.|rng_bit_generator", lowered(case, "portable")
+    )
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.text)
+@on_cases(every(3, NARROW_CASES))
+def test_portable_gives_them_on_iree(case):
+    binary = for_iree(lowered(case, "portable"), "llvm-cpu", "--iree-input-demote-i64-to-i32")
+    assert case.mismatches(run_on_iree(binary, case.inputs)) == []
+
+
+@on_cases(every(10, NARROW_CASES, start=1))
+def test_portable_compiles_for_vulkan(case):
+    assert for_iree(lowered(case, "portable"), "vulkan-spirv")
+
+
+@on_cases(CASES)
 def test_the_reference_interpreter_gives_them(case):
     assert case.mismatches(on_interpreter(lowered(case, "portable"), case.inputs)) == []
 
@@ -110,6 +117,7 @@ def test_one_wrong_element_is_noticed(line):
     assert len(case.mismatches([sample, key])) == 1
 
 
+@pytest.mark.exhaustive
 def test_the_command_for_a_device():
     command = [sys.executable, "-m", "randhlo.check", "--small", "Gumbel", "CacheRead"]
     output = subprocess.check_output(command, text=True)

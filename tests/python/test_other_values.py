@@ -14,6 +14,7 @@ from jax.sharding import AxisType
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
+from tiers import by_default
 
 import randhlo.jax as rj
 
@@ -55,11 +56,6 @@ def installed():
     rj.install(same_values=False)
     yield
     rj.uninstall()
-
-
-def by_default(cases, *chosen):
-    """Marks every case as exhaustive but the chosen ones."""
-    return [it if it in chosen else pytest.param(it, marks=pytest.mark.exhaustive) for it in cases]
 
 
 def in_stock(compute):

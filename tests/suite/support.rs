@@ -140,10 +140,12 @@ macro_rules! cases {
 }
 pub(crate) use cases;
 
-/// Property tests that try the same `cases` inputs on every run.
+/// Property tests that try the same inputs on every run: all `cases` in `./dev test all`, and else
+/// the first third of them.
 pub fn seeded(cases: u32) -> Config {
+    let is_exhaustive = std::env::var_os("RANDHLO_TEST_ALL").is_some();
     Config {
-        cases,
+        cases: if is_exhaustive { cases } else { cases.div_ceil(3) },
         rng_seed: RngSeed::Fixed(2011),
         failure_persistence: None,
         max_shrink_iters: 64,

@@ -256,7 +256,10 @@ fn every_edge_gives_the_invalid_value_or_one_in_the_laws_range() {
             let lowered = randhlo::lower(&REGISTRY, &attributes.attr("shape", 2).target(Target::Portable), &[]);
             let row = &row[..parameters.len()];
             let is_probability = parameters.last() != Some(&"p") || (0.0..=1.0).contains(&row[row.len() - 1]);
-            prop_assert_eq!(lowered.is_ok(), support(row, most).is_some() && is_probability, "{} on {:?}", name, row);
+            // The attribute of a huge count is an f64, which the portable target lacks.
+            let needs_f64 = ["Poisson", "Binomial"].contains(name) && row[0] > 4e9;
+            let is_valid = lowered.map_or_else(|it| needs_f64 && it.kind() == randhlo::ErrorKind::Unsupported, |_| true);
+            prop_assert_eq!(is_valid, support(row, most).is_some() && is_probability, "{} on {:?}", name, row);
         });
     }
 }
