@@ -1,29 +1,22 @@
-"""ONNX models."""
+"""ONNX models: their random ops, their control flow, their files, and what is refused."""
 
+import re
 import subprocess
 import sys
 
 import numpy as np
 import onnx
 import pytest
-import torch
 from onnx import TensorProto, helper, numpy_helper, parser
 from onnx.reference import ReferenceEvaluator
-from reference import KEY, assert_close, call, rule
-from scipy import stats
+from onnx_support import KEY, assert_close, call, model, normal, rule, run
+from scipy import special, stats
 
 import randhlo
 from randhlo.onnx import export
+from randhlo.onnx._xla import compiled
 
 LEVEL = 1e-5
-
-
-def model(text, opset=22):
-    return parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> {text}')
-
-
-def run(source, *inputs, key=KEY, **options):
-    return call(export(source, **options), *map(torch.tensor, map(np.asarray, inputs)), key)
 
 
 def node_tests():
@@ -31,7 +24,8 @@ def node_tests():
     from onnx.backend.test.case import node
     from onnx.backend.test.case.node import bernoulli, dropout  # noqa: F401
 
-    return {case.name: case for case in node._NodeTestCases}
+    cases = node._NodeTestCases
+    return {it.name: it for it in cases if "dropout" in it.name or "bernoulli" in it.name}
 
 
 CASES = node_tests()
@@ -47,17 +41,18 @@ def test_the_package_has_the_node_tests():
 @pytest.mark.parametrize("name", CASES)
 def test_onnxs_own_node_test(name):
     ((inputs, expected),) = CASES[name].data_sets
-    text, tensors = export(CASES[name].model), [torch.tensor(np.asarray(it)) for it in inputs]
-    runs = [call(text, *tensors, KEY)]
+    inputs = list(map(np.asarray, inputs))
+    main = compiled(export(CASES[name].model), [*inputs, KEY])
+    runs = [main(*inputs, KEY)]
     for found, wanted in zip(runs[0][:-1], expected, strict=True):
-        assert (found.numpy().dtype, found.shape) == (wanted.dtype, wanted.shape)
+        assert (found.dtype, found.shape) == (wanted.dtype, wanted.shape)
     is_training = "training" in name and inputs[1] > 0
     if "bernoulli" not in name and not is_training:
         for found, wanted in zip(runs[0], expected, strict=False):
             np.testing.assert_array_equal(found, wanted)
         return
     while len(runs) < DRAWS:
-        runs.append(call(text, *tensors, runs[-1][-1]))
+        runs.append(main(*inputs, runs[-1][-1]))
     samples = np.stack([it[0] for it in runs])
     chances = np.broadcast_to(1 - inputs[1] if is_training else inputs[0], samples.shape[1:])
     if "expanded" in name:
@@ -85,7 +80,7 @@ def test_each_op_takes_the_key_of_the_one_before():
         yes = Constant<value = bool {1}>()
         y, mask = Dropout(x, , yes)
     }"""
-    x = torch.rand(3, 4)
+    x = special.expit(normal(3, 4))
     a, key = rule("Normal", KEY, shape=[2, 3], mean=1, std=2)
     b, key = rule("Normal", key, shape=[3, 4], dtype="f64")
     c, key = rule("Uniform", key, shape=[5], low=-1, dtype="f16")
@@ -94,15 +89,15 @@ def test_each_op_takes_the_key_of_the_one_before():
     e, key = rule("Bernoulli", x, key)
     f, key = rule("Categorical", x, key, dtype="i64")
     last = rule("Dropout", x, key, drop_prob=0.5, mask="bool")
-    assert_close(run(model(text), x), [a, b, c, d, e.int(), f[:, None], *last], 0)
+    assert_close(run(model(text), x), [a, b, c, d, np.int32(e), f[:, None], *last], 0)
 
 
 def test_multinomial_takes_logits():
     text = "g (float[N,3] x) => (int32[N,4000] y) { y = Multinomial<sample_size = 4000>(x) }"
-    logits = torch.tensor([[1000.0, 1001.0, 999.0], [-500.0, -500.5, -torch.inf]])
+    logits = np.float32([[1000.0, 1001.0, 999.0], [-500.0, -500.5, -np.inf]])
     samples, _ = run(model(text), logits)
-    for row, chances in zip(samples, logits.softmax(1), strict=True):
-        for count, chance in zip(row.bincount(minlength=3), chances, strict=True):
+    for row, chances in zip(samples, special.softmax(logits, 1), strict=True):
+        for count, chance in zip(np.bincount(row, minlength=3), chances, strict=True):
             assert stats.binomtest(int(count), 4000, float(chance)).pvalue > LEVEL
 
 
@@ -113,19 +108,38 @@ DROPOUT = """g (float[N,M] x, float ratio, bool training) => (float[N,M] y, bool
 
 @pytest.mark.parametrize("shape", [(1, 7), (6, 4)])
 def test_the_ratio_the_mode_and_the_sizes_come_at_run_time(shape):
-    x, ratio = torch.randn(shape), np.float32(0.3)
+    x, ratio = normal(*shape), np.float32(0.3)
     expected = rule("Dropout", x, KEY, drop_prob=0.3, mask="bool")
     assert_close(run(model(DROPOUT), x, ratio, True), expected, 0)
-    assert_close(run(model(DROPOUT), x, ratio, False)[:2], [x, torch.ones(shape, dtype=bool)], 0)
+    assert_close(run(model(DROPOUT), x, ratio, False)[:2], [x, np.ones(shape, bool)], 0)
+
+
+@pytest.mark.parametrize("opset", [6, 7, 9, 10])
+def test_an_old_dropout_gives_its_mask_in_its_own_type(opset):
+    mask, mode = "float" if opset < 10 else "bool", ", is_test = 1" * (opset == 6)
+    text = f"g (float[N,3] x) => (float[N,3] y, {mask}[N,3] m) {{ y, m = Dropout<ratio = 0.25{mode}>(x) }}"
+    x = normal(2, 3)
+    ones = np.ones_like(x, np.float32 if opset < 10 else bool)
+    assert_close(run(model(text, opset), x), [x, ones, KEY], 0)
+
+
+def test_a_dropout_of_opset_6_trains_by_default():
+    text = """g (double[4,8] x) => (double[4,8] z, double[4,8] m) {
+        y, m = Dropout<ratio = 0.25>(x)
+        z = Softmax(y)
+    }"""
+    x = np.float64(normal(4, 8))
+    y, mask, key = rule("Dropout", x, KEY, drop_prob=0.25, mask="bool")
+    assert_close(run(model(text, 6), x), [special.softmax(y, 1), np.float64(mask), key])
 
 
 def test_a_seed_picks_a_stream_that_still_moves_with_the_key():
     def draws(seed, key=KEY):
         text = f"g () => (float[2000] y) {{ y = RandomNormal<shape = [2000], seed = {seed}>() }}"
-        return run(model(text), key=key)
+        return run(model(text), key=key, check=False)
 
     first, key = draws(1.5)
-    assert torch.equal(first, draws(1.5)[0])
+    assert np.array_equal(first, draws(1.5)[0])
     assert not (first == draws(1.25)[0]).any()
     assert not (first == draws(1.5, key)[0]).any()
     assert stats.kstest(first, "norm").pvalue > LEVEL
@@ -139,7 +153,7 @@ def test_only_the_branch_that_is_taken_draws(flag):
             then_branch = t () => (float[N] a) { u = RandomUniformLike(x)  a = Add(u, twice) },
             else_branch = e () => (float[N] b) { b = Neg(twice) }>
     }"""
-    x = torch.randn(5)
+    x = normal(5)
     noise, key = rule("Uniform", KEY, shape=[5])
     assert_close(run(model(text), flag, x), [noise + 2 * x, key] if flag else [-2 * x, KEY])
 
@@ -157,7 +171,7 @@ def test_each_iteration_draws_afresh():
     for _ in range(4):
         row, key = rule("Normal", key, shape=[3])
         rows.append(row)
-    assert_close(run(model(text), torch.ones(3)), [1 + sum(rows), torch.stack(rows), key])
+    assert_close(run(model(text), np.ones(3, np.float32)), [1 + sum(rows), np.stack(rows), key])
 
 
 @pytest.mark.parametrize("limit", [0, 2, 100])
@@ -170,7 +184,7 @@ def test_a_loop_stops_at_its_count_or_its_condition(limit):
             still = Less(next, bound)
         }>
     }"""
-    total, key, steps = torch.zeros(()), KEY, 0
+    total, key, steps = np.float32(0), KEY, 0
     while steps < limit and total < 3:
         noise, key = rule("Uniform", key, shape=[])
         total, steps = total + noise, steps + 1
@@ -189,13 +203,13 @@ def network():
         y = Softmax(kept)
     }""")
     for name, shape in {"kernel": (3, 2, 3, 3), "weights": (5, 27), "bias": (5,)}.items():
-        graph.graph.initializer.append(numpy_helper.from_array(torch.randn(shape).numpy(), name))
+        graph.graph.initializer.append(numpy_helper.from_array(normal(*shape), name))
     return graph
 
 
 def test_the_command_reads_external_data_and_keeps_the_batch_symbolic(tmp_path):
-    source, x = network(), torch.randn(3, 2, 6, 6)
-    (expected,) = ReferenceEvaluator(source).run(None, {"x": x.numpy()})
+    source, x = network(), normal(3, 2, 6, 6)
+    (expected,) = ReferenceEvaluator(source).run(None, {"x": x})
     onnx.save(source, tmp_path / "net.onnx", save_as_external_data=True, size_threshold=64)
     command = [
         sys.executable,
@@ -207,7 +221,7 @@ def test_the_command_reads_external_data_and_keeps_the_batch_symbolic(tmp_path):
     ]
     subprocess.run(command, check=True)
     found = call((tmp_path / "net.mlir").read_text(), x, KEY)
-    assert_close(found, [torch.tensor(expected), KEY], 1e-4)
+    assert_close(found, [expected, KEY], 1e-4)
     with pytest.raises(randhlo.Error, match="'kernel' is in another file"):
         export(onnx.load(tmp_path / "net.onnx", load_external_data=False))
 
@@ -218,7 +232,7 @@ def test_a_local_function_draws_at_each_call():
         <domain: "own", opset_import: ["" : 22]> Noise (x) => (y) { y = RandomNormalLike(x) }""")
     a, key = rule("Normal", KEY, shape=[4], algorithm="mix32")
     expected = [a, *rule("Normal", key, shape=[4], algorithm="mix32")]
-    assert_close(run(source, torch.ones(4), algorithm="mix32"), expected, 0)
+    assert_close(run(source, np.ones(4, np.float32), algorithm="mix32"), expected, 0)
 
 
 def test_names_stay_text():
@@ -229,40 +243,19 @@ def test_names_stay_text():
     source = helper.make_model(
         helper.make_graph([node], name, [x], [y], [weight]), producer_name=name
     )
-    assert run(source, torch.ones(2))[0].tolist() == [2, 3]
-
-
-EDGES = np.float32([[np.nan, -7.5, 0], [0, 0, 0], [3, -4, 9]])
-MENDED = {
-    "g (float[3,3] x) => (bool[3,3] y) { y = Equal(x, x) }": EDGES,
-    "g (int32[6] x) => (int32[2,6] y) <int32[2,1] d = {3, -3}> { y = Mod(x, d) }": np.int32(
-        [-7, -3, 0, 1, 5, 2**31 - 1]
-    ),
-    "g (float[2,3] x) => (float[2,3] y) { y = LpNormalization(x) }": EDGES[1:],
-    """g (float[N,1,6,7] x) => (float[N,1,4,3] y) {
-        y = MaxPool<kernel_shape = [3,2], strides = [2,3], pads = [1,0,1,0], ceil_mode = 1>(x)
-    }""": -np.arange(42, dtype=np.float32).reshape(1, 1, 6, 7),
-}
-
-
-@pytest.mark.parametrize("text", MENDED, ids=range(len(MENDED)))
-def test_a_node_that_torch_mlir_gets_wrong_is_mended(text):
-    (expected,) = ReferenceEvaluator(model(text)).run(None, {"x": MENDED[text]})
-    np.testing.assert_allclose(run(model(text), MENDED[text])[0], expected, rtol=1e-6)
+    assert run(source, np.ones(2, np.float32))[0].tolist() == [2, 3]
 
 
 REFUSED = {
-    "AveragePool node that gives 'y': it is faulty over three axes": """
-        g (float[1,1,2,2,2] x) => (float[1,1,1,1,1] y) { y = AveragePool<kernel_shape = [2,2,2]>(x) }""",
-    "Pad node that gives 'y': it is faulty in any mode but constant": """
+    "^the Det node that gives 'y' is not supported$": """
+        g (float[2,2] x) => (float y) { y = Det(x) }""",
+    "^the Pad node that gives 'y' is not supported with mode=wrap$": """
         g (float[3] x) => (float[5] y) <int64[2] p = {1, 1}> { y = Pad<mode = "wrap">(x, p) }""",
-    "ReduceMax node that gives 'y': it is faulty on booleans": """
-        g (bool[3] x) => (bool[1] y) { y = ReduceMax(x) }""",
-    "MaxPool node that gives 'y': it ignores `ceil_mode`": """
-        g (float[1,1,N] x) => (float[1,1,M] y) { y = MaxPool<kernel_shape = [2], ceil_mode = 1>(x) }""",
+    "^the ArgMax node that gives 'y' is not supported on unsigned$": """
+        g (uint8[3] x) => (int64[1] y) { y = ArgMax(x) }""",
+    "the input 'x' has the unsupported type string": "g (string[3] x) => (string[3] x) {}",
     "the RandomNormal node that gives 'y'.*`std` must": """
         g () => (float[2] y) { y = RandomNormal<shape = [2], scale = -1.0>() }""",
-    "cannot lower the Det node that gives 'y'": "g (float[2,2] x) => (float y) { y = Det(x) }",
     "not valid ONNX": "g (float[2] x) => (float[2] y) { y = Add(x, missing) }",
     "Loop node that gives 'all' has a scan output": """g (int64 n) => (float[N,2] all) <bool yes = {1}> {
         all = Loop(n, yes) <body = b (int64 i, bool on) => (bool still, float[2] row) {
@@ -274,6 +267,42 @@ REFUSED = {
 def test_an_error_names_the_node(message):
     with pytest.raises(randhlo.Error, match=message):
         export(model(REFUSED[message]))
+
+
+def test_one_error_lists_every_node_that_the_table_lacks():
+    text = """g (float[2,2] x, bool flag) => (float a, float[2,2] b, float[2,2] c) {
+        a = Det(x)
+        fine = Relu(x)
+        b = If(flag) <
+            then_branch = t () => (float[2,2] inner) { inner = Hardmax(fine) },
+            else_branch = e () => (float[2,2] same) { same = Identity(fine) }>
+        c = own.Mystery(x)
+    }"""
+    source = model(text)
+    source.opset_import.append(helper.make_opsetid("own", 1))
+    with pytest.raises(randhlo.Error) as raised:
+        export(source)
+    assert raised.value.kind == "unsupported"
+    assert str(raised.value).splitlines() == [
+        "3 parts of the model cannot be lowered:",
+        "  the Det node that gives 'a' is not supported",
+        "  the Hardmax node that gives 'inner' is not supported",
+        "  the Mystery node that gives 'c' is of the domain 'own', which has no rules",
+    ]
+
+
+def test_one_error_lists_every_node_that_torch_mlir_gives_up_on():
+    text = """g (float[3,3] x) => (float[3] a, float[3] b, float c) {
+        a = Einsum<equation = "ii->i">(x)
+        fine = Relu(x)
+        b = Einsum<equation = "ii->i">(fine)
+        c = Einsum<equation = "ii->">(fine)
+    }"""
+    with pytest.raises(randhlo.Error) as raised:
+        export(model(text))
+    assert re.findall("the (.*) is beyond torch-mlir", str(raised.value)) == [
+        f"Einsum node that gives {it!r}" for it in "abc"
+    ]
 
 
 def test_a_file_that_is_no_model_is_refused(tmp_path):

@@ -70,6 +70,13 @@ def broadcast(value: Value, axes: Sequence[int], to: Sequence[Size]) -> Value:
     )
 
 
+def reshape(value: Value, to: Sequence[Size]) -> Value:
+    ty = tensor(_shape(to), value.type.element_type)
+    if ty.has_static_shape:
+        return emit("stablehlo.reshape", ty, value)
+    return emit("stablehlo.dynamic_reshape", ty, value, _vector(to))
+
+
 def iota(to: Sequence[Size], axis: int, element: Type) -> Value:
     ty, dimension = tensor(_shape(to), element), editing.integer(axis)
     if ty.has_static_shape:

@@ -10,7 +10,7 @@ from torch_mlir.passmanager import PassManager
 import randhlo
 from randhlo._bridge.editing import Operation, Value, operations
 from randhlo._bridge.errors import cannot_lower, origin_of
-from randhlo._bridge.repairs import ordering, scalars
+from randhlo._bridge.repairs import booleans, ordering, scalars
 from randhlo._op import Target
 
 # The ops that torch-mlir would draw by itself, in f64 and without a key.
@@ -81,4 +81,5 @@ def _refuse(module: Any, is_refused: Callable[[Operation], bool]) -> None:
 
 
 def legalized(module: Any, target: Target) -> str:
+    booleans.store_as_bytes(module)
     return randhlo.legalize(module.operation.get_asm(print_generic_op_form=True), target=target)

@@ -1,5 +1,5 @@
 """If and Loop, which torch-mlir does not lower to StableHLO. Each of their graphs is a function
-that takes the captured values last, and `legalize` then threads the key through the calls."""
+that takes the graph's inputs, the values that it captures, and the state."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,11 +8,13 @@ from typing import Any
 from onnx import NodeProto
 from torch_mlir import ir
 
-from randhlo._bridge import editing
-from randhlo._bridge.editing import Operation, Type, Value, constant, emit, reshape, tensor
+from randhlo._bridge import arrays, editing
+from randhlo._bridge.editing import Operation, Type, Value, constant, emit, reshape
 from randhlo._bridge.errors import unsupported
-from randhlo.onnx._model import origin_of, subgraphs
-from randhlo.onnx._scope import Scope
+from randhlo._bridge.onnx.graphs import Scope, subgraphs
+from randhlo.onnx._state import State
+
+OPS = ("If", "Loop")
 
 
 @dataclass(frozen=True)
@@ -20,13 +22,13 @@ class If:
     inputs: list[str]
     branches: list[Operation]
 
-    def build(self, operands: Sequence[Value], types: Sequence[Type]) -> list[Value]:
-        flag = reshape(operands[0], [])
-        op = ir.Operation.create("stablehlo.if", list(types), [flag], regions=2)
+    def build(self, operands: Sequence[Value], types: Sequence[Type], state: State) -> list[Value]:
+        flag, types = reshape(operands[0], []), [*types, *State.types()]
+        op = ir.Operation.create("stablehlo.if", types, [flag], regions=2)
         for region, branch in zip(op.regions, self.branches, strict=True):
             with ir.InsertionPoint(region.blocks.append()):
-                _return(_call(branch, operands[1:]), types)
-        return list(op.results)
+                _return(_call(branch, [*operands[1:], *state.values]), types)
+        return state.resume(list(op.results))
 
 
 @dataclass(frozen=True)
@@ -38,64 +40,61 @@ class Loop:
     # The number of iterations, if that is known.
     count: int | None
 
-    def build(self, operands: Sequence[Value], types: Sequence[Type]) -> list[Value]:
+    def build(self, operands: Sequence[Value], types: Sequence[Type], state: State) -> list[Value]:
         given = iter(operands)
         limit, flag = (
             reshape(next(given), []) if it else None for it in [*self.node.input, ""][:2]
         )
         carried = [next(given) for _ in self.node.input[2:]]
-        outside, scanned = list(given), self.body.type.results[1 + len(carried) :]
+        outside, scanned = list(given), self.body.type.results[1 + len(carried) : -2]
         start = [
             constant(editing.integer(0)),
             flag or constant(ir.BoolAttr.get(True)),
             *carried,
             *map(self._stack_for, scanned),
+            *state.values,
         ]
-        state = [value.type for value in start]
-        op = ir.Operation.create("stablehlo.while", state, start, regions=2)
-        test, body = (region.blocks.append(*state) for region in op.regions)
-
+        layout = [value.type for value in start]
+        op = ir.Operation.create("stablehlo.while", layout, start, regions=2)
+        test, body = (region.blocks.append(*layout) for region in op.regions)
         with ir.InsertionPoint(test):
-            step, goes_on, *_ = test.arguments
+            step, goes_on, *_, is_valid = test.arguments
+            # After a failure the values mean nothing, and might never end the loop.
+            goes_on = arrays.apply("and", goes_on, is_valid)
             if limit is not None:
-                in_range = editing.compare("LT", step, limit)
-                goes_on = emit("stablehlo.and", goes_on.type, goes_on, in_range)
+                goes_on = arrays.apply("and", goes_on, editing.compare("LT", step, limit))
             _return([goes_on], [goes_on.type])
         with ir.InsertionPoint(body):
-            step, goes_on, *values = body.arguments
-            results = _call(self.body, [step, goes_on, *values[: len(carried)], *outside])
-            stacks = zip(values[len(carried) :], results[1 + len(carried) :], strict=True)
-            next_state = [
-                emit("stablehlo.add", step.type, step, constant(editing.integer(1))),
-                # A Loop that is given no condition ignores that of its body.
-                goes_on if flag is None else results[0],
-                *results[1 : 1 + len(carried)],
-                *(_written(stack, row, step) for stack, row in stacks),
-            ]
-            if any(
-                not _agree(new.type, old)
-                for new, old in zip(next_state[2:], state[2:], strict=True)
-            ):
-                raise unsupported(
-                    f"{origin_of(self.node)} changes the shape of a value that it carries"
-                )
-            _return(next_state, state)
-        kept = [
-            it for it, name in zip(list(op.results)[2:], self.node.output, strict=False) if name
+            _return(self._iteration(list(body.arguments), len(carried), outside), layout)
+        results = zip(state.resume(list(op.results))[2:], self.node.output, strict=False)
+        return [it for it, name in results if name]
+
+    def _iteration(self, before: list[Value], count: int, outside: list[Value]) -> list[Value]:
+        """`count` values are carried."""
+        step, went_on, *values, key, is_valid = before
+        carried, stacks = values[:count], values[count:]
+        arguments = [step, went_on, *carried, *outside, key, is_valid]
+        goes_on, *results, key, is_valid = _call(self.body, arguments)
+        if not all(_agree(new.type, old.type) for new, old in zip(results, carried, strict=False)):
+            raise unsupported(f"{self.node.name} changes the shape of a value that it carries")
+        rows = zip(stacks, results[count:], strict=True)
+        return [
+            arrays.apply("add", step, 1),
+            # A Loop that is given no condition ignores that of its body.
+            goes_on if any(self.node.input[1:2]) else went_on,
+            *results[:count],
+            *(_written(stack, row, step) for stack, row in rows),
+            key,
+            is_valid,
         ]
-        return kept[: len(types)]
 
     def _stack_for(self, row: Type) -> Value:
         if self.count is None or not row.has_static_shape:
             raise unsupported(
-                f"{origin_of(self.node)} has a scan output, whose size must be known: it needs a "
+                f"{self.node.name} has a scan output, whose size must be known: it needs a "
                 "constant trip count, a condition that stays true, and rows of a static shape"
             )
-        zero = emit(
-            "stablehlo.convert", tensor([], row.element_type), constant(ir.BoolAttr.get(False))
-        )
-        shape = [self.count, *row.shape]
-        return editing.broadcast(zero, [], shape, shape)
+        return arrays.broadcast(arrays.scalar(0, row.element_type), [], [self.count, *row.shape])
 
 
 def trip_count(node: NodeProto, scope: Scope) -> int | None:

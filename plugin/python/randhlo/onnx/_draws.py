@@ -1,103 +1,123 @@
 """ONNX's random ops as placeholders. The registry's aliases give the rule and the arguments."""
 
+import math
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from onnx import NodeProto
 from torch_mlir import ir
 
 from randhlo._aliases import Alias, aliases
-from randhlo._bridge import editing
-from randhlo._bridge.editing import Type, Value, constant, emit, reshape, tensor
-from randhlo.onnx._scope import Scope, attributes_of
+from randhlo._bridge import arrays, editing
+from randhlo._bridge.editing import Type, Value, reshape, tensor
+from randhlo._bridge.onnx.nodes import Node
+from randhlo.onnx._state import State
+
+# The rules let a probability lie this far outside [0, 1], as a rounded sum may.
+_SLACK = {"f16": 2**-9, "bf16": 2**-6, "f32": 1e-4, "f64": 1e-4}
 
 
 @dataclass(frozen=True)
 class Draw:
-    node: NodeProto
-    scope: Scope
+    node: Node
     algorithm: str
 
     @property
     def inputs(self) -> list[str]:
-        return [name for name in self.node.input if name]
+        return [name for name in self.node.proto.input if name]
 
-    def build(self, operands: Sequence[Value], types: Sequence[Type]) -> list[Value]:
+    def build(self, operands: Sequence[Value], types: Sequence[Type], state: State) -> list[Value]:
+        """A rule marks an invalid parameter with false or -1, which a later node would take for a
+        sample. So such a parameter fails the run."""
         given = dict(zip(self.inputs, operands, strict=True))
-        lower = {"Bernoulli": self._bernoulli, "Dropout": self._dropout}
-        lower["Multinomial"] = self._multinomial
-        return lower.get(self.node.op_type, self._sample)(given, types[0])[: len(types)]
+        special = {
+            "Bernoulli": self._bernoulli,
+            "Dropout": self._dropout,
+            "Multinomial": self._multinomial,
+        }
+        return special.get(self.node.op, self._sample)(given, types[0], state)[: len(types)]
 
     def _call(
-        self, results: list[Type], theirs: dict[str, Any], alias: Alias | None = None, **ours: Any
+        self,
+        state: State,
+        results: list[Type],
+        theirs: dict[str, Any],
+        alias: Alias | None = None,
+        sizes: Sequence[Value] = (),
+        **ours: Any,
     ) -> list[Value]:
-        alias = alias or aliases("ONNX")[self.node.op_type][0]
+        alias = alias or aliases("ONNX")[self.node.op][0]
         if alias.takes("dtype"):
             ours["dtype"] = str(results[0].element_type)
-        sizes = ours.pop("sizes", [])
-        theirs = attributes_of(self.node) | theirs
+        theirs = self.node.attributes | theirs
         operands, attributes = alias.translate(theirs, _is_value, **ours, algorithm=self.algorithm)
+        key = self._seeded_key(theirs["seed"], state) if "seed" in theirs else state.key
+        *values, next_key = editing.placeholder(
+            alias.op, [*operands, *sizes, key], [*results, key.type], attributes
+        )
         if "seed" not in theirs:
-            return editing.placeholder(alias.op, [*operands, *sizes], results, attributes)
-        key = self._seeded_key(theirs["seed"])
-        keyed = [*operands, *sizes, key], [*results, key.type]
-        return editing.placeholder(alias.op, *keyed, attributes)[:-1]
+            state.key = next_key
+        return values
 
-    def _seeded_key(self, seed: float) -> Value:
+    def _seeded_key(self, seed: float, state: State) -> Value:
         """The seed picks a stream, and the model's key still makes each run another."""
-        i32, options = ir.IntegerType.get_signless(32), {"algorithm": self.algorithm}
-        (keys,) = editing.placeholder(
-            "Split", [], [tensor([1, 2, 2], i32)], {"count": 1, **options}
+        options, key_type = {"algorithm": self.algorithm}, state.key.type
+        results = [tensor([1, 2, 2], arrays.i32()), key_type]
+        keys, state.key = editing.placeholder(
+            "Split", [state.key], results, {"count": 1, **options}
         )
         # Dropout's seed has 64 bits, and the others' is an f32.
         bits = seed if isinstance(seed, int) else struct.unpack("<i", struct.pack("<f", seed))[0]
-        fits = -(2**31) <= bits < 2**31
-        data = constant(ir.IntegerAttr.get(i32, bits) if fits else editing.integer(bits))
-        key = reshape(keys, [2, 2])
-        return editing.placeholder("FoldIn", [data, key], [key.type], options)[0]
+        data = arrays.scalar(bits, arrays.i32() if -(2**31) <= bits < 2**31 else arrays.i64())
+        return editing.placeholder("FoldIn", [data, reshape(keys, [2, 2])], [key_type], options)[0]
 
-    def _sample(self, given: dict[str, Value], result: Type) -> list[Value]:
+    def _sample(self, given: dict[str, Value], result: Type, state: State) -> list[Value]:
         sizes = []
         if not result.has_static_shape:
             (like,) = given.values()
             sizes = [editing.stack([editing.size_of(like, axis) for axis in range(result.rank)])]
-        return self._call([result], {}, shape=editing.shape_attribute(result), sizes=sizes)
+        return self._call(state, [result], {}, sizes=sizes, shape=editing.shape_attribute(result))
 
-    def _bernoulli(self, given: dict[str, Value], result: Type) -> list[Value]:
+    def _bernoulli(self, given: dict[str, Value], result: Type, state: State) -> list[Value]:
         (p,) = given.values()
-        (flags,) = self._call([_flags(p.type)], {"input": p})
-        return [emit("stablehlo.convert", result, flags)]
+        state.require(_is_probability(p))
+        (flags,) = self._call(state, [_flags(p.type)], {"input": p})
+        return [arrays.convert(flags, result.element_type)]
 
-    def _multinomial(self, given: dict[str, Value], result: Type) -> list[Value]:
+    def _multinomial(self, given: dict[str, Value], result: Type, state: State) -> list[Value]:
         (logits,) = given.values()
         one, many = aliases("ONNX")["Multinomial"]
-        rows, count = logits.type.shape[0], attributes_of(self.node).get("sample_size", 1)
-        if count != 1:
-            samples = tensor([rows, count], result.element_type)
-            return self._call([samples], {"input": _weights(logits)}, many)
-        (index,) = self._call([tensor([rows], result.element_type)], {"input": logits}, one)
-        return [editing.broadcast(index, [0], [editing.size_of(index, 0), 1], [rows, 1])]
+        rows, count = logits.type.shape[0], self.node.get("sample_size", 1)
+        if count == 1:
+            ty = tensor([rows], result.element_type)
+            (index,) = self._call(state, [ty], {"input": logits}, one)
+            samples = arrays.broadcast(index, [0], [*arrays.sizes(index), 1])
+        else:
+            ty = tensor([rows, count], result.element_type)
+            (samples,) = self._call(state, [ty], {"input": _weights(logits)}, many)
+        state.require(arrays.compare(samples, "GE", 0))
+        return [samples]
 
-    def _dropout(self, given: dict[str, Value], _: Type) -> list[Value]:
-        def argument(name: str) -> Any:
-            known = self.scope.number(name)
+    def _dropout(self, given: dict[str, Value], _: Type, state: State) -> list[Value]:
+        def argument(place: int) -> Any:
+            name = self.node.input(place)
+            known = self.node.scope.number(name)
             return reshape(given[name], []) if name and known is None else known
 
-        data, *names = [*self.node.input, "", ""][:3]
-        x, (ratio, training) = given[data], map(argument, names)
+        x, ratio, training = given[self.node.input(0)], argument(1), argument(2)
         if _is_value(training):
             # At a ratio of 0 Dropout is the identity, and its mask is all true.
             if not _is_value(ratio):
                 default = aliases("ONNX")["Dropout"][0].default("ratio")
-                ratio = constant(ir.FloatAttr.get_f32(default if ratio is None else ratio))
-            zero = constant(ir.FloatAttr.get(ratio.type.element_type, 0))
-            ratio, training = emit("stablehlo.select", ratio.type, training, ratio, zero), True
+                ratio = arrays.scalar(default if ratio is None else ratio, ir.F32Type.get())
+            ratio, training = arrays.select(training, ratio, 0), True
         elif not training:
             ratio = 0.0
+        if _is_value(ratio):
+            state.require(_is_probability(ratio))
         theirs = {"data": x, "ratio": ratio, "training_mode": training}
-        return self._call([x.type, _flags(x.type)], theirs)
+        return self._call(state, [x.type, _flags(x.type)], theirs)
 
 
 def _is_value(value: Any) -> bool:
@@ -108,15 +128,15 @@ def _flags(like: Type) -> Type:
     return tensor(like.shape, ir.IntegerType.get_signless(1))
 
 
+def _is_probability(p: Value) -> Value:
+    slack = _SLACK[str(p.type.element_type)]
+    return arrays.apply("and", arrays.compare(p, "GE", -slack), arrays.compare(p, "LE", 1 + slack))
+
+
 def _weights(logits: Value) -> Value:
     """Each class's probability relative to the likeliest, in f32 at least."""
     real = ir.F64Type.get() if logits.type.element_type.width == 64 else ir.F32Type.get()
-    ty = tensor(logits.type.shape, real)
-    logits = emit("stablehlo.convert", ty, logits)
-    operands = [logits, constant(ir.FloatAttr.get(real, float("-inf")))]
-    axes = {"dimensions": ir.DenseI64ArrayAttr.get([1])}
-    top = editing.combining(
-        "stablehlo.reduce", "stablehlo.maximum", tensor(ty.shape[:1], real), operands, axes
-    )
-    spread = editing.broadcast(top, [0], [editing.size_of(logits, it) for it in (0, 1)], ty.shape)
-    return emit("stablehlo.exponential", ty, emit("stablehlo.subtract", ty, logits, spread))
+    logits = arrays.convert(logits, real)
+    top = arrays.reduce("maximum", logits, -math.inf, [1])
+    spread = arrays.broadcast(top, [0], arrays.sizes(logits))
+    return arrays.apply("exponential", arrays.apply("subtract", logits, spread))

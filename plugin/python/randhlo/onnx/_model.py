@@ -1,54 +1,73 @@
-"""Reads and checks a model, and gives each of its values a type."""
+"""Reads and checks a model, and brings it into the one form that the rest of the package takes."""
 
 import os
 from collections.abc import Iterator
 
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, inliner, version_converter
+from onnx import (
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    helper,
+    inliner,
+    numpy_helper,
+    version_converter,
+)
 from onnx.checker import ValidationError
 from onnx.external_data_helper import uses_external_data
-from onnx.shape_inference import InferenceError, infer_shapes
+from onnx.shape_inference import InferenceError
 
 from randhlo import Error
 from randhlo._bridge.errors import error_of, unsupported
+from randhlo._bridge.onnx.graphs import STANDARD_DOMAINS, Scope, attributes_of, graphs
+from randhlo._bridge.onnx.nodes import HALVES, UNSIGNED, Node, Steps, respell
+from randhlo.onnx._sizes import Shapes, pin, typed
 
 # torch-mlir reads most ops only in their form of this opset or a later one.
 _OLDEST_OPSET = 17
+# Before this opset, Dropout's mask has the type of its data.
+_FIRST_BOOLEAN_MASK = 10
 # A module has two digits for each byte of a weight, and `legalize` reads 1 GiB.
 _WEIGHT_LIMIT = 500 * 2**20
 
-
-def subgraphs(node: NodeProto) -> dict[str, GraphProto]:
-    return {it.name: it.g for it in node.attribute if it.HasField("g")}
+Source = ModelProto | str | os.PathLike[str]
 
 
-def graphs(graph: GraphProto) -> Iterator[GraphProto]:
-    """The graph, and every one within it."""
-    yield graph
-    for node in graph.node:
-        for inner in subgraphs(node).values():
-            yield from graphs(inner)
+def prepared(source: Source, shapes: Shapes) -> ModelProto:
+    """A copy of the model with no local functions, a recent opset, and a type for each value.
+
+    Each node's name becomes a phrase for errors, such as "the Conv node 'stem'".
+    """
+    model = _read(source)
+    try:
+        onnx.checker.check_model(model)
+        model = inliner.inline_local_functions(model, convert_version=True)
+        _drop_initialized_inputs(model)
+        _store_as_bytes(model)
+        pin(model, shapes)
+        model = _upgraded(model)
+        for graph in graphs(model.graph):
+            for node in graph.node:
+                node.name = _description(node)
+        return typed(model)
+    except (ValidationError, InferenceError) as error:
+        fault = "does not take these shapes" if shapes else "is not valid ONNX"
+        raise Error(f"the model {fault}: {str(error).strip()}") from None
 
 
-def origin_of(node: NodeProto) -> str:
-    """Names are optional, but each output has its own."""
+def opset_of(model: ModelProto) -> int:
+    return next((it.version for it in model.opset_import if it.domain in STANDARD_DOMAINS), 0)
+
+
+def _description(node: NodeProto) -> str:
+    """A node need not have a name, but each of its outputs has one."""
     if node.name:
         return f"the {node.op_type} node {node.name!r}"
     return f"the {node.op_type} node that gives {next(filter(None, node.output), '')!r}"
 
 
-def prepared(source: ModelProto | str | os.PathLike[str]) -> ModelProto:
-    model = _read(source)
-    try:
-        onnx.checker.check_model(model)
-        model = _upgraded(inliner.inline_local_functions(model, convert_version=True))
-        return typed(model)
-    except (ValidationError, InferenceError) as error:
-        raise Error(f"the model is not valid ONNX: {str(error).strip()}") from None
-
-
-def _read(source: ModelProto | str | os.PathLike[str]) -> ModelProto:
+def _read(source: Source) -> ModelProto:
     if isinstance(source, ModelProto):
         model = source
     elif isinstance(source, str | os.PathLike):
@@ -78,56 +97,57 @@ def _tensors(model: ModelProto) -> Iterator[TensorProto]:
         yield from (it.t for node in graph.node for it in node.attribute if it.HasField("t"))
 
 
+def _store_as_bytes(model: ModelProto) -> None:
+    """torch-mlir's importer cannot read every type from a list of numbers."""
+    for tensor in _tensors(model):
+        if tensor.data_type in HALVES | UNSIGNED and not tensor.HasField("raw_data"):
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor), tensor.name))
+
+
+def _drop_initialized_inputs(model: ModelProto) -> None:
+    """Old models list their weights as inputs too, but `@main` does not take those."""
+    weights = {it.name for it in model.graph.initializer}
+    inputs = [it for it in model.graph.input if it.name not in weights]
+    del model.graph.input[:]
+    model.graph.input.extend(inputs)
+    # Before this version of the format, an initializer that is no input is invalid.
+    model.ir_version = max(model.ir_version, onnx.IR_VERSION_2019_1_22)
+
+
 def _upgraded(model: ModelProto) -> ModelProto:
-    version = next((it.version for it in model.opset_import if it.domain in ("", "ai.onnx")), 0)
-    if not 0 < version < _OLDEST_OPSET:
+    opset = opset_of(model)
+    if not 0 < opset < _OLDEST_OPSET:
         return model
+    # ONNX's converter refuses a Dropout that trains, and does not convert the mask's type. So an
+    # old Dropout passes through it as an Identity for each output.
+    dropouts: dict[str, NodeProto] = {}
+
+    def hidden(node: Node) -> list[NodeProto] | None:
+        if node.op != "Dropout" or opset >= _FIRST_BOOLEAN_MASK:
+            return None
+        dropouts[node.proto.output[0]] = node.proto
+        outputs = filter(None, node.proto.output)
+        return [helper.make_node("Identity", [node.input(0)], [it]) for it in outputs]
+
+    def restored(node: Node) -> list[NodeProto] | None:
+        if old := dropouts.get(node.proto.output[0]):
+            return _new_dropout(Node(old, node.scope), node.input(0), opset)
+        return [] if any(node.proto.output[0] in it.output for it in dropouts.values()) else None
+
+    respell(model.graph, Scope(), hidden)
     try:
-        return version_converter.convert_version(model, _OLDEST_OPSET)
+        model = version_converter.convert_version(model, _OLDEST_OPSET)
     except (RuntimeError, version_converter.ConvertError) as error:
-        raise unsupported(f"cannot convert opset {version} to {_OLDEST_OPSET}: {error}") from None
+        raise unsupported(f"cannot convert opset {opset} to {_OLDEST_OPSET}: {error}") from None
+    respell(model.graph, Scope(), restored)
+    return model
 
 
-def typed(model: ModelProto) -> ModelProto:
-    """ONNX lets a value change its shape in a Loop, and so infers none. StableHLO does not, so each
-    round hands the shapes at a Loop's start on to its body and its results."""
-    while True:
-        model = infer_shapes(model, strict_mode=True, data_prop=True)
-        if not _shape_loops(model.graph, {}):
-            return model
-
-
-def values_of(graph: GraphProto) -> dict[str, onnx.ValueInfoProto]:
-    describe = onnx.helper.make_tensor_value_info
-    constants = (describe(it.name, it.data_type, it.dims) for it in graph.initializer)
-    return {it.name: it for it in (*graph.value_info, *graph.output, *graph.input, *constants)}
-
-
-def has_rank(value: onnx.ValueInfoProto | None) -> bool:
-    return value is not None and value.type.tensor_type.HasField("shape")
-
-
-def _shape_loops(graph: GraphProto, outer: dict[str, onnx.ValueInfoProto]) -> bool:
-    """Whether any value gained a shape."""
-    values, changed = outer | values_of(graph), False
-
-    def give(value: onnx.ValueInfoProto | None, ty: onnx.TypeProto) -> None:
-        nonlocal changed
-        if value is not None and not has_rank(value):
-            value.type.CopyFrom(ty)
-            changed = True
-
-    for node in graph.node:
-        if node.op_type == "Loop":
-            body = subgraphs(node)["body"]
-            give(body.input[0], onnx.helper.make_tensor_type_proto(TensorProto.INT64, []))
-            give(body.input[1], onnx.helper.make_tensor_type_proto(TensorProto.BOOL, []))
-            for start, inside, end in zip(
-                node.input[2:], body.input[2:], node.output, strict=False
-            ):
-                if has_rank(values.get(start)):
-                    give(inside, values[start].type)
-                    give(values.get(end), values[start].type)
-        for inner in subgraphs(node).values():
-            changed |= _shape_loops(inner, values)
-    return changed
+def _new_dropout(old: Node, x: str, opset: int) -> list[NodeProto]:
+    """Up to opset 6 a Dropout trains unless `is_test` is set. From 7 to 11 it cannot train."""
+    attributes, steps = attributes_of(old.proto), Steps(old)
+    ratio = steps.number(TensorProto.FLOAT, attributes.get("ratio", 0.5))
+    trains = steps.number(TensorProto.BOOL, opset <= 6 and not attributes.get("is_test"))
+    y, mask = steps.name(), steps.name()
+    steps.node("Dropout", [x, ratio, trains], [y, mask])
+    return steps.giving(y, steps.add("CastLike", mask, x))

@@ -1,0 +1,1 @@
+"""What `randhlo.onnx` and the repairs of its ops share for reading and rewriting ONNX graphs."""
