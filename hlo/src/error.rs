@@ -68,13 +68,9 @@ impl Error {
 pub fn quoted(text: impl Display) -> String {
     const LONGEST: usize = 80;
     let text = text.to_string();
-    let mut shown = String::new();
-    for character in text.chars().take(LONGEST) {
-        match character.is_control() {
-            true => shown.extend(character.escape_default()),
-            false => shown.push(character),
-        }
-    }
+    let visible =
+        |it: char| if it.is_control() { it.escape_default().collect() } else { it.to_string() };
+    let shown: String = text.chars().take(LONGEST).map(visible).collect();
     let ellipsis = text.chars().nth(LONGEST).map_or("", |_| "...");
     format!("`{shown}{ellipsis}`")
 }

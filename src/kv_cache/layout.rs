@@ -65,11 +65,8 @@ impl Layout {
 
     /// As the devices hold it. XLA's CPU backend writes in place in every type but bf16 and float8.
     pub(super) fn stored(self) -> Self {
-        let dtype = match self.dtype {
-            DType::BF16 => DType::U16,
-            dtype if dtype.is_float8() => DType::U8,
-            dtype => dtype,
-        };
+        let is_narrow = self.dtype == DType::BF16 || self.dtype.is_float8();
+        let dtype = self.dtype.unsigned().filter(|_| is_narrow).unwrap_or(self.dtype);
         Self { dtype, ..self }
     }
 
@@ -117,12 +114,12 @@ impl Layout {
             }
             tokens.push(self.tokens_in(&k.ty()?, &v.ty()?, count)?);
         }
-        match tokens.iter().all(|&other| other == tokens[0]) {
-            true => Ok(tokens[0]),
-            false => {
-                Err(refusal(format!("the parts must have as many tokens each, got {tokens:?}")))
-            }
+        if tokens.iter().any(|&other| other != tokens[0]) {
+            return Err(refusal(format!(
+                "the parts must have as many tokens each, got {tokens:?}"
+            )));
         }
+        Ok(tokens[0])
     }
 }
 

@@ -37,11 +37,9 @@ impl Position {
         for _ in 0..STEPS {
             let next = waiting.pop()?;
             if next.is_file_line_col_range() && next.file_line_col_range_start_line() > 0 {
-                return Some(Self::new(
-                    &ir::identifier(next.file_line_col_range_filename()),
-                    next.file_line_col_range_start_line(),
-                    next.file_line_col_range_start_column(),
-                ));
+                let file = ir::identifier(next.file_line_col_range_filename());
+                let line = next.file_line_col_range_start_line();
+                return Some(Self::new(&file, line, next.file_line_col_range_start_column()));
             } else if next.is_name() {
                 waiting.push(next.name_child_location());
             } else if next.is_call_site() {

@@ -178,7 +178,7 @@ fn legalize_source(
     source: &Source,
     options: &LegalizeOptions,
 ) -> Result<Legalized, Fault> {
-    let with_locations = source.has_locations();
+    let (with_locations, name) = (source.has_locations(), Some(options.name()));
     let mut legalized = source.with_module(options, |module| {
         let before = entry::argument_count(module);
         rewrite(registry, module, options)?;
@@ -189,8 +189,7 @@ fn legalize_source(
         Ok(Legalized {
             text: ir::print_module(module, with_locations),
             entry: Entry::of(module),
-            runnable: runnable::check(module, registry)
-                .map_err(|it| it.into_error(Some(options.name()))),
+            runnable: runnable::check(module, registry).map_err(|it| it.into_error(name)),
             added_key: entry::argument_count(module) > before,
             target: stamp::read(module),
         })

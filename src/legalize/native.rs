@@ -68,8 +68,8 @@ pub fn generate<'b>(
     operands: &[Tensor<'b>],
 ) -> Result<Named<'b>> {
     let wanted = dtype(op).unwrap_or(DType::U32);
-    let unsigned = DType::UNSIGNED.iter().find(|it| it.bits() == wanted.bits()).unwrap_or(&wanted);
-    let results = registry.apply(&op.clone().attr("dtype", *unsigned), builder, operands)?;
+    let unsigned = wanted.unsigned().unwrap_or(wanted);
+    let results = registry.apply(&op.clone().attr("dtype", unsigned), builder, operands)?;
     Ok(vec![results[1], (results[0].0, results[0].1.bitcast(wanted))])
 }
 

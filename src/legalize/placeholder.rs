@@ -165,11 +165,8 @@ impl<'c> Placeholder<'c> {
                     usize::try_from(it.as_integer()?).ok().filter(|&it| it < all.len())
                 };
                 let listed = places.as_list().and_then(|places| places.iter().map(place).collect());
-                let invalid = format!(
-                    "`{SHAPE_OPERANDS}` must list places of operands, got {}",
-                    quoted(&places)
-                );
-                listed.ok_or_else(|| Error::input(invalid))?
+                let invalid = format!("must list places of operands, got {}", quoted(&places));
+                listed.ok_or_else(|| Error::input(format!("`{SHAPE_OPERANDS}` {invalid}")))?
             }
             _ => vec![],
         };

@@ -157,13 +157,9 @@ fn check_surroundings(node: Node) -> Result<()> {
     if node.next_in_block().is_none() && ir::ancestors(node).next().is_some() {
         return Err(Error::input("its block does not end in a return"));
     }
-    match ir::ancestors(node).skip_while(|&op| !ir::is_function(op)).nth(1) {
-        None => Ok(()),
-        Some(outer) => Err(Error::unsupported(format!(
-            "its function must be directly in a module, not in {}",
-            quoted(ir::name(outer))
-        ))),
-    }
+    let outer = ir::ancestors(node).skip_while(|&op| !ir::is_function(op)).nth(1);
+    let Some(outer) = outer.map(|op| quoted(ir::name(op))) else { return Ok(()) };
+    Err(Error::unsupported(format!("its function must be directly in a module, not in {outer}")))
 }
 
 fn is_token(value: &Val) -> bool {

@@ -36,16 +36,10 @@ unsafe impl Sync for Connection {}
 impl Client {
     /// A client of the plugin that [`find_plugin`] finds.
     pub fn new() -> Result<Self> {
-        Self::with_plugin(&find_plugin(None)?, &[])
+        Self::with_options(&find_plugin(None)?, &[])
     }
 
-    /// A client of the plugin at `path`. The CPU plugin takes the option `cpu_device_count`.
-    pub fn with_plugin(path: &Path, options: &[(&str, i64)]) -> Result<Self> {
-        let options: Vec<_> = options.iter().map(|&(name, value)| (name, value.into())).collect();
-        Self::with_options(path, &options)
-    }
-
-    /// [`Self::with_plugin`] with options of any of PJRT's types: a word is a string, a float is an
+    /// A client of the plugin at `path`. In an option, a word is a string, a float is an
     /// `f32`, and a list holds integers. Each must have the type that the plugin expects: XLA's
     /// CPU plugin answers another with a C++ exception, which aborts the process.
     pub fn with_options(path: &Path, options: &[(&str, Value)]) -> Result<Self> {

@@ -49,7 +49,7 @@ fn the_platform_chooses_the_target() {
         let message = refusal(on(&plugin, DROPOUT).args(["--target", "xla-cpu"]), 1);
         assert!(message.contains("wrong.target"), "{message}");
 
-        let mut cache = cache(&Client::with_plugin(&plugin, &[]).unwrap(), 4).unwrap();
+        let mut cache = cache(&Client::with_options(&plugin, &[]).unwrap(), 4).unwrap();
         let token = array("1x1x2x1xf32=1,2");
         cache.append(0, &token, &token).unwrap();
         assert_eq!(cache.read(0).unwrap().0, token);
@@ -115,12 +115,12 @@ fn memory_is_checked_against_the_devices() {
     assert!(message.contains("on device 0") && message.contains("but 1023.0 KiB"), "{message}");
 
     // Each of the two devices holds 16 bytes for a token.
-    let client = Client::with_plugin(&small, &[]).unwrap();
+    let client = Client::with_options(&small, &[]).unwrap();
     cache(&client, 60_000).unwrap();
     assert!(matches!(cache(&client, 70_000), Err(Error::OutOfMemory { .. })));
 
     let large = plugin("large", Target::XlaGpu, &["-DPLATFORM=\"cuda\"", "-DLIMIT=(1L<<60)"]);
-    let device = Client::with_plugin(&large, &[]).unwrap().default_device();
+    let device = Client::with_options(&large, &[]).unwrap().default_device();
     device.check_memory("more than the host has", 1 << 50, 0).unwrap();
     assert!(matches!(device.check_memory("a copy", 0, 1 << 50), Err(Error::OutOfMemory { .. })));
 }

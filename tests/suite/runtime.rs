@@ -118,7 +118,8 @@ fn a_buffer_or_a_device_from_elsewhere_is_refused() {
     assert_eq!(error.to_string(), "argument 0 is not on device 0");
 
     let other =
-        Client::with_plugin(&find_plugin(None).unwrap(), &[("cpu_device_count", 3)]).unwrap();
+        Client::with_options(&find_plugin(None).unwrap(), &[("cpu_device_count", 3.into())])
+            .unwrap();
     assert_eq!(other.devices().len(), 3);
     let error = double.execute(&other.default_device(), [&x]).unwrap_err();
     assert!(error.to_string().contains("another client"), "{error}");
@@ -126,7 +127,7 @@ fn a_buffer_or_a_device_from_elsewhere_is_refused() {
 
 #[test]
 fn a_file_that_is_no_plugin_is_named() {
-    let load = |path: &str| Client::with_plugin(Path::new(path), &[]).unwrap_err();
+    let load = |path: &str| Client::with_options(Path::new(path), &[]).unwrap_err();
     assert!(matches!(load("no/such/plugin.so"), Error::PluginMissing { .. }));
     let error = load(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml"));
     assert!(

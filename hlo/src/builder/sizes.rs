@@ -108,6 +108,7 @@ impl<'b> Builder<'b> {
     pub fn at_least_one(self, size: Dim) -> Dim {
         match self.formula(size) {
             Size::Fixed(size) => Dim::Static(size.max(1)),
+            Size::AtLeastOne(_) => size,
             formula => self.symbol(Size::AtLeastOne(Box::new(formula))),
         }
     }

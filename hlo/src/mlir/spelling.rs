@@ -13,6 +13,7 @@ pub(super) fn attributes(op: &Op, operands: &[TensorType], results: &[TensorType
     let rank = operands.first().map_or(0, TensorType::rank);
     let zeros = vec![0usize; rank];
     let along = |ty: &TensorType, axis: usize| ty.shape()[axis].known().expect("the op is static");
+
     match op {
         Op::Constant(numbers) => {
             let ty = &results[0];
@@ -35,11 +36,8 @@ pub(super) fn attributes(op: &Op, operands: &[TensorType], results: &[TensorType
         }
         &Op::Pad { axis, before } => {
             let after = along(&results[0], axis) - along(&operands[0], axis) - before;
-            vec![
-                ("edge_padding_low", sizes(&replaced(&zeros, axis, before))),
-                ("edge_padding_high", sizes(&replaced(&zeros, axis, after))),
-                ("interior_padding", sizes(&zeros)),
-            ]
+            let [low, high, none] = [before, after, 0].map(|it| sizes(&replaced(&zeros, axis, it)));
+            vec![("edge_padding_low", low), ("edge_padding_high", high), ("interior_padding", none)]
         }
         Op::Concatenate { axis } | Op::SizeAlong { axis } => vec![("dimension", axis.to_string())],
         Op::DynamicSlice => vec![("slice_sizes", sizes(results[0].shape()))],

@@ -147,10 +147,7 @@ impl DType {
 
     /// The type to compute in: `F32` for the 16-bit floats, otherwise the type itself.
     pub fn widened(self) -> Self {
-        match self {
-            F16 | BF16 => F32,
-            other => other,
-        }
+        if matches!(self, F16 | BF16) { F32 } else { self }
     }
 }
 

@@ -12,6 +12,7 @@ use std::{collections::BTreeMap, fmt};
 /// assert_eq!(op.to_string(), "Dropout algorithm=philox drop_prob=0.1");
 /// ```
 #[derive(Clone, Debug, PartialEq)]
+#[must_use]
 pub struct Op {
     name: String,
     pub(super) attributes: BTreeMap<String, Value>,
@@ -27,20 +28,17 @@ impl Op {
     }
 
     /// Sets an attribute. It is checked when the op is lowered.
-    #[must_use]
     pub fn attr(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
         self.attributes.insert(name.into(), value.into());
         self
     }
 
     /// Sets the mode.
-    #[must_use]
     pub fn emit(self, emit: Emit) -> Self {
         Self { emit, ..self }
     }
 
     /// Sets the backend to lower for.
-    #[must_use]
     pub fn target(self, target: Target) -> Self {
         Self { target, ..self }
     }

@@ -61,11 +61,7 @@ pub(super) fn rules() -> Vec<Rule> {
     vec![
         Rule::new(uniform_law, uniform).slopes("UniformSlope", &["low", "high"], uniform_slope),
         Rule::new(normal_law, normal).slopes("NormalSlope", &["mean", "std"], normal_slope),
-        Rule::new(exponential_law, exponential).slopes(
-            "ExponentialSlope",
-            &["rate"],
-            exponential_slope,
-        ),
+        Rule::new(exponential_law, exponential).slopes("ExponentialSlope", &["rate"], rate_slope),
         Rule::new(gumbel_law, gumbel),
     ]
 }
@@ -124,7 +120,7 @@ fn exponential<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     })
 }
 
-fn exponential_slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
+fn rate_slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
     let x = op.operand("sample")?;
     let x = x.cast(x.dtype().widened());
     let [rate] = op.parameters_like(x)?;

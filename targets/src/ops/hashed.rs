@@ -85,9 +85,8 @@ impl<'b> Key<'b> {
     /// The key of each run, for `count` things of which a run holds `per_run`. No element may
     /// compute this table for itself.
     fn table(&self, count: Dim, per_run: usize) -> [Tensor<'b>; 2] {
-        let runs = self.builder().div_ceil(count, per_run);
-        let ty = TensorType::of(&[if runs == 0 { 1.into() } else { runs }], DType::U32);
-        let (runs, results) = (ty.shape()[0], [ty.clone(), ty]);
+        let runs = self.builder().at_least_one(self.builder().div_ceil(count, per_run));
+        let results = vec![TensorType::of(&[runs], DType::U32); 2];
         let table = abstract_op("run_keys", &[self.state], results, move |how, state| {
             match how.backend.reuse {
                 Reuse::Automatic => run_keys(state[0], runs).into(),

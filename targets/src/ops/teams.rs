@@ -75,7 +75,8 @@ impl<'b> Teams<'b> {
 
     /// The value of one member of each team, in what [`Self::padded`] gave.
     pub fn pick(&self, padded: Tensor<'b>, member: Tensor<'b>) -> Tensor<'b> {
-        if padded.rank() == 0 { padded } else { chosen(member, &self.planes(padded)) }
+        let is_only = padded.rank() == 0 || self.size() == 1;
+        if is_only { padded } else { chosen(member, &self.planes(padded)) }
     }
 
     /// A grouped mask of one member of each team.
