@@ -1,6 +1,5 @@
 """Unchanged JAX code, before and after `randhlo.jax.install`."""
 
-import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,24 +12,16 @@ from jax import Array, random
 
 import randhlo.jax
 from randhlo.check.transformer import Transformer, jax_dropout
+from randhlo.jax import installed
 
 DRAWS = 1 << 20
-
-
-@contextlib.contextmanager
-def installed(same_values: bool) -> Iterator[None]:
-    randhlo.jax.install(same_values=same_values)
-    try:
-        yield
-    finally:
-        randhlo.jax.uninstall()
 
 
 def before_and_after(
     function: Callable[..., Any], *arguments: Any, same_values: bool
 ) -> dict[str, Compiled]:
     stock = compiled(function, *arguments)
-    with installed(same_values):
+    with installed(same_values=same_values):
         return {"stock": stock, "installed": compiled(function, *arguments)}
 
 
@@ -64,7 +55,7 @@ def other_values_row(name: str, function: Callable[..., Any], *arguments: Any) -
 
 
 def eager_row(name: str, *arguments: Any) -> list[str]:
-    """The caches do not outlive an install, so here the turns are longer."""
+    """Eager calls, which spend most of their time in Python."""
     key = random.key(0)
 
     def calls(**libraries: Any) -> dict[str, float]:

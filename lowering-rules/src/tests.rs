@@ -1,8 +1,8 @@
 //! What the registry finds out without MLIR. tests/suite runs the rules for their values.
 
 use crate::{Op, Registry, Role};
-use randhlo_hlo::{TensorType, listing};
-use randhlo_targets::Target;
+use randhlo_hlo::{DType, TensorType, listing};
+use randhlo_targets::{Generator, Target};
 
 fn types(text: &str) -> Vec<TensorType> {
     text.split(' ').map(|ty| ty.parse().unwrap()).collect()
@@ -51,4 +51,11 @@ fn every_target_gives_the_same_types_from_another_graph() {
         assert_eq!(cpu.0, portable.0, "{op}");
         assert_ne!(cpu.1, portable.1, "{op}");
     }
+}
+
+#[test]
+fn a_hash_of_the_wrong_type_is_refused() {
+    let wide = Generator::of_hash("wide", |counter, key| (counter ^ key).cast(DType::U64));
+    let error = Registry::new().register_generator(wide).unwrap_err();
+    assert_eq!(error.to_string(), "wide: it must give a ui32 for each counter");
 }

@@ -14,7 +14,7 @@ const DICTIONARIES: [&str; 3] = ["mhlo.backend_config", "backend_config", "compo
 
 /// Lists the operands of a custom call that hold its results' shapes.
 const SHAPE_OPERANDS: &str = "indices_of_shape_operands";
-/// Says, on a placeholder of any form, that its exporter has neither copied nor moved it.
+/// Says, on a placeholder of any form, that its exporter has not copied it.
 const SIDE_EFFECT: &str = "has_side_effect";
 /// How JAX writes `stablehlo.rng_bit_generator` for a dynamic shape.
 const DYNAMIC_GENERATOR: &str = "stablehlo.dynamic_rng_bit_generator";

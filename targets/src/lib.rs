@@ -2,7 +2,7 @@
 //!
 //! A rule is written with plain tensor ops and with the abstract [`ops`] here: "these bits", "keep
 //! with this rate", "the first accepted candidate". It cannot see a target. [`Target::lower`] then
-//! expands those ops by the choices that a [`Backend`] lists. No choice changes a value.
+//! expands those ops by the choices that a [`Backend`] lists. No choice may change a value.
 
 mod backends;
 mod generators;

@@ -62,13 +62,34 @@ def legalized_step(layer, in_scan):
 
 @pytest.mark.parametrize("in_scan", [False, True])
 def test_a_draw_without_operands_is_refused(in_scan):
-    with pytest.raises(randhlo.Error, match="Export it with `has_side_effect = true`"):
+    with pytest.raises(randhlo.Error, match="export it with `has_side_effect = true`"):
         legalized_step(jax.checkpoint(lambda x: x * bernoulli(False)), in_scan)
 
 
-@pytest.mark.parametrize("in_scan", [False, True])
-def test_a_draw_with_a_side_effect_may_stand_beside_a_checkpoint(in_scan):
-    text = legalized_step(lambda x: jax.checkpoint(jnp.multiply)(x, bernoulli(True)), in_scan)
+def test_a_draw_with_a_side_effect_may_stand_beside_a_checkpoint():
+    text = legalized_step(lambda x: jax.checkpoint(jnp.multiply)(x, bernoulli(True)), False)
     y, gradient, _ = on_xla(text, [X, KEY])
     assert "optimization_barrier" in text and 0 < np.count_nonzero(y) < X.size
     np.testing.assert_array_equal(gradient, y)
+
+
+@pytest.mark.parametrize("is_marked", [False, True])
+def test_a_draw_that_jax_moves_out_of_a_differentiated_scan_is_refused(is_marked):
+    with pytest.raises(randhlo.Error, match="every step of a loop reads it"):
+        legalized_step(lambda x: x * bernoulli(is_marked), in_scan=True)
+
+
+def test_a_scan_may_draw_in_each_step_or_share_a_draw_on_purpose():
+    def scanned(layer, x):
+        return jax.lax.scan(lambda x, _: (layer(x), None), x, length=20)[0]
+
+    def shared(x):
+        mask = bernoulli(True)
+        return scanned(lambda x: x * mask, x)
+
+    def kept(model):
+        text = randhlo.legalize(jax.jit(model).lower(X).as_text(debug_info=True))
+        return on_xla(text, [X, KEY])[0].mean()
+
+    assert kept(lambda x: scanned(lambda x: x * bernoulli(True), x)) < 0.1
+    assert kept(shared) > 0.5

@@ -25,6 +25,7 @@ use randhlo::{
         ir::{Block, BlockLike, Location, Module, operation::OperationLike},
     },
     rules::{Call, Key, Results, Rule, Signature, results},
+    targets::{Backend, Reuse, Sharing, Vectorizer, WideIntegers},
 };
 use std::iter::successors;
 
@@ -93,6 +94,34 @@ fn a_target_from_outside_has_a_form_of_its_own_and_the_same_values() {
         let ops = |text: &str| text.matches("stablehlo.").count();
         assert_ne!(ops(own.text()), ops(portable.text()), "{line}");
         assert_eq!(CLIENT.compile(own.text()).unwrap().run(&case.inputs()).unwrap(), case.run());
+    }
+}
+
+/// Each backend differs from the portable one in one choice, so together they mix the choices in ways
+/// that no standard target does.
+#[test]
+fn no_choice_of_a_backend_changes_a_value() {
+    const BASE: Backend = Backend::PORTABLE;
+    static BACKENDS: [Backend; 8] = [
+        Backend { is_xla: true, ..BASE },
+        Backend { wide_integers: WideIntegers::Fast, ..BASE },
+        Backend { reuse: Reuse::ByCall, ..BASE },
+        Backend { reuse: Reuse::ByBarrier, ..BASE },
+        Backend { sharing: Sharing::Always, ..BASE },
+        Backend { sharing: Sharing::OnlyDecisions, ..BASE },
+        Backend { vectorizer: Vectorizer::InnermostLoop, ..BASE },
+        Backend { least_for_teams: 0, ..BASE },
+    ];
+    for line in [
+        "Dropout 33x6xf32=1 2x2xi32=1,2,3,4 drop_prob=0.3 mask=packed",
+        "Poisson 33x3xf32=40 2x2xi32=1,2,3,4 algorithm=mix32",
+    ] {
+        let case = Case::new(line);
+        let expected = support::run(&case.op, &case.inputs());
+        for (place, backend) in BACKENDS.iter().enumerate() {
+            let op = case.op.clone().emit(Emit::Native).target(Target::new(backend));
+            assert_eq!(support::run(&op, &case.inputs()), expected, "backend {place}: {line}");
+        }
     }
 }
 

@@ -96,7 +96,7 @@ pub struct Operation<'a, 'b> {
 impl<'b> Operation<'_, 'b> {
     /// Adds the op as it is.
     pub fn emit(self) -> Vec<Tensor<'b>> {
-        let signature = (self.op, ids(self.operands).into(), self.results.into());
+        let signature = (self.op, ids(self.operands), self.results.into());
         self.builder.0.append(signature, self.regions).map(|id| self.builder.tensor(id)).collect()
     }
 }
@@ -125,12 +125,15 @@ impl<'b> Builder<'b> {
         };
         let types = Vec::from_iter(operands.iter().enumerate().map(named));
         let graph = self.function(&types, |_, arguments| {
-            self.symbols(|symbols| symbols.arguments = ids(arguments));
+            self.symbols(|symbols| symbols.arguments = ids(arguments).into_vec());
             body(arguments)
         });
         let graph = graph.and_then(passes);
         self.0.symbols.replace(None);
-        let results = self.inline(&graph?.body, operands);
+        let results = match self.0.adopt(graph?.body, &ids(operands)) {
+            Ok(results) => results.into_iter().map(|id| self.tensor(id)).collect(),
+            Err(body) => self.inline(&body, operands),
+        };
         self.check().map(|()| results)
     }
 

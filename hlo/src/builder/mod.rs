@@ -21,9 +21,10 @@ use crate::{
     ir::{Captures, Number, ValueId},
 };
 use num_traits::ToPrimitive;
+use smallvec::SmallVec;
 use std::fmt;
 
-fn ids(tensors: &[Tensor]) -> Vec<ValueId> {
+fn ids(tensors: &[Tensor]) -> SmallVec<[ValueId; 3]> {
     tensors.iter().map(|tensor| tensor.id).collect()
 }
 
@@ -142,7 +143,7 @@ impl<'b> Builder<'b> {
         body: impl FnOnce(&[Tensor<'b>]) -> Vec<Tensor<'b>>,
     ) -> Block {
         let arguments = self.0.open(arguments, captures).map(|id| self.tensor(id));
-        self.0.close(ids(&body(&Vec::from_iter(arguments))))
+        self.0.close(ids(&body(&Vec::from_iter(arguments))).into_vec())
     }
 
     fn tensor(self, id: ValueId) -> Tensor<'b> {

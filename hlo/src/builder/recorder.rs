@@ -7,7 +7,7 @@ use crate::{
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use std::{cell::RefCell, ops::Range};
+use std::{cell::RefCell, collections::hash_map::Entry, ops::Range};
 use typed_arena::Arena;
 
 #[derive(Default)]
@@ -90,10 +90,11 @@ impl Recorder {
     pub fn append(&self, signature: Signature, regions: Vec<Block>) -> Range<ValueId> {
         let mut scopes = self.scopes.borrow_mut();
         let scope = innermost(&mut scopes);
-        if let Some(results) = scope.made.get(&signature) {
-            return results.clone();
-        }
-        let (op, operands, types) = &signature;
+        let entry = match scope.made.entry(signature) {
+            Entry::Occupied(made) => return made.get().clone(),
+            Entry::Vacant(entry) => entry,
+        };
+        let (op, operands, types) = entry.key();
         let known = match (op, &operands[..]) {
             (Op::Constant(numbers), []) if types[0].rank() == 0 => Some(numbers[0]),
             (_, &[only]) if op.only_moves() => self.known(only),
@@ -104,9 +105,25 @@ impl Recorder {
             (op.clone(), operands.clone(), regions.is_empty() && *op != Op::Copy);
         scope.block.nodes.push(Node { op, operands, regions, results: results.clone() });
         if may_merge {
-            scope.made.insert(signature, results.clone());
+            entry.insert(results.clone());
         }
         results
+    }
+
+    /// Makes `block` the open block's body without copying it, if that block is still empty and
+    /// `operands` are its arguments. Otherwise it gives `block` back.
+    pub fn adopt(&self, mut block: Block, operands: &[ValueId]) -> Result<Vec<ValueId>, Block> {
+        let mut scopes = self.scopes.borrow_mut();
+        let own = &mut innermost(&mut scopes).block;
+        if !own.nodes.is_empty() || !own.arguments.clone().eq(operands.iter().copied()) {
+            return Err(block);
+        }
+        block.rename(&block.arguments.clone(), operands);
+        for id in block.nodes.iter().flat_map(|node| node.results.clone()) {
+            self.values.borrow_mut()[id].is_in_scope = true;
+        }
+        own.nodes = block.nodes;
+        Ok(block.results)
     }
 
     fn number(&self, types: &[TensorType], known: Option<Number>) -> Range<ValueId> {

@@ -45,6 +45,16 @@ impl Block {
         self.nodes.iter().any(|node| matches(&node.op) || has(node))
     }
 
+    /// Puts `new` in place of each use of the values `old`.
+    pub(crate) fn rename(&mut self, old: &Range<ValueId>, new: &[ValueId]) {
+        let operands = self.nodes.iter_mut().flat_map(|node| &mut node.operands);
+        for id in operands.chain(&mut self.results).filter(|id| old.contains(id)) {
+            *id = new[*id - old.start];
+        }
+        let regions = self.nodes.iter_mut().flat_map(|node| &mut node.regions);
+        regions.for_each(|region| region.rename(old, new));
+    }
+
     /// Drops the ops that no result depends on, and adds the values that the others use to `used`.
     pub(crate) fn prune(&mut self, used: &mut FxHashSet<ValueId>) {
         used.extend(&self.results);

@@ -1,5 +1,4 @@
-//! The IR as text, for tests, for debugging and for finding equal functions.
-//! Values are numbered from 0 as they appear.
+//! The IR as text, for tests and for debugging. Values are numbered from 0 as they appear.
 
 use super::{Block, Function, Op, ValueId};
 use crate::{TensorType, types::comma_separated};
@@ -42,7 +41,7 @@ impl Printer<'_> {
     }
 }
 
-/// The op's name, and its attributes if it has any. Unequal ops have unequal labels.
+/// The op's name, and its attributes if it has any.
 fn label(op: &Op) -> String {
     let fields = |debug: String| debug.trim_start_matches(char::is_alphabetic).trim().to_owned();
     let attributes = match op {

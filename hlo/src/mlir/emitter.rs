@@ -112,7 +112,7 @@ impl<'c: 'a, 'a, 'f> Emitter<'c, 'a, 'f> {
 
     /// The symbol of a private function with this body, which is made if it is new.
     fn callee(&mut self, name: &str, source: &ir::Block) -> String {
-        let structure = (name.to_owned(), ir::print(source, &|id| self.recorder.ty(id)));
+        let structure = functions::Structure::of(name, source, self.recorder);
         // Refinement gives a function one set of sizes, so one with dynamic sizes serves one caller.
         let is_static =
             self.recorder.types(source.arguments.clone()).iter().all(TensorType::is_static);

@@ -1,5 +1,10 @@
 //! The private functions of one module: named once, and shared when equal.
 
+use crate::{
+    Op, TensorType,
+    builder::Recorder,
+    ir::{self, ValueId},
+};
 use melior::{
     Context,
     ir::{
@@ -9,17 +14,49 @@ use melior::{
         r#type::FunctionType,
     },
 };
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::collections::{HashMap, HashSet};
 
-/// A function's name, and its body as the IR's printer gives it.
-pub(super) type Structure = (String, String);
+/// A function's name and its body, with the values numbered from 0. A line with no op starts or ends
+/// a block.
+#[derive(Default, PartialEq, Eq, Hash)]
+pub(super) struct Structure(String, Vec<(Option<Op>, SmallVec<[usize; 3]>, Option<TensorType>)>);
+
+impl Structure {
+    pub fn of(name: &str, body: &ir::Block, recorder: &Recorder) -> Self {
+        let mut structure = Self(name.into(), vec![]);
+        structure.add(body, recorder, &mut FxHashMap::default());
+        structure
+    }
+
+    fn add(
+        &mut self,
+        block: &ir::Block,
+        recorder: &Recorder,
+        numbers: &mut FxHashMap<ValueId, usize>,
+    ) {
+        numbers.extend(block.arguments.clone().zip(numbers.len()..));
+        self.1
+            .extend(block.arguments.clone().map(|id| (None, [][..].into(), Some(recorder.ty(id)))));
+        for node in &block.nodes {
+            node.regions.iter().for_each(|region| self.add(region, recorder, numbers));
+            // The types of any earlier results follow from the operands and the regions.
+            let (uses, ty) =
+                (node.operands.iter().map(|id| numbers[id]), recorder.ty(node.results.end - 1));
+            self.1.push((Some(node.op.clone()), uses.collect(), Some(ty)));
+            numbers.extend(node.results.clone().zip(numbers.len()..));
+        }
+        self.1.push((None, block.results.iter().map(|id| numbers[id]).collect(), None));
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Functions<'c> {
     taken: HashSet<String>,
     /// The last number appended to each name, so that the search for a free one is not quadratic.
     suffixes: HashMap<String, usize>,
-    symbols: HashMap<Structure, String>,
+    symbols: FxHashMap<Structure, String>,
     /// Built, but not yet in the module.
     waiting: Vec<Operation<'c>>,
 }

@@ -1,4 +1,5 @@
-//! The passes that every target shares. Each takes a [`Graph`] and gives one with the same values.
+//! The passes that every target shares. Each takes a [`Graph`] and gives one with the same values,
+//! up to rounding and for sizes that agree.
 
 mod batch;
 mod differentiate;
@@ -16,16 +17,6 @@ use crate::{Graph, Op, Result};
 pub fn inline_calls(graph: Graph) -> Result<Graph> {
     let is_call = |op: &Op| matches!(op, Op::Call { .. });
     graph.rewrite(is_call, |call| call.builder.inline(&call.regions[0], call.operands))
-}
-
-/// Runs both sides of each branch, and selects their results.
-pub fn select_branches(graph: Graph) -> Result<Graph> {
-    let matches = |op: &Op| *op == Op::Case;
-    graph.rewrite(matches, |case| {
-        let [on_true, on_false] = [1, 0].map(|it| case.builder.inline(&case.regions[it], &[]));
-        let select = |(yes, no)| case.operands[0].ne(0).select(yes, no);
-        on_true.into_iter().zip(on_false).map(select).collect()
-    })
 }
 
 /// Turns each running sum into log n shifted additions. A backend that takes its `reduce_window`

@@ -25,21 +25,6 @@ fn a_call_is_inlined_and_merged_with_its_surroundings() {
 }
 
 #[test]
-fn a_branch_becomes_a_selection() {
-    let body: Body = |_, x| Ok(x[0].branch(|| [-x[1]], || [x[1].abs()]).into());
-    assert_snapshot!(after(select_branches, "i1 f32", body), @"
-    block(%0: i1, %1: f32)
-      %2 = convert %0 : i32
-      %3 = negate %1 : f32
-      %4 = abs %1 : f32
-      %5 = constant 0 : i32
-      %6 = compare Ne %2, %5 : i1
-      %7 = select %6, %3, %4 : f32
-      return %7
-    ");
-}
-
-#[test]
 fn a_running_sum_of_three_takes_two_additions() {
     assert_snapshot!(after(unroll_running_sums, "3xi32", |_, x| Ok(vec![x[0].cumsum(0)])), @"
     block(%0: 3xi32)

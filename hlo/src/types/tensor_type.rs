@@ -1,7 +1,6 @@
 use super::{DType, Dim};
 use crate::{Error, ErrorKind, Result, quoted};
-use smallvec::SmallVec;
-use std::{fmt, num::IntErrorKind, str::FromStr};
+use std::{fmt, num::IntErrorKind, str::FromStr, sync::Arc};
 
 /// A shape and an element type.
 ///
@@ -9,7 +8,7 @@ use std::{fmt, num::IntErrorKind, str::FromStr};
 /// first of these. A size of `?` is [dynamic](Dim::Unknown).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TensorType {
-    shape: SmallVec<[Dim; 4]>,
+    shape: Arc<[Dim]>,
     dtype: DType,
 }
 
@@ -38,7 +37,7 @@ impl TensorType {
     /// Whether the two could be one type at run time.
     pub fn may_equal(&self, other: &Self) -> bool {
         (self.dtype, self.rank()) == (other.dtype, other.rank())
-            && self.shape.iter().zip(&other.shape).all(|(a, &b)| a.may_equal(b))
+            && self.shape.iter().zip(other.shape()).all(|(a, &b)| a.may_equal(b))
     }
 
     pub(crate) fn without_symbols(&self) -> Self {

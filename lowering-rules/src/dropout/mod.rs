@@ -102,8 +102,8 @@ fn apply<'b>(formula: Formula, x: Tensor<'b>, keep: Tensor<'b>, p: Tensor<'b>) -
     p.lt(1).broadcast_to(shape).select(y, zero_or_nan).cast(x.dtype())
 }
 
-/// How the operand `result` varies with p while the mask is held fixed, which `formula` gives from
-/// the two. Nothing moves with a p that is 1, is rounded to a grid or is not used.
+/// The derivative of the operand `result` in p with the mask held fixed, which `formula` gives from
+/// the two. It is 0 if p is 1, if `random_bits` is below 32, or if the op is not training.
 fn slope<'b>(
     op: &Call<'b>,
     result: &str,
@@ -145,7 +145,7 @@ fn mask(op: &Call, x: Tensor) -> Result<Mask> {
 /// It is `None` if the op is not training.
 fn rate<'b>(op: &Call<'b>, shape: &[Dim]) -> Result<Option<(Tensor<'b>, u32)>> {
     let ((clamped, is_valid), given) = (op.real("drop_prob", DType::F32)?, op.given("drop_prob")?);
-    // Otherwise a key of the wrong type would pass for p.
+    // We require a float, so that an integer key in this position is not read as p.
     let expectation = "be an attribute, or an operand of a float type";
     op.require(given.dtype().is_float(), "drop_prob", expectation)?;
     let shape_text = shape_text(shape);
@@ -162,8 +162,8 @@ fn rate<'b>(op: &Call<'b>, shape: &[Dim]) -> Result<Option<(Tensor<'b>, u32)>> {
     if random_bits == 32 {
         return Ok(Some((p, 32)));
     }
-    // An operand may round to 0 or 1, as a schedule does on its way. For an attribute that is more
-    // likely a slip.
+    // An operand may round to 0 or 1, since a schedule passes through tiny rates. An attribute that
+    // does is probably a mistake, so we refuse it.
     let steps = 1u32 << random_bits;
     let rounded = (p * steps).round_ties_even() / steps;
     let end = rounded.known().unwrap_or_default();

@@ -73,6 +73,7 @@ impl Registry {
         if Value::atom(name) != name.into() {
             return Err(Error::input(format!("{} is no word", quoted(name))));
         }
+        generator.check().map_err(|error| error.within(name))?;
         self.generators.push(generator);
         Ok(())
     }

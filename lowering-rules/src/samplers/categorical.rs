@@ -19,10 +19,9 @@ use randhlo_hlo::{DType, Dim, Result, Tensor, dims};
 use randhlo_targets::ops::{Source, rows_without_nan};
 
 const NEVER: f64 = f64::NEG_INFINITY;
-/// Less than the likeliest class can weigh, so any smaller `top_p` means the same.
+/// The likeliest class has more probability than this, so any smaller `top_p` keeps only that class.
 const LEAST_TOP_P: f64 = 1e-10;
-/// For a `top_k` that comes at run time, each row's classes are ranked as far as the first of these
-/// that is enough.
+/// For a run-time `top_k`, we rank the smallest of these numbers of classes that covers it.
 const RANKED: [usize; 3] = [FEW_CLASSES, 1 << 10, usize::MAX];
 /// Labels the noise of the rows that a `top_k` of their own cuts. No round of `top_p` has this label.
 const OWN_TOP_K: u64 = u64::from_be_bytes(*b"top_k\0\0\0");
@@ -116,7 +115,7 @@ fn for_rows<'b>(
     is_any.branch(|| [chosen.select(draw(), class)], || [class])[0]
 }
 
-/// Each is a scalar, or has an element for each row.
+/// The sampling settings. Each is a scalar, or has an element for each row.
 #[derive(Clone, Copy)]
 struct Filters<'b> {
     /// The greatest logit.
@@ -182,7 +181,7 @@ impl<'b> Filters<'b> {
         })
     }
 
-    /// At most 0. Classes at +inf share their row.
+    /// (logit - peak) / temperature. Classes at +inf all get 0, so they are equally likely.
     fn log_weight(&self, logits: Tensor<'b>) -> Tensor<'b> {
         let scaled = |x: Tensor<'b>, factor: Tensor<'b>| match factor.known() {
             Some(1.0) => x,

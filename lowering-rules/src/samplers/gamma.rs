@@ -59,7 +59,7 @@ fn slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
     let x = op.sample(gamma)?;
     let [alpha, scale] = op.parameters_like(x)?;
     let standard = Logged { value: x / scale, ln: x.ln() - scale.ln() };
-    // A sample that has underflowed or overflowed is its own slope.
+    // For a sample of 0 or infinity the formula would give NaN, so we return the sample.
     Ok((x.eq(0) | x.eq(f64::INFINITY)).select(x, x * pathwise::gamma(alpha, standard)))
 }
 
@@ -96,7 +96,7 @@ impl<'b> Gamma<'b> {
 /// With d = alpha - 1/3, a normal z and t = z / sqrt(9d), it accepts d (1 + t)^3 if
 /// ln u < z^2/2 + d (1 - (1 + t)^3 + 3 ln(1 + t)). That bound equals
 /// 3d (ln(1 + t) - t + t^2/2 - t^3/3), whose terms cancel for a small t, so for every large alpha.
-/// There it is the rest of the logarithm's series.
+/// For a small t we therefore sum the logarithm's series from its fourth term.
 fn marsaglia_tsang<'b>(source: Source<'b>, alpha: Tensor<'b>, is_valid: Tensor<'b>) -> Tensor<'b> {
     let real = alpha.dtype();
     let d = alpha - 1.0 / 3.0;

@@ -22,7 +22,7 @@ use std::collections::HashSet;
 #[derive(Clone, Copy)]
 pub struct Keyless<'c> {
     pub call: Node<'c>,
-    /// Whether its placeholder was marked so, which forbids an exporter to copy or move it.
+    /// Whether its placeholder was marked so, which forbids an exporter to copy it.
     pub has_side_effect: bool,
 }
 

@@ -15,7 +15,7 @@ use randhlo_hlo::{
 pub struct Backend {
     /// The target's name.
     pub name: &'static str,
-    /// The platforms that take it by default, as PJRT names them.
+    /// The platforms that take it by default, as PJRT names them. Only the standard targets count.
     pub platforms: &'static [&'static str],
     /// Whether it is XLA: it has XLA's `rng_bit_generator` and a fast `reduce_window`, and reads XLA's
     /// attributes.
@@ -36,7 +36,8 @@ pub struct Backend {
     pub least_for_teams: usize,
     /// The float `x` where `keep`, and +0 elsewhere.
     pub zero_unless: for<'b> fn(keep: Tensor<'b>, x: Tensor<'b>) -> Tensor<'b>,
-    /// Whether any element of `x`, a `Bool` or a whole number below 2^24, is less than `bound`.
+    /// Whether any element of `x` is less than `bound`. `x` is a `Bool`, or an `F32` that holds whole
+    /// numbers below 2^24.
     pub any_below: for<'b> fn(x: Tensor<'b>, bound: usize) -> Tensor<'b>,
     /// Whether each row of a float matrix is free of NaN.
     pub rows_without_nan: for<'b> fn(matrix: Tensor<'b>) -> Tensor<'b>,
@@ -49,7 +50,7 @@ pub enum Reuse {
     Automatic,
     /// It needs an `optimization_barrier` after a small table that every element reads.
     ByBarrier,
-    /// It needs a no-inline call, which it compiles as one kernel.
+    /// It needs a call that has XLA's no-inline attribute, which it compiles as one kernel.
     ByCall,
 }
 
@@ -59,7 +60,7 @@ pub enum Reuse {
 pub enum Sharing {
     /// The cipher is the limit, so no block is computed twice.
     Always,
-    /// A block is shared unless the user wants nothing stored, or dealing it out would take a gather.
+    /// A block is computed once and stored, except with `mask=none` or a dynamic number of blocks.
     WhereStored,
     /// Memory is the limit, so only a byte of decisions per block is worth storing. A thread shares
     /// the blocks of its own neighbours along the last axis anyway.
@@ -91,7 +92,8 @@ impl Sharing {
 pub enum Vectorizer {
     /// The shape of a tensor does not matter.
     AnyLoop,
-    /// Only a kernel's innermost loop is vectorised, so that loop must be long.
+    /// Only a kernel's innermost loop is vectorised, so that loop must be long. Only with
+    /// [`Reuse::ByCall`] do we know where a kernel ends, and merge its short axes.
     InnermostLoop,
 }
 

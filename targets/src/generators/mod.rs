@@ -1,17 +1,14 @@
-//! The generators. Each is a value of one type, so nothing else in randhlo knows a cipher.
+//! The generators. Each is a value of one type.
 
 mod mix32;
 mod philox;
 pub(crate) mod threefry;
 
 use crate::layout::{Layouts, counter, words};
-use randhlo_hlo::{Builder, Dim, RngAlgorithm, Tensor};
+use randhlo_hlo::{Builder, DType, Dim, Error, Result, RngAlgorithm, Tensor, TensorType};
 
-/// From a key of two `U32` words and a counter of `N`, a block of `N`. The key's words are scalars,
-/// or have the counter's shape.
 type Encrypt<const N: usize> = for<'b> fn([Tensor<'b>; 2], [Tensor<'b>; N]) -> [Tensor<'b>; N];
 
-/// From a `U32` counter and a `U32` key, a random word. The key is a scalar, or has the counter's shape.
 pub(crate) type Hash = for<'b> fn(Tensor<'b>, Tensor<'b>) -> Tensor<'b>;
 
 /// A source of random words. Once it is registered, its name is a value of the attribute `algorithm`
@@ -52,7 +49,8 @@ impl Generator {
 
     /// A block cipher in counter mode, whose counter and whose block are two words, the low one first.
     /// Block j of a draw is the cipher of the key's counter plus j, and the blocks' words, in order,
-    /// are the `U32` elements in row-major order.
+    /// are the `U32` elements in row-major order. `encrypt(key, counter)` takes and gives `U32`s. The
+    /// key's two words are scalars, or have the counter's shape.
     pub const fn of_two_words(name: &'static str, encrypt: Encrypt<2>) -> Self {
         Self::new(name, Function::TwoWords(encrypt))
     }
@@ -63,13 +61,28 @@ impl Generator {
     }
 
     /// A hash that is cheap enough for each element to compute its own word. ThreeFry gives two words
-    /// a and b to each run of 2^24 elements, and element i is `hash(i + a, b)`.
+    /// a and b to each run of 2^24 elements, and element i is `hash(i + a, b)`. All are `U32`s. The
+    /// key b is a scalar, or has the counter's shape.
     pub const fn of_hash(name: &'static str, hash: Hash) -> Self {
         Self::new(name, Function::Hash(hash))
     }
 
     const fn new(name: &'static str, function: Function) -> Self {
         Self { name, function, layout: None, native: None }
+    }
+
+    /// Refuses a function that does not give a `U32` for each counter.
+    pub fn check(&self) -> Result<()> {
+        let types = [&[][..], &[2]].map(|shape| TensorType::new(shape, DType::U32));
+        randhlo_hlo::infer(&types, |_, x| {
+            let words = match self.function {
+                Function::TwoWords(encrypt) => encrypt([x[0]; 2], [x[1]; 2]).into(),
+                Function::FourWords(encrypt) => encrypt([x[0]; 2], [x[1]; 4]).into(),
+                Function::Hash(hash) => vec![hash(x[1], x[0])],
+            };
+            let is_right = words.iter().all(|word| word.ty() == x[1].ty());
+            is_right.then_some(()).ok_or(Error::bug("it must give a ui32 for each counter"))
+        })
     }
 
     /// Its value of `algorithm`.

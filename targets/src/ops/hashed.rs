@@ -61,7 +61,7 @@ impl<'b> Key<'b> {
         }
         let table = self.table(builder.product(&rows), per_run);
         let first = table[0].at(0, 0);
-        // A subtraction would cancel against the sum, and free the index of the key again.
+        // We add the negation, because XLA would cancel a subtraction and then hoist the index.
         let row = from(first, &rows, &own_rows) + (0 - first.cast(dtype));
         let [a, b] = look_up(table, row >> per_run.ilog2());
         let counter = words::low_bits(from(first, draw, shape), DType::U32);

@@ -23,7 +23,7 @@ pub use stream::threefry;
 pub use writes::{write, write_each, write_if};
 
 use crate::Backend;
-use randhlo_hlo::{Abstract, DType, Graph, Op, Result, Tensor, TensorType};
+use randhlo_hlo::{Abstract, DType, Error, Graph, Op, Result, Tensor, TensorType};
 use std::rc::Rc;
 
 /// What an abstract op is expanded for.
@@ -43,7 +43,12 @@ pub(crate) fn expand(graph: Graph, how: Expansion) -> Result<Graph> {
     let matches = |op: &Op| matches!(op, Op::Abstract(_));
     graph.rewrite(matches, move |node| match &node.op {
         Op::Abstract(op) if let Some(expand) = op.definition.downcast_ref::<Definition>() => {
-            expand(how, node.operands)
+            let results = expand(how, node.operands);
+            if !results.iter().map(|it| it.ty()).eq(&node.results) {
+                node.builder
+                    .fail(Error::bug(format!("the target's `{}` gives the wrong type", op.name)));
+            }
+            results
         }
         _ => node.emit(),
     })
@@ -105,11 +110,7 @@ pub fn count_above<'b>(level: Tensor<'b>, bounds: &[Tensor<'b>]) -> Tensor<'b> {
             return vec![crate::quirks::iree::count_above(level, bounds)];
         }
         let zero = level.builder().scalar(0, DType::U32);
-        vec![
-            bounds
-                .iter()
-                .zip(1..)
-                .fold(zero, |count, (&bound, k)| level.lt(bound).select(k, count)),
-        ]
+        let step = |count, (&bound, k): (_, u32)| level.lt(bound).select(k, count);
+        vec![bounds.iter().zip(1..).fold(zero, step).broadcast_to(level.shape())]
     })[0]
 }

@@ -51,7 +51,7 @@ impl<'b> Source<'b> {
         let parameters = parameters.map(|parameter| teams.padded(parameter));
         let attempt = |source: Self, own: [Tensor<'b>; N], index: Tensor<'b>, tries: Tensor<'b>| {
             let bits = source.pair(real, |source| match source.key.native(how) {
-                // The variant n of the branch 0 is the branch n.
+                // `rng_bit_generator` has no variants, but branch n has the key of variant n of branch 0.
                 Some(_) => source.branch(tries.cast(DType::U64)).narrowed(index.shape()).bits(),
                 None => source.branch(0).varied_bits(index, tries),
             });

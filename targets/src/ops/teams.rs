@@ -1,5 +1,5 @@
 //! In a rejection loop, neighbours in row-major order form a *team* that shares one try per step.
-//! The luck of its members then averages out.
+//! A team needs the sum of its members' tries, which varies less than one element's, so it wastes fewer.
 
 use super::{Expansion, Source};
 use crate::layout::{

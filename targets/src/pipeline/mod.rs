@@ -14,40 +14,44 @@ use std::{fmt, str::FromStr};
 
 /// The backend that IR is written for. Every target gives the same values, up to rounding.
 #[derive(Clone, Copy)]
-pub struct Target(&'static Backend);
+pub struct Target {
+    backend: &'static Backend,
+    /// Whether it is one of [`Self::ALL`].
+    is_standard: bool,
+}
 
 #[expect(non_upper_case_globals, reason = "they read as the cases of a choice")]
 impl Target {
     /// XLA's CPU backend, the default. This form is many times slower anywhere else.
-    pub const XlaCpu: Self = Self(&Backend::XLA_CPU);
+    pub const XlaCpu: Self = Self { backend: &Backend::XLA_CPU, is_standard: true };
     /// XLA's CUDA and ROCm backends.
-    pub const XlaGpu: Self = Self(&Backend::XLA_GPU);
+    pub const XlaGpu: Self = Self { backend: &Backend::XLA_GPU, is_standard: true };
     /// Any other backend: no vendor attribute, no `rng_bit_generator`, and no 64-bit type unless
     /// the op's own operands or results have one.
-    pub const Portable: Self = Self(&Backend::PORTABLE);
+    pub const Portable: Self = Self { backend: &Backend::PORTABLE, is_standard: true };
     /// The targets that have a name at every front door, from the most particular to the most general.
     pub const ALL: &[Self] = &[Self::XlaCpu, Self::XlaGpu, Self::Portable];
 
     /// The target for a backend of your own.
     pub const fn new(backend: &'static Backend) -> Self {
-        Self(backend)
+        Self { backend, is_standard: false }
     }
 
     /// The target for a platform as PJRT and JAX name it, such as `cpu` or `cuda`.
     pub fn for_platform(platform: &str) -> Self {
         let serves =
-            |it: &Self| it.0.platforms.iter().any(|own| own.eq_ignore_ascii_case(platform));
+            |it: &Self| it.backend.platforms.iter().any(|own| own.eq_ignore_ascii_case(platform));
         Self::ALL.iter().copied().find(serves).unwrap_or(Self::Portable)
     }
 
     /// The name on the command line, such as `xla-gpu`.
     pub fn name(self) -> &'static str {
-        self.0.name
+        self.backend.name
     }
 
     /// Whether the backend is XLA's. See [`Backend::is_xla`].
     pub fn is_xla(self) -> bool {
-        self.0.is_xla
+        self.backend.is_xla
     }
 
     /// Records `body`, and adds the form of it that suits this target. `body` may use only its
@@ -63,11 +67,13 @@ impl Target {
     }
 
     fn run_passes(self, emit: Emit, mut graph: Graph) -> Result<Graph> {
-        let (backend, is_static) = (self.0, graph.is_static());
+        let (backend, is_static) = (self.backend, graph.is_static());
         let keeps_sizes = !is_static && backend.dynamic_sizes == DynamicSizes::Kept;
         // `stablehlo.rng_bit_generator` takes one key, and a static shape.
         let is_plain = is_static && !graph.contains(|op| matches!(op, Op::Batch { .. }));
-        let is_native = emit == Emit::Native && backend.is_xla && is_plain;
+        let has_generator =
+            backend.is_xla && backend.wide_integers != passes::WideIntegers::Missing;
+        let is_native = emit == Emit::Native && has_generator && is_plain;
 
         graph = passes::differentiate(graph)?;
         graph = ops::expand(graph, Expansion { backend, is_native, keeps_sizes })?;
@@ -78,7 +84,7 @@ impl Target {
             graph = passes::unroll_running_sums(graph)?;
         }
         if keeps_sizes {
-            graph = passes::select_branches(graph)?;
+            graph = quirks::iree::select_branches(graph)?;
         }
         graph = passes::vectorize_batches(graph)?;
         if backend.vectorizer == Vectorizer::InnermostLoop {
@@ -108,7 +114,7 @@ impl Default for Target {
 /// Targets are told apart by their names.
 impl PartialEq for Target {
     fn eq(&self, other: &Self) -> bool {
-        self.name() == other.name()
+        (self.name(), self.is_standard) == (other.name(), other.is_standard)
     }
 }
 

@@ -84,3 +84,29 @@ fn slices_are_written_by_a_scatter_or_in_turns() {
     assert_eq!(in_turns("8x4xf32 3x2x4xf32 3x1xi32"), [Target::Portable]);
     assert_eq!(in_turns("8x4xbf16 3x2x4xbf16 3x1xi32"), [Target::XlaCpu, Target::Portable]);
 }
+
+#[test]
+fn a_backend_that_keeps_its_sizes_gets_no_branch() {
+    let body: Body = |x| x[0].branch(|| [-x[1]], || [x[1].abs()]).into();
+    assert_eq!(targets_with("= case", Emit::Fused, "i1 3xf32", body), Target::ALL);
+    assert_eq!(
+        targets_with("= case", Emit::Fused, "i1 ?xf32", body),
+        [Target::XlaCpu, Target::XlaGpu]
+    );
+}
+
+#[test]
+fn a_backend_of_your_own_never_passes_for_a_standard_one() {
+    assert_ne!(Target::new(&Backend::PORTABLE), Target::Portable);
+}
+
+#[test]
+fn an_expansion_of_the_wrong_type_is_blamed_on_the_target() {
+    const FAULTY: Target =
+        Target::new(&Backend { zero_unless: |keep, _| keep, ..Backend::PORTABLE });
+    let types = ["i1", "f32"].map(|ty| ty.parse().unwrap());
+    let outcome = listing(&types, |builder, x| {
+        FAULTY.lower(Emit::Fused, builder, x, |x| Ok(vec![ops::zero_unless(x[0], x[1])]))
+    });
+    assert_eq!(outcome.unwrap_err().to_string(), "the target's `zero_unless` gives the wrong type");
+}

@@ -1,11 +1,21 @@
-//! IREE 3.14. It runs dynamic sizes from one binary, but lacks many ops on them. It also cannot
-//! schedule a size that is used inside a branch, which is why both sides of one run.
+//! IREE 3.14. It runs dynamic sizes from one binary, but lacks many ops on them.
 
 use super::refinement::refinable;
 use randhlo_hlo::{
     DType::{Bool, I32, U32},
     Dim, Graph, Op, Operation, Result, Tensor,
 };
+
+/// IREE cannot schedule a size that is used inside a branch. So both sides run, and a selection
+/// picks their results.
+pub fn select_branches(graph: Graph) -> Result<Graph> {
+    let matches = |op: &Op| *op == Op::Case;
+    graph.rewrite(matches, |case| {
+        let [on_true, on_false] = [1, 0].map(|it| case.builder.inline(&case.regions[it], &[]));
+        let select = |(yes, no)| case.operands[0].ne(0).select(yes, no);
+        on_true.into_iter().zip(on_false).map(select).collect()
+    })
+}
 
 /// Rewrites the ops on dynamic sizes that IREE lacks, mostly as gathers with computed indices.
 pub fn index_dynamic_axes(graph: Graph) -> Result<Graph> {

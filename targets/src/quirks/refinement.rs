@@ -21,7 +21,7 @@ pub(super) fn refinable<'b>(node: &Operation<'_, 'b>) -> Option<Tensor<'b>> {
 }
 
 /// Once it is refined, an op that indexes an empty axis is invalid, even where it never runs. So each
-/// dynamic axis is padded to one element. A backend that keeps its sizes has only gathers left.
+/// dynamic axis is padded to one element. For a backend that keeps its sizes, only gathers are padded.
 pub fn pad_empty_axes(graph: Graph, sizes: DynamicSizes) -> Result<Graph> {
     let matches: fn(&Op) -> bool = match sizes {
         DynamicSizes::Kept => |op| matches!(op, Op::Gather { .. }),
