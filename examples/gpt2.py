@@ -12,11 +12,8 @@ from collections.abc import Callable
 from pydoc_data.topics import topics
 from typing import Any
 
-import jax
-import jax.extend
 import torch
 from torch import Tensor, nn
-from torch.utils.dlpack import from_dlpack
 from transformers import GPT2Config, GPT2LMHeadModel
 
 import randhlo.torch
@@ -46,19 +43,13 @@ def exported(model: nn.Module) -> Step:
     module = randhlo.torch.export(
         model, (example,), loss=lambda outputs: outputs.loss, kwargs={"labels": example}
     )
-    # From here on any StableHLO backend would do.
-    client = jax.extend.backend.get_backend("cpu")
-    options = jax.extend.backend.get_compile_options(1, 1)
-    executable = client.compile_and_load(module.text, client.local_devices()[:1], options)
-    key = torch.tensor([[42, 0], [0, 0]], dtype=torch.int32)
+    key: Tensor | int = 42
 
     def step(tokens: Tensor) -> Tensor:
         nonlocal key
-        # The state shares its memory with the model, which the optimizer updates.
-        tensors = *module.state.values(), tokens, tokens, key
-        with jax.enable_x64():
-            results = executable.execute([jax.dlpack.from_dlpack(it) for it in tensors])
-            loss, *gradients, key = map(from_dlpack, jax.block_until_ready(results))
+        # This runs `module.text` on XLA. Its state shares its memory with the model, which the
+        # optimizer updates.
+        loss, *gradients, key = module(tokens, labels=tokens, key=key)
         for parameter, gradient in zip(model.parameters(), gradients, strict=True):
             parameter.grad = gradient
         return loss

@@ -5,8 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import jax
-import jax.extend
 import torch
 from harness import Table, ms, race, times
 from torch import Tensor, nn
@@ -32,12 +30,7 @@ def by_autograd(model: Any, x: Tensor) -> Step:
 
 def exported(model: nn.Module, x: Tensor, algorithm: str = "three_fry") -> Step:
     module = randhlo.torch.export(model, (x,), loss, algorithm=algorithm)
-    client = jax.extend.backend.get_backend("cpu")
-    options = jax.extend.backend.get_compile_options(1, 1)
-    executable = client.compile_and_load(module.text, client.local_devices()[:1], options)
-    tensors = *module.state.values(), x, torch.zeros(2, 2, dtype=torch.int32)
-    arrays = [jax.dlpack.from_dlpack(tensor) for tensor in tensors]
-    return lambda: jax.block_until_ready(executable.execute(arrays))
+    return lambda: module(x, key=0)
 
 
 def table(name: str, rate: float) -> Table:

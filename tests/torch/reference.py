@@ -1,51 +1,20 @@
 """Runs a module on XLA, and eager PyTorch under the masks that a key stands for."""
 
 import functools
+import random
 
-import jax
-import jax.extend
+import pytest
 import torch
-from jax._src.interpreters.mlir import refine_polymorphic_shapes
-from jax.extend.mlir import ir
-from jax.extend.mlir.dialects import func, stablehlo
-from jax.interpreters import mlir
 
 import randhlo
+from randhlo.torch._xla import Executable, refined
 
 KEY = torch.tensor([[42, 0], [0, 0]], dtype=torch.int32)
 
 
 @functools.lru_cache(maxsize=256)
 def on_xla(text):
-    client = jax.extend.backend.get_backend("cpu")
-    options = jax.extend.backend.get_compile_options(1, 1)
-    executable = client.compile_and_load(text, client.local_devices()[:1], options)
-
-    def run(*tensors):
-        with jax.enable_x64():
-            arrays = [jax.dlpack.from_dlpack(it.detach().contiguous()) for it in tensors]
-            return [
-                torch.from_dlpack(it) for it in jax.block_until_ready(executable.execute(arrays))
-            ]
-
-    return run
-
-
-def refined(text, *tensors):
-    """The module for the sizes of these arguments."""
-    with mlir.make_ir_context(), ir.Location.unknown():
-        module = ir.Module.parse(
-            text.replace("func.func @main", "func.func private @inner").replace(
-                "public @main", "private @inner"
-            )
-        )
-        inner = ir.SymbolTable(module.operation)["inner"]
-        types = [ir.Type.parse(f"tensor<{type_of(it)}>") for it in tensors]
-        main = func.FuncOp("main", (types, inner.type.results), ip=ir.InsertionPoint(module.body))
-        with ir.InsertionPoint(main.add_entry_block()):
-            operands = list(map(stablehlo.convert, inner.type.inputs, main.arguments))
-            func.ReturnOp(func.CallOp(inner, operands).results)
-        return str(refine_polymorphic_shapes(module))
+    return Executable(text)
 
 
 def type_of(tensor):
@@ -55,15 +24,24 @@ def type_of(tensor):
 
 
 def call(text, *tensors):
-    return on_xla(refined(text, *tensors) if "?x" in text else text)(*tensors)
+    return on_xla(refined(text, [it.shape for it in tensors]))(tensors)
 
 
 def run(exported, *inputs, key=KEY):
-    return call(exported.text, *exported.state.values(), *inputs, key)
+    return exported(*inputs, key=key)
+
+
+def seeded(cases, count):
+    """The cases as parameters, of which the default run takes `count`."""
+    chosen = random.Random(0).sample(range(len(cases)), count)
+    return [
+        pytest.param(it, marks=() if place in chosen else pytest.mark.exhaustive)
+        for place, it in enumerate(cases)
+    ]
 
 
 def rule(op, *operands, **attributes):
-    return on_xla(randhlo.lower(op, *map(type_of, operands), **attributes))(*operands)
+    return on_xla(randhlo.lower(op, *map(type_of, operands), **attributes))(operands)
 
 
 def next_key():

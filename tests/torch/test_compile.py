@@ -1,17 +1,20 @@
 """`torch.compile(model, backend="randhlo")` behaves as PyTorch's users expect."""
 
 import copy
+import random
+import re
 
 import jax
 import pytest
 import torch
 import torch.nn.functional as F
+from aten_sweep.samples import opinfos
 from models import WIDTH, Function, convolutional, encoder, loss
 from reference import SameMasks, assert_close, next_key, step
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-import randhlo
+from randhlo._bridge.repairs.aten import decompositions
 
 
 def compiled(model, **options):
@@ -213,11 +216,130 @@ def test_a_generator_of_the_users_is_honoured():
     assert torch.equal(torch.compile(own_generator, backend="randhlo")(torch.ones(3)), expected)
 
 
-def test_an_error_names_the_op_and_the_line():
-    model = Function(lambda x: torch.linalg.eigvalsh(x))
-    line = f"test_compile.py:{model.function.__code__.co_firstlineno}"
-    with pytest.raises(randhlo.Error, match=f"cannot lower aten._linalg_eigh.* at .*{line}"):
-        compiled(model)(torch.eye(3))
+@pytest.mark.parametrize("budget", [0.0, 0.3])
+def test_a_memory_budget_repeats_the_masks(budget):
+    model = nn.Sequential(*blocks())
+    with torch._functorch.config.patch(activation_memory_budget=budget):
+        assert_steps_as_eager(compiled(copy.deepcopy(model)), model, (torch.randn(5, 8),))
+
+
+def test_a_regional_budget_repeats_the_masks():
+    class Budgeted(nn.Sequential):
+        def forward(self, x):
+            with torch.autograd.graph.region_activation_memory_budget(0.0):
+                return super().forward(x)
+
+    model = nn.Sequential(*blocks())
+    assert_steps_as_eager(compiled(Budgeted(*copy.deepcopy(model))), model, (torch.randn(5, 8),))
+
+
+def test_each_call_of_a_nested_region_draws_afresh():
+    @torch.compiler.nested_compile_region
+    def block(x, w):
+        return F.dropout(x @ w).tanh()
+
+    model = Function(lambda x, w: block(block(x, w), w), torch.randn(8, 8))
+    assert_steps_as_eager(compiled(copy.deepcopy(model)), model, (torch.randn(5, 8),))
+
+
+def test_the_gradient_of_a_branch_has_the_branchs_mask():
+    def function(x):
+        y = torch.cond(torch.rand(()) < 0.5, lambda x: F.dropout(x), lambda x: -x, (x * 1,))
+        return y + 0
+
+    ours, signs = compiled(function), set()
+    for _ in range(8):
+        x = torch.ones(200, requires_grad=True)
+        y = ours(x)
+        y.sum().backward()
+        assert torch.equal(x.grad, y)
+        signs.add(frozenset(y.tolist()))
+    assert signs == {frozenset({-1}), frozenset({0, 2})}
+
+
+def test_a_loop_runs():
+    def function(x):
+        start = torch.tensor(0), x * 2
+        return torch.while_loop(lambda i, x: i < 3, lambda i, x: (i + 1, x.sin()), start)[1] + 1
+
+    x = torch.randn(4)
+    assert_close([compiled(function)(x)], [(x * 2).sin().sin().sin() + 1])
+
+
+def test_a_jagged_tensor():
+    rows = [torch.ones(40, 8), torch.ones(24, 8)]
+    x = torch.nested.nested_tensor(rows, layout=torch.jagged, requires_grad=True)
+    y = compiled(lambda x: F.dropout(x * 3).values())(x)
+    y.sum().backward()
+    assert {*y.flatten().tolist()} == {0, 6} and torch.equal(x.grad.values(), y)
+
+
+def test_uint64():
+    def function(x):
+        return x.to(torch.uint64), torch.randint(2**40, (64,), dtype=torch.uint64)
+
+    same, drawn = compiled(function)(torch.arange(3))
+    assert same.dtype == drawn.dtype == torch.uint64 and same.tolist() == [0, 1, 2]
+    assert 2**38 < max(drawn.tolist()) < 2**40
+
+
+WITHOUT_A_LOWERING = {
+    "eigvalsh": lambda x: torch.linalg.eigvalsh(x @ x.T),
+    "fft": lambda x: torch.fft.rfft(x * 2).abs(),
+    "complex product": lambda x: (torch.complex(x, x.T) * torch.complex(x, -x)).real,
+    "empty_like": lambda x: torch.empty_like(x).copy_(x * 2),
+    "as_strided": lambda x: (x.T * 2)[1:].as_strided((2, 2), (1, 3)),
+    "a mask's selection": lambda x: x[x > 0].sum() * x,
+    "weight_norm": lambda x: torch._weight_norm(x, x[:, :1] * 2, 0),
+}
+
+
+@pytest.mark.parametrize("name", WITHOUT_A_LOWERING)
+def test_any_op_runs_among_our_draws(name):
+    function = WITHOUT_A_LOWERING[name]
+    model = Function(lambda x: F.dropout(function(F.dropout(x, 0.2) + 1)), torch.randn(4, 4))
+    assert_steps_as_eager(compiled(copy.deepcopy(model)), model, (), 1e-4)
+
+
+def test_a_proven_op_that_torch_mlir_refuses_runs_eagerly(monkeypatch, caplog):
+    def refuse(x):
+        raise NotImplementedError("not this time")
+
+    monkeypatch.setitem(decompositions(), torch.ops.aten.cos.default, refuse)
+    x = torch.randn(5)
+    with caplog.at_level("INFO", "randhlo.torch"):
+        assert_close([compiled(lambda x: (x + 1).cos().exp() * x)(x)], [(x + 1).cos().exp() * x])
+    (message,) = caplog.messages
+    assert re.match(r"aten.cos.* at .*test_compile.py:\d+ runs eagerly: .*not this time", message)
+
+
+@pytest.mark.exhaustive
+def test_a_sample_of_the_opinfos_runs():
+    names = random.Random(0).sample(sorted(opinfos()), 120)
+    for info in (opinfos()[name] for name in names):
+        if torch.float32 not in info.supported_dtypes("cpu") or info.has_nondeterministic_output:
+            continue
+        sample = next(iter(info.sample_inputs("cpu", torch.float32)))
+
+        def function(x, info=info, sample=sample):
+            return info.op(x, *sample.args, **sample.kwargs)
+
+        torch.compiler.reset()
+        found = torch.compile(function, backend="randhlo")(copy.deepcopy(sample.input))
+        with NoticesDraws() as noticed:
+            expected = function(copy.deepcopy(sample.input))
+        if not noticed.draws and "empty" not in info.name:
+            torch.testing.assert_close(
+                found, expected, rtol=1e-3, atol=1e-3, equal_nan=True, msg=info.full_name
+            )
+
+
+class NoticesDraws(torch.utils._python_dispatch.TorchDispatchMode):
+    draws = False
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        self.draws |= torch.Tag.nondeterministic_seeded in op.tags
+        return op(*args, **(kwargs or {}))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The arguments and results of an exported module, and what cannot be exported."""
 
 import random
+import re
 import subprocess
 import sys
 
@@ -14,6 +15,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import randhlo
+from randhlo._bridge.repairs.aten import decompositions
 from randhlo.torch import export
 
 
@@ -140,17 +142,98 @@ def test_a_transformer_takes_a_causal_mask():
         assert_close(found, [model(*inputs), eager.key], 1e-4)
 
 
-def test_what_a_trace_assumes_of_a_size_is_refused_or_said():
+def test_a_size_that_the_trace_fixes_is_refused():
     def export_along(axis, size, function):
         return export(Function(function), (torch.ones(6, 6, 6),), None, {"inputs": ({axis: size},)})
 
     rows = torch.export.Dim("rows")
     with pytest.raises(randhlo.Error, match="does not allow these `dynamic_shapes`"):
-        export_along(1, rows, lambda x: F.avg_pool2d(x, 3, 1, 1))
-    with pytest.warns(match=r"right only if s\d+ > 4"):
-        export_along(0, torch.export.Dim.DYNAMIC, lambda x: x if x.shape[0] > 4 else -x)
+        export_along(1, rows, lambda x: x.reshape(3, 72))
     x = torch.randn(6, 3, 6)
     assert_close(run(export_along(1, rows, lambda x: x.std(1)), x), [x.std(1), KEY])
+
+
+def test_wrt_chooses_the_gradients_and_their_order():
+    model, x = nn.Sequential(nn.Linear(3, 4), nn.Linear(4, 2)), torch.randn(5, 3)
+    value, *gradients = step(model, (x,), loss)
+    exported = export(model, (x,), loss, wrt=["1.bias", "0.weight"])
+    assert len(exported.state) == 4
+    assert_close(exported(x, key=KEY), [value, gradients[3], gradients[0], KEY])
+    with pytest.raises(randhlo.Error, match="`2.bias`, which is no parameter"):
+        export(model, (x,), loss, wrt=["2.bias"])
+    with pytest.raises(randhlo.Error, match="needs a `loss`"):
+        export(model, (x,), wrt=["0.bias"])
+
+
+def test_a_call_takes_the_models_arguments_or_only_the_tensors():
+    class Model(nn.Module):
+        def forward(self, x, scale, *, low, high):
+            return (x * scale).clamp(low, high) + torch.rand(3)
+
+    x, low, high = torch.randn(3), -torch.ones(3), torch.ones(3)
+    exported = export(Model(), (x, 2), kwargs={"low": low, "high": high})
+    expected = call(exported.text, x, low, high, KEY)
+    assert_close(exported(x, 2, high=high, low=low, key=42), expected, 0)
+    assert_close(exported(x, low, high, key=KEY.numpy()), expected, 0)
+    for args, key, message in [
+        ((x, 3, low, high), 0, "fixed as"),
+        ((x, low), 0, "takes 3 tensors, got 2"),
+        ((x.double(), low, high), 0, r"args\[0\] must be a torch.float32\[3\]"),
+        ((x, low, high), -1, "a seed must be in"),
+        ((x, low, high), KEY.long(), "2x2 array of int32"),
+    ]:
+        with pytest.raises((randhlo.Error, TypeError), match=message):
+            exported(*args, key=key)
+
+
+def test_the_check_finds_a_model_that_acts_otherwise_when_traced():
+    model = Function(lambda w: w * (1.001 if torch.compiler.is_compiling() else 1), torch.ones(9))
+    with pytest.raises(randhlo.Error, match="fails its check.* the loss"):
+        export(model, (), torch.sum)
+    assert_close(run(export(model, (), torch.sum, check=False))[:1], [torch.tensor(9.009)])
+
+
+def test_the_check_finds_a_wrong_lowering(monkeypatch):
+    monkeypatch.setitem(decompositions(), torch.ops.aten.cos.default, torch.sin)
+    with pytest.raises(randhlo.Error, match="the gradient of `weights.0`") as caught:
+        export(Function(torch.sin, torch.ones(9)), (), torch.sum)
+    assert caught.value.kind == "bug"
+
+
+def test_the_check_allows_a_gradient_that_is_nothing_but_rounding():
+    def function(x, bias):
+        return F.batch_norm(x + bias, None, None, training=True)
+
+    export(Function(function, torch.randn(4)), (torch.randn(64, 4),), loss)
+
+
+def test_every_op_that_is_refused_is_named_at_once():
+    def function(x):
+        first = torch.linalg.eigvalsh(x)
+        second = torch.fft.rfft(x)
+        return first, second, x.to(torch.uint64), x.cumsum(0)
+
+    line = function.__code__.co_firstlineno
+    shapes = {"inputs": ({0: torch.export.Dim.DYNAMIC},)}
+    with pytest.raises(randhlo.Error) as caught:
+        export(Function(function), (torch.eye(3).expand(2, 3, 3),), None, shapes)
+    named = re.findall(r"cannot lower aten\.(\w+).* at .*test_export.py:(\d+)", str(caught.value))
+    assert {(op, int(it) - line) for op, it in named} >= {
+        ("_linalg_eigh", 1),
+        ("_fft_r2c", 2),
+        ("_to_copy", 3),
+        ("cumsum", 3),
+    }
+
+
+def test_a_generator_that_the_model_seeds_is_a_constant():
+    def function(x):
+        return x * random.Random(1).random() * np.random.default_rng(1).random()
+
+    assert_close(
+        run(export(Function(function), (torch.ones(2),)), torch.ones(2))[:1],
+        [function(torch.ones(2))],
+    )
 
 
 @pytest.mark.parametrize("is_reentrant", [False, True])
@@ -169,8 +252,8 @@ def test_a_checkpoint_repeats_its_masks(is_reentrant):
         assert_close(found, [*step(Function(lambda x: block(block(x)), x), (), loss), eager.key])
 
 
-@pytest.mark.parametrize("target", ["xla-cpu", "xla-gpu", "portable"])
-def test_a_draw_of_any_size_on_any_target(target):
+@pytest.mark.parametrize("target", ["xla-cpu", "xla-gpu"])
+def test_a_draw_of_any_size(target):
     model = Function(lambda x: F.dropout(x, 0.25) + torch.randn(x.shape[0], 1))
     shapes = {"inputs": ({0: torch.export.Dim("rows"), 1: torch.export.Dim("columns")},)}
     exported = export(model, (torch.ones(4, 6),), None, shapes, target, algorithm="philox")
@@ -205,11 +288,14 @@ GENERATOR = torch.Generator()
 AT_A_LINE = {
     "cannot lower aten._linalg_eigh": lambda x: torch.linalg.eigvalsh(x),
     "cannot lower aten.as_strided": lambda x: x.as_strided((2,), (2,)),
-    "no rule draws as aten._fused_dropout": lambda x: torch._fused_dropout(x, 0.5),
+    "aten._fused_dropout.* no rule draws": lambda x: torch._fused_dropout(x, 0.5),
     "aten.rand.* has its own torch.Generator": lambda x: torch.rand(3, generator=GENERATOR),
     "aten.normal.* has its own torch.Generator": lambda x: x.normal_(generator=GENERATOR),
     "seeds PyTorch's generator": lambda x: (torch.manual_seed(1), F.dropout(x))[1],
     "needs a tensor's value in Python": lambda x: x if torch.rand(()) < 0.5 else -x,
+    "cannot be exported; unroll": lambda x: torch.while_loop(torch.any, lambda x: (x * 0,), (x,)),
+    "draws from `random`": lambda x: x * random.Random().gauss(),
+    "draws from `numpy.random`": lambda x: x * np.random.default_rng().random(),
     "assigns to `.data`": lambda x: setattr(x, "data", -x),
     "`drop_prob` must": lambda x: torch.dropout(x, 1.5, True),
     "past the whole numbers": lambda x: x.half().random_(5000),
@@ -224,9 +310,12 @@ def test_an_error_names_the_cause_and_the_users_line(cause):
     assert f"test_export.py:{function.__code__.co_firstlineno}" in str(caught.value)
 
 
+PYTHONS, NUMPYS = random.Random(0), np.random.default_rng(0)
 REFUSED = {
     "draws from `random`": (lambda w: w * random.random(), None),
     "draws from `numpy.random`": (lambda w: w * np.random.rand(), None),
+    "draws from `random` at": (lambda w: w * PYTHONS.random(), None),
+    "draws from `numpy.random`,": (lambda w: w * NUMPYS.normal(), None),
     "changes its parameter `weights.0`": (lambda w: w.detach().add_(1), None),
     "changes its parameter `weights.0`;": (lambda w: w.data.split(2)[1].clamp_(0, 0.5), None),
     "returns a str": (lambda w: (w, "done"), None),
@@ -239,7 +328,7 @@ REFUSED = {
 def test_a_model_that_is_no_pure_step_is_refused(cause):
     function, objective = REFUSED[cause]
     with pytest.raises(randhlo.Error, match=cause):
-        export(Function(function, torch.ones(3)), (), objective)
+        export(Function(function, torch.ones(3)), (), objective, check=False)
 
 
 def test_wrong_arguments_are_refused():
@@ -252,6 +341,8 @@ def test_wrong_arguments_are_refused():
         export(Function(lambda x: x.geometric_(1.0)), (x,))
     with pytest.raises(RuntimeError, match="cauchy_ expects sigma"):
         export(Function(lambda x: x.cauchy_(sigma=0)), (x,))
+    with pytest.raises(randhlo.Error, match='"portable" takes only static sizes'):
+        export(model, (x,), None, [{0: torch.export.Dim("batch")}], "portable")
     with pytest.raises(randhlo.Error, match="tpu"):
         export(model, (x,), target="tpu")
     with pytest.raises(randhlo.Error, match="does not allow these `dynamic_shapes`"):

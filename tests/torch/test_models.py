@@ -7,7 +7,7 @@ import pytest
 import torch
 from backends import on_iree
 from models import MODELS, gpt2, loss
-from reference import KEY, SameMasks, assert_close, next_key, run, step
+from reference import KEY, SameMasks, assert_close, next_key, run, seeded, step
 
 import randhlo.torch
 
@@ -35,7 +35,7 @@ def test_the_exported_step_is_eagers(build):
     assert_all_differ(masks)
 
 
-@pytest.mark.parametrize("build", MODELS)
+@pytest.mark.parametrize("build", seeded(MODELS, 2))
 def test_the_compiled_step_is_eagers(build):
     model, inputs_for = build()
     inputs, masks = inputs_for(BATCH), []
@@ -60,14 +60,14 @@ def test_the_portable_step_runs_on_iree():
     assert_close(map(torch.tensor, found), [*expected, eager.key])
 
 
-@pytest.mark.parametrize("build", MODELS)
+@pytest.mark.parametrize("build", seeded(MODELS, 2))
 def test_one_exported_step_takes_any_batch(build):
     model, inputs_for = build()
     examples, batch = inputs_for(BATCH), torch.export.Dim("batch")
     shapes = torch.export.ShapesCollection()
     for example in examples:
         shapes[example] = {0: batch}
-    exported = randhlo.torch.export(model, examples, loss, shapes)
+    exported = randhlo.torch.export(model, examples, loss, shapes, check=False)
     inputs = inputs_for(BATCH + 2)
     found = run(exported, *inputs)
     with SameMasks(KEY) as eager:

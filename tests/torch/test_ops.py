@@ -1,10 +1,10 @@
-"""Values and gradients of ops that draw nothing, above all those that we respell for torch-mlir."""
+"""Values and gradients of several ops together. test_table.py has each op alone."""
 
 import pytest
 import torch
 import torch.nn.functional as F
 from models import Function, loss
-from reference import assert_close, run, step
+from reference import assert_close, run, seeded, step
 
 import randhlo.torch
 
@@ -88,7 +88,7 @@ DIFFERENTIABLE = {
 }
 
 
-@pytest.mark.parametrize("name", DIFFERENTIABLE)
+@pytest.mark.parametrize("name", seeded(DIFFERENTIABLE, 12))
 def test_the_gradient_is_atens(name):
     function, *shapes = DIFFERENTIABLE[name]
     model = Function(function, *map(torch.randn, shapes))
@@ -131,6 +131,20 @@ EXACT = {
     ),
     "bytes": lambda x, n: (n.byte() + 1, n.byte() > 100, n.byte().float(), n.char().abs()),
     "pooling": lambda x, n: (F.avg_pool2d(x[:7].view(1, 1, 7), 2, 1, 1, divisor_override=4),),
+    "floors": lambda x, n: ((n.char() * 0 - 127) // 3, x[1] // x[6], x[3] // -x[6]),
+    "long 16-bit sums": lambda x, n: (
+        F.avg_pool2d((-x[1]).bfloat16().expand(1, 32, 32), 32),
+        F.normalize((x[5] * 150).half().expand(1, 4)),
+        x[:2].bfloat16().scatter_add(0, n[3].expand(1000), (x[3] * 2).bfloat16().expand(1000)),
+    ),
+    "integers from floats": lambda x, n: (
+        torch.arange(0.5, 4, 1.5, dtype=torch.int64),
+        x[3:6].half().sum(dtype=torch.int32),
+    ),
+    "rounding to 16 bits": lambda x, n: ((x * 1.001).bfloat16().float(), (x * 1e5).half().float()),
+    "indices of infinities": lambda x, n: F.max_pool2d(
+        (-x[6]).expand(2, 4, 4), 3, 2, 1, return_indices=True
+    ),
     "empty": lambda x, n: (x[:0].sum(), torch.cat([x[:0], x]), x[5:2] * 2),
 }
 
@@ -140,3 +154,12 @@ def test_the_values_at_the_edges_are_atens(name):
     found = run(randhlo.torch.export(Function(EXACT[name]), (FLOATS, INTEGERS)), FLOATS, INTEGERS)
     expected = list(EXACT[name](FLOATS, INTEGERS))
     torch.testing.assert_close(found[:-1], expected, rtol=0, atol=0, equal_nan=True)
+
+
+def test_an_infinite_gradient_stays_in_its_window():
+    weights = torch.tensor([[[1.0, torch.inf], [2.0, 3.0]]])
+    for pool in (lambda x: F.avg_pool2d(x, 2), lambda x: F.adaptive_avg_pool2d(x, 2)):
+        model = Function(lambda x, pool=pool: pool(x) * weights, torch.ones(1, 4, 4))
+        exported = randhlo.torch.export(model, (), torch.sum)
+        assert torch.equal(run(exported)[1], step(model, (), torch.sum)[1])
+        assert "dot" not in exported.text

@@ -18,9 +18,12 @@ aten = torch.ops.aten
 # Each takes N ones. The names are ATen's.
 SAMPLERS = {
     "rand": lambda x: (torch.rand(N), torch.rand(N, dtype=torch.float64, out=x.double())),
-    "rand_like": lambda x: (torch.rand_like(x, dtype=torch.float16),),
+    "rand_like": lambda x: (
+        torch.rand_like(x, dtype=torch.float16),
+        torch.rand_like(x, dtype=torch.cdouble).imag,
+    ),
     "uniform_": lambda x: (x.uniform_(-2, 3),),
-    "randn": lambda x: (torch.randn(N),),
+    "randn": lambda x: (torch.randn(N), *torch.view_as_real(torch.randn(N, dtype=torch.cfloat)).T),
     "randn_like": lambda x: (torch.randn_like(x.bfloat16()),),
     "normal": lambda x: (torch.normal(x, 2), torch.normal(3, x / 2), torch.normal(2, 3, (N,))),
     "normal_": lambda x: (x[::2].normal_(1, 2), x),
@@ -81,6 +84,35 @@ def test_the_laws_are_atens_through_compile():
     found = torch.compile(everything, backend="randhlo", fullgraph=True)(torch.ones(N))
     for name, expected in everything(torch.ones(N)).items():
         assert_same_laws(found[name], expected)
+
+
+def test_multinomial_goes_on_to_the_classes_of_weight_zero():
+    weights = torch.tensor([1.0, 0, 0, 2]).expand(50, 4)
+    exported = randhlo.torch.export(Function(lambda w: torch.multinomial(w, 3)), (weights,))
+    classes, _ = run(exported, weights)
+    assert {(*sorted(row[:2]), row[2] in (1, 2)) for row in classes.tolist()} == {(0, 3, True)}
+
+
+def test_a_parameter_that_aten_takes_gives_no_marker():
+    def function(count, p, mean, std):
+        return torch.binomial(count, p), torch.normal(mean, 1.0), torch.normal(0.0, std).abs()
+
+    infinite = torch.tensor([torch.inf, -torch.inf])
+    inputs = torch.tensor([5.0, 5, -1]), torch.tensor([1.5, -1, 0.5]), infinite, infinite.abs()
+    found = run(randhlo.torch.export(Function(function), inputs), *inputs)
+    assert_close(found[:-1], function(*inputs), 0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_count_may_have_any_mean(dtype):
+    def function(mean):
+        return torch.poisson(mean), torch.binomial(2 * mean, torch.full_like(mean, 0.5))
+
+    mean = torch.full((N,), 2.0**35, dtype=dtype)
+    exported = run(randhlo.torch.export(Function(function), (mean,)), mean)[:-1]
+    for counts in (exported, torch.compile(function, backend="randhlo", fullgraph=True)(mean)):
+        for count, variance in zip(counts, (2**35, 2**34), strict=True):
+            assert stats.kstest((count - mean).double() / variance**0.5, "norm").pvalue > LEVEL
 
 
 def test_each_op_takes_the_key_of_the_one_before():

@@ -1,3 +1,4 @@
+import argparse
 import zipfile
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from randhlo._op import Target
 from randhlo.torch._saved import export_program
 
 
-def _export(path: Path, target: Target, algorithm: str) -> str:
+def _export(path: Path, target: Target, algorithm: str, check: bool) -> str:
     with path.open("rb") as file:
         try:
             if not zipfile.is_zipfile(file):
@@ -18,8 +19,14 @@ def _export(path: Path, target: Target, algorithm: str) -> str:
             program = torch.export.load(file)
         except (RuntimeError, ValueError) as error:
             raise Error(f"cannot read {path} as a program from torch.export: {error}") from None
-    return export_program(program, target, algorithm)
+    return export_program(program, target, algorithm, check)
+
+
+def _add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-check", dest="check", action="store_false", help="do not compare with eager PyTorch"
+    )
 
 
 if __name__ == "__main__":
-    convert("randhlo.torch", "a program that torch.export.save wrote", _export)
+    convert("randhlo.torch", "a program that torch.export.save wrote", _export, _add_options)

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from randhlo._aliases import aliases
+from randhlo._bridge.fx.calls import apply
+from randhlo._bridge.fx.layouts import laid_out_like
 from randhlo._registry import signature
-from randhlo.torch._calls import apply, draw
-from randhlo.torch._layouts import laid_out_like
+from randhlo.torch._keys import draw
 
 aten = torch.ops.aten
 

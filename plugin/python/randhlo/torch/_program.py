@@ -1,169 +1,94 @@
-"""Runs a graph of AOTAutograd's on XLA, compiled for each set of sizes as it comes."""
+"""Runs a graph of AOTAutograd's: on XLA where its ops are proven, and eagerly in between."""
 
 import functools
-import operator
-from collections.abc import Sequence
-from dataclasses import dataclass
+import logging
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
-import jax.extend
 import torch
-from torch import Tensor, fx
-from torch._subclasses import FakeTensorMode
-from torch.utils import dlpack
+from torch import Tensor, fx, nn
+from torch._ops import OpOverload
+from torch._subclasses.fake_tensor import DynamicOutputShapeException
+from torch.utils import _pytree as pytree
 
-from randhlo._bridge.errors import unsupported
-from randhlo.torch._calls import FRESH_KEY
-from randhlo.torch._keys import KEY_DTYPE, KEY_SHAPE
-from randhlo.torch._layouts import inverse, memory_order, permuted
-from randhlo.torch._lowering import decomposed, to_stablehlo
+from randhlo import Error
+from randhlo._bridge.fx.calls import APPLY
+from randhlo._bridge.fx.graphs import calls, with_groups_replaced, with_runs_replaced
+from randhlo._bridge.fx.importing import op_and_line
+from randhlo.torch._checks import ASSERTIONS
+from randhlo.torch._kernel import Kernel, type_of
+from randhlo.torch._proven import CLASS_OF, Use, name_of, table
 
 aten = torch.ops.aten
 
-# How many sets of sizes each graph keeps compiled.
+_log = logging.getLogger("randhlo.torch")
+
+# How many sets of sizes each segment keeps compiled.
 _KEPT = 64
 
 
-@dataclass(frozen=True)
-class _Type:
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    dtype: torch.dtype
-
-
 class Program:
-    """XLA computes the tensors that own memory, and PyTorch takes the views of them. So an output
-    has the strides and the aliases that it has in eager mode, and none is copied."""
-
     def __init__(self, module: fx.GraphModule) -> None:
         # AOTAutograd then passes a list, and lets us empty it.
         self._boxed_call = True
-        for node in module.graph.nodes:
-            # An input with gaps reaches XLA without them, and may not allow the same view.
-            if node.target in (aten.view.default, aten._unsafe_view.default):
-                node.target = aten.reshape.default
-        self._draws = bool(module.graph.find_nodes(op="call_function", target=FRESH_KEY))
-        self._core, self._views = _split_views(module)
-        self._compiled = functools.lru_cache(_KEPT)(functools.partial(_Executable, self._core))
+        self._module = with_runs_replaced(module, _runs_on_xla, _Segment)
 
     def __call__(self, args: list[Any]) -> Any:
-        executable = self._compiled(*map(_type_of, args))
-        # From PyTorch's generator, so that `manual_seed` and a checkpoint around us replay it.
-        key = torch.empty(KEY_SHAPE, dtype=KEY_DTYPE, device="cpu")
-        computed = executable(args, key.random_(-(2**31), 2**31) if self._draws else key)
-        outputs = self._views(*args, *computed)
+        outputs = self._module.forward(*args)
         args.clear()
         return outputs
 
 
-def _type_of(value: Any) -> Any:
-    if not isinstance(value, Tensor):
-        return value
-    if not value.is_cpu or value.layout != torch.strided:
-        raise unsupported(
-            f"the backend takes dense tensors on the CPU, got a {value.layout} one on {value.device}"
-        )
-    return _Type(value.shape, value.stride(), value.dtype)
+def _runs_on_xla(node: fx.Node) -> bool:
+    if reason := _objection(node):
+        _log.info("%s runs eagerly: %s", op_and_line(node), reason)
+    return reason is None
 
 
-def _is_view(node: fx.Node) -> bool:
-    source = node.args[0] if node.target is operator.getitem else node
-    return isinstance(source, fx.Node) and getattr(source.target, "is_view", False)
+def _objection(node: fx.Node) -> str | None:
+    """Why XLA may not run this node, or None if it may."""
+    op, results = node.target, node.meta.get("val")
+    args, kwargs = fx.map_arg((node.args, node.kwargs), lambda it: it.meta.get("val", it))
+    tensors = [it for it in pytree.tree_leaves((args, kwargs, results)) if isinstance(it, Tensor)]
+    if any(it.layout != torch.strided or it.dtype not in CLASS_OF for it in tensors):
+        return "torch-mlir has no type for one of its tensors"
+    if op is APPLY or op in ASSERTIONS:
+        return None
+    if not isinstance(op, OpOverload) or op.overloadpacket is aten.sym_size:
+        is_about_sizes = isinstance(results, torch.SymInt | torch.SymFloat | torch.SymBool)
+        is_operator = isinstance(op, torch._ops.HigherOrderOperator)
+        return None if is_about_sizes and not is_operator else "it is no op of ATen"
+    if op is aten.as_strided.default:
+        return "StableHLO has no strides"
+    if name_of(op) not in table():
+        return "no test has shown it right"
+    # A segment is compiled for each set of sizes, so to torch-mlir they are all static.
+    use = Use.of(op, args, kwargs, results)
+    return Use(use.op, use.type_class, is_dynamic=False).objection()
 
 
-def _split_views(module: fx.GraphModule) -> tuple[fx.GraphModule, fx.GraphModule]:
-    """The graph without its last views, and one from its inputs and outputs to the old outputs."""
-    output, views = module.graph.output_node(), fx.Graph()
-    copies = {it: views.placeholder(it.name) for it in module.graph.find_nodes(op="placeholder")}
-    computed: list[fx.Node] = []
-    first = views.output(None)
+class _Segment(nn.Module):
+    """A run of proven ops. It is compiled for each set of sizes as it comes."""
 
-    def copy(node: fx.Node) -> fx.Node:
-        if node not in copies:
-            if _is_view(node):
-                fx.map_arg((node.args, node.kwargs), copy)
-                with views.inserting_before(first):
-                    copies[node] = views.node_copy(node, copies.__getitem__)
-            else:
-                computed.append(node)
-                with views.inserting_before(
-                    next(it for it in views.nodes if it.op != "placeholder")
-                ):
-                    copies[node] = views.placeholder(node.name)
-        return copies[node]
+    def __init__(self, module: fx.GraphModule) -> None:
+        super().__init__()
+        self._compiled = functools.lru_cache(_KEPT, typed=True)(functools.partial(_compile, module))
 
-    first.args = (fx.map_arg(output.args[0], copy),)
-    output.args = (computed,)
-    module.graph.eliminate_dead_code()
-    return module, fx.GraphModule(module, views)
+    def __call__(self, *args: Any) -> Sequence[Any]:
+        return self._compiled(*map(type_of, args))(*args)
 
 
-class _Interpreter(fx.Interpreter):
-    def __init__(self, module: fx.GraphModule, key: Tensor) -> None:
-        super().__init__(module)
-        self.key, self.extra_traceback = key, False
-
-    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
-        return self.key if target is FRESH_KEY else super().call_function(target, args, kwargs)
-
-
-class _Executable:
-    """Each tensor crosses with its axes in the order that they have in memory."""
-
-    def __init__(self, core: fx.GraphModule, *types: Any) -> None:
-        nodes = core.graph.find_nodes(op="placeholder")
-        with FakeTensorMode(allow_non_fake_inputs=True):
-            given = [
-                torch.empty_strided(it.shape, it.strides, dtype=it.dtype)
-                if isinstance(it, _Type)
-                else it
-                for it in types
-            ]
-            # The place and the order of each input that XLA reads.
-            self._inputs = [
-                (place, memory_order(value))
-                for place, (node, value) in enumerate(zip(nodes, given, strict=True))
-                if node.users and isinstance(value, Tensor)
-            ]
-            fakes = [_dense(given[place], order) for place, order in self._inputs]
-            fakes.append(torch.empty(KEY_SHAPE, dtype=KEY_DTYPE))
-        # The order of each output that is a tensor. The others are sizes, which are known now.
-        self._outputs: list[Any] = []
-
-        def run(*tensors: Tensor) -> list[Tensor]:
-            for (place, order), tensor in zip(self._inputs, tensors, strict=False):
-                given[place] = permuted(tensor, inverse(order))
-            results = []
-            for value in _Interpreter(core, tensors[-1]).run(*given):
-                if isinstance(value, Tensor):
-                    results.append(permuted(value, order := memory_order(value)))
-                    value = inverse(order)
-                self._outputs.append(value)
-            return [*results, tensors[-1]]
-
-        text = to_stablehlo(decomposed(run, fakes), "xla-cpu")
-        client = jax.extend.backend.get_backend("cpu")
-        # By XLA's own defaults, a maximum may lose a NaN.
-        options = jax.extend.backend.get_compile_options(1, 1)
-        self._executable = client.compile_and_load(text, client.local_devices()[:1], options)
-
-    def __call__(self, args: Sequence[Any], key: Tensor) -> list[Any]:
-        tensors = [*(permuted(args[place].detach(), order) for place, order in self._inputs), key]
-        with jax.enable_x64():
-            arrays = [jax.dlpack.from_dlpack(_plain(tensor)) for tensor in tensors]
-            # PyTorch may write to an input as soon as we return.
-            results = iter(jax.block_until_ready(self._executable.execute(arrays)))
-            return [
-                permuted(dlpack.from_dlpack(next(results)), it) if isinstance(it, list) else it
-                for it in self._outputs
-            ]
-
-
-def _dense(tensor: Tensor, order: list[int]) -> Tensor:
-    return torch.empty([tensor.shape[axis] for axis in order], dtype=tensor.dtype)
-
-
-def _plain(tensor: Tensor) -> Tensor:
-    """DLPack has no flags for a lazy negation or conjugate, and XLA takes no gaps."""
-    return tensor.resolve_neg().resolve_conj().contiguous()
+def _compile(module: fx.GraphModule, *types: Any) -> Callable[..., Sequence[Any]]:
+    """torch-mlir may still refuse a proven op for its arguments. We then halve the segment until
+    that op stands alone, and run it eagerly."""
+    try:
+        return Kernel(module, types)
+    except (Error, DynamicOutputShapeException) as error:
+        if isinstance(error, Error) and error.kind != "unsupported":
+            raise
+        nodes = calls(module.graph)
+        if len(nodes) == 1:
+            _log.info("%s runs eagerly: %s", op_and_line(nodes[0]), error)
+            return module.forward
+    first_half = set(nodes[: len(nodes) // 2])
+    return with_groups_replaced(module, first_half.__contains__, _Segment).forward

@@ -8,17 +8,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 
 from randhlo import Error
 from randhlo._aliases import Alias, aliases
 from randhlo._bridge.errors import unsupported
+from randhlo._bridge.fx.calls import apply, dtype_name, named_arguments
+from randhlo._bridge.fx.layouts import laid_out_like
+from randhlo._bridge.fx.lines import current_line
 from randhlo._registry import signature
-from randhlo.torch._calls import apply, draw, dtype_name
-from randhlo.torch._keys import KEY_DTYPE, KEY_SHAPE
-from randhlo.torch._layouts import laid_out_like
-from randhlo.torch._lines import current_line
+from randhlo.torch._checks import require
+from randhlo.torch._keys import KEY_DTYPE, KEY_SHAPE, draw
 
 aten = torch.ops.aten
 
@@ -70,7 +72,59 @@ def _as_tensor(value: Tensor | torch.SymInt) -> Tensor:
 
 
 def _bernoulli(call: _Sampler) -> Tensor:
-    return call.draw(torch.bool, p=call.theirs.get("p", call["self"]))
+    p = call.theirs.get("p", call["self"])
+    if isinstance(p, Tensor):
+        require((p >= 0) & (p <= 1), "bernoulli: a probability lies outside [0, 1]")
+    return call.draw(torch.bool, p=p)
+
+
+def _binomial(call: _Sampler) -> Tensor:
+    """ATen takes a parameter past its range for the end of that range. Above a p of 1/2 it counts
+    the failures, so a fraction of `count` stays in the result."""
+    count, p = call["count"].clamp_min(0), call["prob"].clamp(0, 1)
+    return call.draw(n=count.floor(), p=p) + count.frac().where(p > 0.5, 0)
+
+
+def _poisson(call: _Sampler) -> Tensor:
+    require(call["self"] >= 0, "poisson: a rate is negative or NaN")
+    return call.draw()
+
+
+def _uniform(call: _Sampler) -> Tensor:
+    return _complex(_parts(call)) if call.like.is_complex() else call.draw()
+
+
+def _normal(call: _Sampler) -> Tensor:
+    mean, std = call.theirs.get("mean", 0.0), call.theirs.get("std", 1.0)
+    if isinstance(std, Tensor):
+        require(std >= 0, "normal: a standard deviation is negative or NaN")
+    if call.like.is_complex():
+        # Each of the two parts has half of the variance. ATen adds a plain number to both.
+        scale = std[..., None] if isinstance(std, Tensor) else std
+        shift = torch.view_as_real(mean) if isinstance(mean, Tensor) else mean
+        return _complex(_parts(call, mean=0.0, std=math.sqrt(0.5)) * scale + shift)
+    tensors: dict[str, Any] = {
+        name: it for name, it in (("mean", mean), ("std", std)) if isinstance(it, Tensor)
+    }
+    if not tensors:
+        return call.draw()
+    # The rule gives NaN for an infinite parameter, where ATen computes mean + std * z.
+    is_finite = functools.reduce(torch.logical_and, (it.isfinite() for it in tensors.values()))
+    standard = {"mean": 0.0, "std": 1.0}
+    sample = call.draw(
+        **{name: it.where(is_finite, standard[name]) for name, it in tensors.items()}
+    )
+    return sample.where(is_finite, mean + std * (sample if "mean" in tensors else sample - mean))
+
+
+def _parts(call: _Sampler, **ours: Any) -> Tensor:
+    """The real and the imaginary part of each sample, along a last axis."""
+    real = torch.promote_types(call.like.dtype.to_real(), torch.float32)
+    return call.draw(real, (*call.like.shape, 2), **ours)
+
+
+def _complex(parts: Tensor) -> Tensor:
+    return torch.complex(parts[..., 0], parts[..., 1])
 
 
 def _cauchy(call: _Sampler) -> Tensor:
@@ -106,14 +160,34 @@ def _integers(call: _Sampler) -> Tensor:
     for name, bound in bounds.items():
         fits = not isinstance(bound, int) or whole.start <= bound <= whole.stop
         call.require(fits, f"`{name}` is {bound}, past the whole numbers of {dtype}")
-    high = next((bounds[it] for it in ("high", "to") if bounds[it] is not None), whole.stop)
-    return call.draw(_integer_type(dtype), high=high.long() if torch.is_tensor(high) else high)
+    high: Any = next((bounds[it] for it in ("high", "to") if bounds[it] is not None), whole.stop)
+    low = call.theirs.get("low", 0)
+    if _is_known_late(low) or _is_known_late(high):
+        high = _as_tensor(high).long()
+        require(high > low, "randint: `high` must be greater than `low`")
+    return call.draw(_integer_type(dtype), high=high)
 
 
 def _multinomial(call: _Sampler) -> Tensor:
-    if call.like.ndim > 1:
-        return call.draw()
-    return call.draw(shape=(1, *call.like.shape), weights=call["self"][None])[0]
+    weights, count = torch.atleast_2d(call["self"]), call["num_samples"]
+    classes = call.draw(shape=(weights.shape[0], count), weights=weights)
+    require(
+        classes[:, 0] >= 0, "multinomial: the weights must be finite, at least 0, and not all 0"
+    )
+    if not call["replacement"] and count > 1:
+        classes = _filled_up(classes, weights.shape[1])
+    return classes.reshape(call.like.shape)
+
+
+def _filled_up(classes: Tensor, total: int) -> Tensor:
+    """The rule gives -1 once only classes of weight 0 are left. ATen goes on with those."""
+    (rows, count), is_drawn = classes.shape, classes >= 0
+    was_drawn = classes.new_zeros(rows, total).scatter_add(1, classes.clamp_min(0), is_drawn.long())
+    # The classes that are left take the next places in turn. All others go to a spare last place.
+    places = is_drawn.sum(1, keepdim=True) + (1 - was_drawn).cumsum(1) - 1
+    places = places.clamp(max=count).where(was_drawn == 0, count)
+    filled = F.pad(classes, (0, 1)).scatter(1, places, torch.arange(total).expand(rows, total))
+    return filled[:, :count]
 
 
 def _dirichlet(call: _Sampler) -> Tensor:
@@ -123,10 +197,14 @@ def _dirichlet(call: _Sampler) -> Tensor:
 
 _ADAPTED: dict[str, Callable[[_Sampler], Tensor]] = {
     "bernoulli": _bernoulli,
+    "binomial": _binomial,
     "cauchy": _cauchy,
     "geometric": _geometric,
     "log_normal": lambda call: call.draw(call.real).exp(),
     "multinomial": _multinomial,
+    **dict.fromkeys(("normal", "randn", "randn_like"), _normal),
+    "poisson": _poisson,
+    **dict.fromkeys(("rand", "rand_like", "uniform"), _uniform),
     "randint": _integers,
     "randint_like": _integers,
     "random": _integers,
@@ -137,9 +215,7 @@ _ADAPTED: dict[str, Callable[[_Sampler], Tensor]] = {
 
 
 def _arguments(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    declared = op._schema.arguments
-    defaults = {it.name: it.default_value for it in declared}
-    theirs = defaults | dict(zip(defaults, args, strict=False)) | kwargs
+    theirs = named_arguments(op, args, kwargs)
     if theirs.get("generator") is not None:
         raise unsupported(
             f"{op} at {current_line()} has its own torch.Generator, but every draw must come "
@@ -220,6 +296,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         own = {"RRelu": _rrelu, "RReluBackward": _rrelu_backward}.get(alias.op)
         lower = own or functools.partial(_sample, name)
         for packet in (getattr(aten, name + it, None) for it in ("", "_", "_functional")):
-            for op in packet.op_overloads() if packet else ():
+            for overload in packet.overloads() if packet else ():
+                op = getattr(packet, overload)
                 table[op] = functools.partial(lower, alias, op)
     return table

@@ -11,7 +11,7 @@ from randhlo._op import Target
 from randhlo.torch._export import export
 
 
-def export_program(program: ExportedProgram, target: Target, algorithm: str) -> str:
+def export_program(program: ExportedProgram, target: Target, algorithm: str, check: bool) -> str:
     if program.example_inputs is None:
         raise Error("the program was saved without its example inputs")
     args, kwargs = program.example_inputs
@@ -23,4 +23,6 @@ def export_program(program: ExportedProgram, target: Target, algorithm: str) -> 
             sizes = traced[name].shape
             dynamic[example] = [Dim.STATIC if isinstance(it, int) else Dim.DYNAMIC for it in sizes]
     model = program.module(check_guards=False)
-    return export(model, args, None, dynamic, target, kwargs=kwargs, algorithm=algorithm).text
+    return export(
+        model, args, None, dynamic, target, kwargs=kwargs, algorithm=algorithm, check=check
+    ).text

@@ -2,18 +2,17 @@
 
 import contextlib
 import operator
-import random
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 from torch import Size, Tensor, fx, nn
 from torch._ops import OpOverload
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from randhlo._bridge.errors import unsupported
-from randhlo.torch._lines import current_line, line_in
+from randhlo._bridge.fx.calls import named_arguments
+from randhlo._bridge.fx.lines import current_line, line_in
 
 
 def is_size(it: Any) -> bool:
@@ -59,7 +58,7 @@ def require_no_lost_write(traced: fx.GraphModule, parameters: Iterable[str]) -> 
     """Only the buffers are returned. The parameters are the first placeholders."""
     names = dict(zip(traced.graph.find_nodes(op="placeholder"), parameters, strict=False))
     for node in traced.graph.nodes:
-        for base in map(_base, _written_by(node)):
+        for base in written_by(node):
             if base in names:
                 raise changed_parameter(names[base])
             if base.op == "get_attr":
@@ -73,13 +72,14 @@ def changed_parameter(name: str) -> Exception:
     return unsupported(f"the model changes its parameter `{name}`; only a buffer may change")
 
 
-def _written_by(node: fx.Node) -> list[fx.Node]:
+def written_by(node: fx.Node) -> list[fx.Node]:
+    """The tensors that `node` writes to, itself or through a view."""
     if not isinstance(node.target, OpOverload):
         return []
     declared = node.target._schema.arguments
-    given = dict(zip((it.name for it in declared), node.args, strict=False)) | node.kwargs
+    given = named_arguments(node.target, node.args, node.kwargs)
     written = pytree.tree_leaves([given.get(it.name) for it in declared if it.is_write])
-    return [it for it in written if isinstance(it, fx.Node)]
+    return [_base(it) for it in written if isinstance(it, fx.Node)]
 
 
 def _base(node: fx.Node) -> fx.Node:
@@ -108,19 +108,3 @@ def left_as_it_was(model: nn.Module) -> Iterator[None]:
         for tensor, version, value in values:
             if tensor._version != version:
                 tensor.detach().copy_(value)
-
-
-@contextlib.contextmanager
-def no_draws_on_the_host() -> Iterator[None]:
-    def states() -> dict[str, Any]:
-        _, words, *place = np.random.get_state()
-        return {"random": random.getstate(), "numpy.random": (bytes(words), place)}
-
-    before = states()
-    yield
-    for name, state in states().items():
-        if state != before[name]:
-            raise unsupported(
-                f"the model draws from `{name}`, and that draw would become a constant; "
-                "draw with torch instead"
-            )

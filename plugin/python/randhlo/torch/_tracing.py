@@ -11,10 +11,13 @@ from torch._decomp import decompositions
 from torch._dispatch.python import enable_python_dispatcher
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from randhlo._bridge.repairs.aten.arithmetic import fractional_arange
 from randhlo.torch import _dropout, _samplers
-from randhlo.torch._calls import TRACING_SEED
+from randhlo.torch._checks import require
+from randhlo.torch._keys import Draws, drawing
 
 _ATTENTION = torch.ops.aten.scaled_dot_product_attention.default
+_ONE_HOT = torch.ops.aten.one_hot.default
 _RECURRENT_LAYERS = decompositions._rnn_helper
 
 
@@ -22,12 +25,19 @@ def random_decompositions() -> dict[Any, Callable[..., Any]]:
     return _samplers.decompositions() | _dropout.DECOMPOSITIONS
 
 
+def first_decompositions() -> dict[Any, Callable[..., Any]]:
+    """What the trace of the model itself must replace. The other repairs wait for the lowering."""
+    ranges = torch.ops.aten.arange
+    fractions = dict.fromkeys((ranges.default, ranges.start, ranges.start_step), fractional_arange)
+    return random_decompositions() | fractions
+
+
 @contextlib.contextmanager
-def tracing() -> Iterator[None]:
+def tracing(draws: Draws | None) -> Iterator[None]:
+    composites = _dropout.COMPOSITES | {_ATTENTION: _plain_attention, _ONE_HOT: checked_one_hot}
     with contextlib.ExitStack() as stack:
-        stack.enter_context(torch.random.fork_rng(devices=[]))
-        torch.default_generator.manual_seed(TRACING_SEED)
-        for op, composite in (_dropout.COMPOSITES | {_ATTENTION: _plain_attention}).items():
+        stack.enter_context(drawing(draws))
+        for op, composite in composites.items():
             stack.enter_context(_replaced(op, composite))
         stack.enter_context(mock.patch.object(decompositions, "_rnn_helper", _recurrent_layers))
         stack.enter_context(enable_python_dispatcher())
@@ -38,6 +48,13 @@ def _plain_attention(*args: Any, **kwargs: Any) -> Any:
     """The fused kernels hide their dropout, whichever of them the model asks for."""
     with sdpa_kernel(SDPBackend.MATH):
         return _ATTENTION._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+
+
+def checked_one_hot(labels: torch.Tensor, num_classes: int = -1) -> torch.Tensor:
+    """ATen skips its checks under a dispatch mode."""
+    is_class = labels >= 0 if num_classes == -1 else (labels >= 0) & (labels < num_classes)
+    require(is_class, "one_hot: a label is no class")
+    return _ONE_HOT._op_dk(DispatchKey.CompositeImplicitAutograd, labels, num_classes)
 
 
 def _recurrent_layers(*arguments: Any) -> tuple[torch.Tensor, list[Any]]:

@@ -1,6 +1,7 @@
 """Which line of the user's code a traced op came from."""
 
 import inspect
+import random
 import re
 import traceback
 from collections.abc import Callable
@@ -12,7 +13,8 @@ from torch.fx import traceback as fx_traceback
 from torch.overrides import TorchFunctionMode
 
 _LIBRARIES = (
-    *(f"{Path(it).parent}/" for it in (torch.__file__, Path(__file__).parent)),
+    *(f"{Path(it).parent}/" for it in (torch.__file__, Path(__file__).parents[1])),
+    random.__file__,
     "<frozen",
     "<eval_with_key",
 )
@@ -27,7 +29,9 @@ def line_in(stack_trace: str | None) -> str:
 
 
 def current_line() -> str:
-    return line_in(fx_traceback.get_current_meta().get("stack_trace"))
+    """The line of the op that is being traced, or else the line that is running."""
+    traced = fx_traceback.get_current_meta().get("stack_trace")
+    return line_in(traced or "".join(traceback.format_stack()))
 
 
 class RecordLines(TorchFunctionMode):

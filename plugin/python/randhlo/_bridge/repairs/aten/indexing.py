@@ -9,10 +9,9 @@ import torch
 from torch import Tensor
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 
-from randhlo._bridge.errors import cannot_lower
-from randhlo.torch._calls import apply
-from randhlo.torch._layouts import inverse, laid_out_like, permuted
-from randhlo.torch._lines import current_line
+from randhlo._bridge.errors import unsupported
+from randhlo._bridge.fx.calls import apply, array_text
+from randhlo._bridge.fx.layouts import inverse, laid_out_like, permuted
 
 aten = torch.ops.aten
 
@@ -105,6 +104,8 @@ def _scatter_along(combine: str, x: Tensor, dim: int, index: Tensor, source: Any
 def _slice_scatter(
     x: Tensor, source: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
 ) -> Tensor:
+    if isinstance(source.shape[dim], int) and source.shape[dim] == 1:
+        source = source.expand(aten.slice(x, dim, start, end, step).shape)
     size, count = x.shape[dim], source.shape[dim]
     start = 0 if start is None else start
     start = torch.sym_max(start + size, 0) if start < 0 else torch.sym_min(start, size)
@@ -115,7 +116,7 @@ def _slice_scatter(
 
 
 def _select_scatter(x: Tensor, source: Tensor, dim: int, index: int) -> Tensor:
-    return _slice_scatter(x, source.unsqueeze(dim), dim, index)
+    return _slice_scatter(x, source.unsqueeze(dim), dim, index, index + 1 or None)
 
 
 def _slice(x: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> Any:
@@ -155,24 +156,58 @@ def _unfold(x: Tensor, dim: int, size: int, step: int) -> Any:
     return _index(x, [*[None] * dim, places]).movedim(dim + 1, -1)
 
 
+def _roll(x: Tensor, shifts: Sequence[Any], dims: Sequence[int] = ()) -> Any:
+    """torch-mlir does not wrap a shift that is longer than a dynamic axis."""
+    if all(isinstance(it, int) for it in (*x.shape, *shifts)):
+        return NotImplemented
+    if not dims:
+        return _roll(x.reshape(-1), shifts, [0]).reshape(x.shape)
+    for shift, axis in zip(shifts, dims, strict=True):
+        size = torch.scalar_tensor(x.shape[axis], dtype=torch.int64)
+        x = x.index_select(axis, (torch.arange(x.shape[axis]) - shift) % size)
+    return x
+
+
+def _pad(x: Tensor, widths: Sequence[Any], value: Any = 0) -> Any:
+    """torch-mlir pads only static sizes."""
+    if not x.ndim or not all(isinstance(it, int) for it in widths):
+        return NotImplemented
+    widths = [*widths, *[0] * (2 * x.ndim - len(widths))]
+    low, high = widths[-2::-2], widths[::-2]
+    attributes = {
+        "edge_padding_low": array_text(low),
+        "edge_padding_high": array_text(high),
+        "interior_padding": array_text([0] * x.ndim),
+    }
+    shape = [sum(it) for it in zip(x.shape, low, high, strict=True)]
+    return apply("stablehlo.pad", [x, x.new_full((), value)], [(shape, x.dtype)], attributes)[0]
+
+
 def _as_strided(x: Tensor, shape: Any, strides: Any, offset: Any = None) -> Tensor:
     """What it reads depends on a layout in memory, which a decomposition may have changed."""
     steps = zip(shape, strides, x.stride(), strict=True)
     is_same = list(shape) == list(x.shape) and all(size == 1 or a == b for size, a, b in steps)
     if not is_same or offset not in (None, x.storage_offset()):
-        raise cannot_lower(f"aten.as_strided at {current_line()}", "StableHLO has no strides")
+        raise unsupported("StableHLO has no strides")
     return x.clone()
 
 
-def _empty_strided(shape: Any, strides: Any, **options: Any) -> Tensor:
+def _empty(op: Any, *args: Any, **options: Any) -> Tensor:
     with disable_proxy_modes_tracing():
-        like = aten.empty_strided(shape, strides, **options)
-    return laid_out_like(torch.scalar_tensor(0, dtype=like.dtype).expand(shape).clone(), like)
+        like = op(*args, **options)
+    return laid_out_like(
+        torch.scalar_tensor(0, dtype=torch.int32).to(like.dtype).expand(like.shape).clone(), like
+    )
 
+
+_EMPTY = [aten.empty.memory_format, aten.empty_like.default, aten.empty_permuted.default]
+_EMPTY += [aten.empty_strided.default, aten.new_empty_strided.default]
 
 TABLE: dict[Any, Callable[..., Any]] = {
     aten.as_strided.default: _as_strided,
-    aten.empty_strided.default: _empty_strided,
+    **{op: functools.partial(_empty, op) for op in _EMPTY},
+    aten.constant_pad_nd.default: _pad,
+    aten.roll.default: _roll,
     aten.diagonal.default: _diagonal,
     aten.diagonal_scatter.default: _diagonal_scatter,
     aten.slice.Tensor: _slice,

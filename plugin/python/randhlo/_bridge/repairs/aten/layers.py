@@ -7,11 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from randhlo.torch._layouts import laid_out_like
+from randhlo._bridge.fx.layouts import laid_out_like
 
 aten = torch.ops.aten
 
-_PADDING_MASK = 1
+# The numbers that ATen has for a kind of mask, and for a reduction.
+_PADDING_MASK, _MEAN = 1, 1
 
 
 def _attention(
@@ -78,8 +79,24 @@ def _group_norm(
     return laid_out_like(y.reshape(x.shape).to(x.dtype), x), mean.to(x.dtype), scale.to(x.dtype)
 
 
+def _nll_loss_backward(dy: Tensor, x: Tensor, labels: Tensor, *others: Any) -> Tensor:
+    """PyTorch's decomposition multiplies by a one-hot tensor, which spreads an infinity."""
+    weight, reduction, ignored, total_weight = others
+    axis = min(1, x.ndim - 1)
+    labels = labels.long() if x.ndim > 1 else labels.long().reshape(())
+    is_counted = labels != ignored
+    slopes = -(dy / total_weight if reduction == _MEAN else dy)
+    if weight is not None:
+        slopes = slopes * F.embedding(labels.where(is_counted, 0), weight[:, None])[..., 0]
+    classes = torch.arange(x.shape[axis])[(..., *[None] * (x.ndim - axis - 1))]
+    is_label = (classes == labels.unsqueeze(axis)) & is_counted.unsqueeze(axis)
+    return slopes.expand(labels.shape).unsqueeze(axis).where(is_label, 0)
+
+
 TABLE: dict[Any, Callable[..., Any]] = {
     aten._native_multi_head_attention.default: _attention,
     aten._transformer_encoder_layer_fwd.default: _encoder_layer,
+    aten.nll_loss_backward.default: _nll_loss_backward,
+    aten.nll_loss2d_backward.default: _nll_loss_backward,
     aten.native_group_norm.default: _group_norm,
 }

@@ -6,9 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._decomp import decomposition_table
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
+from torch.utils._python_dispatch import _disable_current_modes
 
-from randhlo.torch._calls import apply
+from randhlo._bridge.fx.calls import apply
 
 aten = torch.ops.aten
 
@@ -40,7 +42,19 @@ def _mean(x: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = Non
     return (wide.sum(axes, keepdim=keepdim) / _count(x, axes)).to(dtype)
 
 
+def fractional_arange(*bounds: Any, **options: Any) -> Any:
+    """For integers between fractional bounds, even the length of the fake tensor is not ATen's."""
+    dtype = options.get("dtype") or torch.float32
+    if dtype.is_floating_point or not any(isinstance(it, float) for it in bounds):
+        return NotImplemented
+    with _disable_current_modes():
+        values = torch.arange(*bounds, dtype=dtype).tolist()
+    return torch.tensor(values, dtype=torch.int64).to(dtype)
+
+
 def _arange(start: Any, end: Any, step: Any = 1, **options: Any) -> Tensor:
+    if (constant := fractional_arange(start, end, step, **options)) is not NotImplemented:
+        return constant
     with disable_proxy_modes_tracing():
         like = aten.arange.start_step(start, end, step, **options)
     is_whole = all(isinstance(it, int | torch.SymInt) for it in (start, end, step))
@@ -61,27 +75,58 @@ def _elementwise(op: str, x: Tensor, divisor: Any) -> Tensor:
 
 
 _fmod = functools.partial(_elementwise, "stablehlo.remainder")
+_shift_left = functools.partial(_elementwise, "stablehlo.shift_left")
+_shift_right = functools.partial(_elementwise, "stablehlo.shift_right_arithmetic")
 
 
 def _remainder(x: Tensor, divisor: Any) -> Tensor:
     """It takes the sign of the divisor, where torch-mlir's takes that of x."""
     rest = _fmod(x, divisor)
-    return torch.where(
-        (rest != 0) & ((rest < 0) ^ (rest.new_zeros(()) > divisor)), rest + divisor, rest
-    )
+    return torch.where(_differs_in_sign(rest, divisor), rest + divisor, rest)
+
+
+def _differs_in_sign(rest: Tensor, divisor: Any) -> Tensor:
+    return (rest != 0) & ((rest < 0) ^ (rest.new_zeros(()) > divisor))
 
 
 def _divide(x: Tensor, divisor: Any, *, rounding_mode: str | None = "floor") -> Any:
     """torch-mlir rounds a quotient of integers in f64, and floors one of floats after rounding it."""
     if rounding_mode is None:
         return x / divisor
-    whole = x - (_remainder if rounding_mode == "floor" else _fmod)(x, divisor)
-    if whole.is_floating_point():
-        quotient = x / divisor
-        if rounding_mode == "trunc":
-            return quotient.trunc()
-        return torch.where(quotient.isfinite(), (whole / divisor).round(), quotient)
-    return _elementwise("stablehlo.divide", whole, divisor)
+    is_float = torch.result_type(x, divisor).is_floating_point
+    if rounding_mode == "trunc":
+        return (x / divisor).trunc() if is_float else _elementwise("stablehlo.divide", x, divisor)
+    rest = _fmod(x, divisor)
+    is_rounded_up = _differs_in_sign(rest, divisor).to(rest.dtype)
+    if not is_float:
+        return _elementwise("stablehlo.divide", x, divisor) - is_rounded_up
+    floored = ((x - rest) / divisor).round() - is_rounded_up
+    return torch.where(rest.new_zeros(()) == divisor, x / divisor, floored)
+
+
+def _clamp(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
+    """torch-mlir ends the process when it broadcasts a bound of a dynamic size."""
+    x = x if low is None else x.maximum(low)
+    return x if high is None else x.minimum(high)
+
+
+def _convert(x: Tensor, *, dtype: Any = None, **options: Any) -> Any:
+    """torch-mlir folds a conversion to uint8 into a constant that it then cannot lower. ATen takes
+    a float through int64, so that -1.0 becomes 255."""
+    if dtype != torch.uint8 or x.dtype == dtype or x.is_complex():
+        return decomposition_table[aten._to_copy.default](x, dtype=dtype, **options)
+    whole = x.long() if x.is_floating_point() else x
+    return apply("stablehlo.convert", [whole], [(x.shape, dtype)], {})[0]
+
+
+def _power(x: Tensor, exponent: Any) -> Any:
+    """XLA's power of integers reads only the low bits of the exponent."""
+    if x.is_floating_point() or x.is_complex() or not isinstance(exponent, int):
+        return NotImplemented
+    result = torch.ones_like(x)
+    for bit in f"{exponent:b}":
+        result = result * result * x if bit == "1" else result * result
+    return result
 
 
 def _equal(x: Tensor, other: Tensor) -> Any:
@@ -94,22 +139,9 @@ def _special(name: str, x: Tensor) -> Tensor:
     return apply(f"chlo.{name}", [x.to(dtype)], [(x.shape, dtype)], {})[0]
 
 
-def _is_half(x: Any) -> bool:
-    return isinstance(x, Tensor) and x.dtype in (torch.float16, torch.bfloat16)
-
-
-def _with_number(op: Any, x: Tensor, other: Any, *args: Any, **kwargs: Any) -> Any:
-    """ATen does not round a Python number to 16 bits."""
-    if not _is_half(x) or isinstance(other, Tensor):
-        return NotImplemented
-    return op(x.float(), other, *args, **kwargs).to(x.dtype)
-
-
-def _summing(op: Any, x: Tensor, *args: Any, dtype: Any = None, **kwargs: Any) -> Any:
-    """Nor a partial sum."""
-    if not _is_half(x):
-        return NotImplemented
-    return op(x.float(), *args, **kwargs).to(dtype or x.dtype)
+def _digamma(x: Tensor) -> Tensor:
+    """CHLO has NaN at the pole, where ATen has an infinity."""
+    return torch.where(x == 0, -1 / x, _special("digamma", x))
 
 
 def _truth(op: Any, x: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
@@ -128,26 +160,28 @@ def _stable_sort(x: Tensor, *, stable: Any, dim: int = -1, descending: bool = Fa
     return aten.sort.default(x, dim, descending)
 
 
-_SPECIAL = {"digamma": "digamma", "erfc": "erfc", "erfinv": "erf_inv", "lgamma": "lgamma"}
-_BINARY = [
-    getattr(it, overload)
-    for it in (aten.add, aten.sub, aten.mul, aten.div)
-    for overload in ("Tensor", "Scalar")
-]
-_SUMS = [aten.sum.default, aten.sum.dim_IntList, aten.cumsum.default]
+_SPECIAL = {"erfc": "erfc", "erfinv": "erf_inv", "lgamma": "lgamma"}
 
 TABLE: dict[Any, Callable[..., Any]] = {
     **{
         getattr(aten, it).default: functools.partial(_special, name)
         for it, name in _SPECIAL.items()
     },
-    **{op: functools.partial(_with_number, op) for op in _BINARY},
-    **{op: functools.partial(_summing, op) for op in _SUMS},
     aten.all.dims: functools.partial(_truth, aten.all),
     aten.any.dims: functools.partial(_truth, aten.any),
     aten.div.Scalar_mode: _divide,
     aten.div.Tensor_mode: _divide,
     aten.floor_divide.default: _divide,
+    aten.clamp.Tensor: _clamp,
+    aten.clamp_min.Tensor: _clamp,
+    aten.clamp_max.Tensor: lambda x, high: _clamp(x, None, high),
+    **dict.fromkeys((aten.__lshift__.Tensor, aten.bitwise_left_shift.Tensor), _shift_left),
+    **dict.fromkeys((aten.__rshift__.Tensor, aten.bitwise_right_shift.Tensor), _shift_right),
+    aten.__lshift__.Scalar: _shift_left,
+    aten.__rshift__.Scalar: _shift_right,
+    aten._to_copy.default: _convert,
+    aten.pow.Tensor_Scalar: _power,
+    aten.digamma.default: _digamma,
     aten.eq.Tensor: _equal,
     aten.fmod.Scalar: _fmod,
     aten.fmod.Tensor: _fmod,

@@ -12,8 +12,8 @@ from randhlo import Error
 from randhlo._bridge import editing, pipeline
 from randhlo._bridge.editing import Type, Value
 from randhlo._bridge.errors import cannot_lower
-from randhlo.torch._calls import APPLY, Call
-from randhlo.torch._lines import line_in
+from randhlo._bridge.fx.calls import APPLY, Call
+from randhlo._bridge.fx.lines import line_in
 
 _SIZE_OPS = {
     torch.sym_float: torch.ops.aten.Float.Scalar,
@@ -47,7 +47,7 @@ def _plain_sizes(graph: fx.Graph) -> None:
         node.target = _SIZE_OPS.get(node.target, node.target)
 
 
-def _op_and_line(node: fx.Node) -> str:
+def op_and_line(node: fx.Node) -> str:
     op = Call.parse(str(node.args[0])).op if node.target is APPLY else node.target
     return f"{node.meta.get('original_aten') or op} at {line_in(node.stack_trace)}"
 
@@ -62,11 +62,18 @@ class _NodeImporter(GraphNodeImporter):  # type: ignore[misc]
             super().import_nodes(tracked(), **options)
         except Error:
             raise
-        except (AssertionError, KeyError, RuntimeError, TypeError, ValueError) as error:
-            raise cannot_lower(_op_and_line(self.node), str(error).partition(", {")[0]) from error
+        except (
+            ir.MLIRError,
+            AssertionError,
+            KeyError,
+            RuntimeError,
+            TypeError,
+            ValueError,
+        ) as error:
+            raise cannot_lower(op_and_line(self.node), str(error).partition(", {")[0]) from error
 
     def _import_torch_op_overload(self, loc: Any, node: fx.Node, target: Any = None) -> None:
-        location = ir.Location.name(_op_and_line(node), context=self._c)
+        location = ir.Location.name(op_and_line(node), context=self._c)
         if node.target is not APPLY:
             super()._import_torch_op_overload(location, node, target)
             return
