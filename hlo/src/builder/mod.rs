@@ -128,10 +128,10 @@ impl<'b> Builder<'b> {
         if let Some(folded) = fold::fold(&operation) {
             return folded;
         }
-        let rewrite = self.0.rewrite.borrow().clone();
+        let rewrite = self.0.rewrite.borrow().as_ref().filter(|it| it.0(&operation.op)).cloned();
         match rewrite {
-            Some((matches, rewrite)) if matches(&operation.op) => rewrite(operation),
-            _ => operation.emit(),
+            Some((_, rewrite)) => rewrite(operation),
+            None => operation.emit(),
         }
     }
 
