@@ -13,7 +13,7 @@ pub(crate) const NPU: Target = Target::new(&Backend {
     wide_integers: WideIntegers::Fast,
     writes: Writes::Scatter,
     zero_unless,
-    ..Backend::PORTABLE
+    ..Backend::GENERIC
 });
 
 /// The product is of integers, since a float product would keep a NaN and the sign of a zero.

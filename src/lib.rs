@@ -67,7 +67,9 @@ pub mod rules {
 
 /// What you need to describe a backend of your own.
 pub mod targets {
+    #[doc(hidden)]
+    pub use randhlo_hlo::passes::Features;
     pub use randhlo_targets::{
-        Backend, DynamicSizes, Reuse, Sharing, Vectorizer, WideIntegers, Writes,
+        Backend, DynamicSizes, NarrowTypes, Reuse, Sharing, Vectorizer, WideIntegers, Writes,
     };
 }

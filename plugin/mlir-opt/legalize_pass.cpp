@@ -1,6 +1,7 @@
 // The pass `randhlo-legalize`, for mlir-opt's --load-pass-plugin. It hands the module to the C API
 // as text, because the library's MLIR is not the host's.
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/Regex.h>
 #include <mlir/IR/AttrTypeSubElements.h>
 #include <mlir/IR/BuiltinDialect.h>
@@ -26,7 +27,10 @@ struct LegalizePass : PassWrapper<LegalizePass, OperationPass<ModuleOp>> {
   Option<std::string> emit{*this, "emit", llvm::cl::init("fused"),
                            llvm::cl::desc("How random bits are spelled: fused or native")};
   Option<std::string> target{*this, "target", llvm::cl::init("xla-cpu"),
-                             llvm::cl::desc("The backend: xla-cpu, xla-gpu or portable")};
+                             llvm::cl::desc("The backend: xla-cpu, xla-gpu, generic or portable")};
+  ListOption<std::string> without{*this, "without",
+                                  llvm::cl::desc("The ops and the types that the backend lacks")};
+  ListOption<std::string> keep{*this, "keep", llvm::cl::desc("The ops that stay composites")};
   Option<bool> expandRng{*this, "expand-rng", llvm::cl::init(false),
                          llvm::cl::desc("Also replace stablehlo.rng_bit_generator")};
 
@@ -61,8 +65,11 @@ struct LegalizePass : PassWrapper<LegalizePass, OperationPass<ModuleOp>> {
 
     std::string prefixOption = "prefix=" + prefix, emitOption = "emit=" + emit;
     std::string targetOption = "target=" + target;
+    std::string withoutOption = "without=" + llvm::join(without.begin(), without.end(), ",");
+    std::string keepOption = "keep=" + llvm::join(keep.begin(), keep.end(), ",");
     bool knowsStablehlo = getContext().isOperationRegistered("stablehlo.case");
     const char *options[] = {prefixOption.c_str(), emitOption.c_str(), targetOption.c_str(),
+                             withoutOption.c_str(), keepOption.c_str(),
                              expandRng ? "expand_rng=true" : "expand_rng=false",
                              knowsStablehlo ? nullptr : "inline_in_unregistered=true", nullptr};
     char *out = nullptr;

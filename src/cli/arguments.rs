@@ -73,7 +73,7 @@ Examples:
         /// What a placeholder's name starts with; under an empty prefix, unknown names pass through
         #[arg(long, value_name = "P", default_value = LegalizeOptions::DEFAULT_PREFIX)]
         prefix: String,
-        /// Also replace stablehlo.rng_bit_generator, with XLA's bits; --target portable implies it
+        /// Also replace stablehlo.rng_bit_generator, with XLA's bits; a target other than XLA's implies it
         #[arg(long)]
         expand_rng: bool,
         #[command(flatten)]
@@ -89,6 +89,19 @@ Examples:
   randhlo run RngBitGenerator 2xui64=1,2 --attr shape=4 --attr dtype=ui64
   randhlo run step.mlir weights.npy 4x8xf32=1 --seed 7 --steps 10")]
     Run(Run),
+    /// Check a backend against the known answers, or find out what it lacks
+    #[command(after_help = "\
+A runner is started as `COMMAND MODULE.mlir INPUTS.npz OUTPUTS.npz`, with no shell. It must run
+@main on the arrays named 0, 1 and so on, and save the results under such names.
+
+Examples:
+  randhlo check --plugin libmy_pjrt.so
+  randhlo check --runner 'python iree_runner.py' --probe
+  randhlo check Dropout Normal --runner 'python iree_runner.py' --without f64 --keep Dropout
+  randhlo check --export cases")]
+    Check(Check),
+    /// Run a module on a PJRT plugin, as a runner of `check` does
+    RunCase(RunCase),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(randhlo completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -99,6 +112,9 @@ pub struct ModuleOutput {
     /// What to write
     #[arg(long, value_enum, default_value_t = Format::Mlir)]
     pub format: Format,
+    /// The StableHLO version that an artifact is for, like 1.9.0 [default: one that is 12 weeks old]
+    #[arg(long, value_name = "V")]
+    pub stablehlo_version: Option<String>,
     /// Print StableHLO's pretty form; this takes jaxlib or stablehlo-opt
     #[arg(long)]
     pub pretty: bool,
@@ -113,6 +129,8 @@ pub enum Format {
     Mlir,
     /// A binary HloModuleProto, as xla-rs reads it; this takes jaxlib
     Hlo,
+    /// A portable artifact, which other versions of StableHLO can read; this takes jaxlib
+    Artifact,
 }
 
 #[derive(Args)]
@@ -134,15 +152,62 @@ pub struct Run {
     /// Run N times, feeding the returned key back, and show the last results
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
     pub steps: u64,
-    /// The PJRT plugin [default: $RANDHLO_PJRT_PLUGIN, else the one in the user's data folder]
-    #[arg(long, value_name = "PATH")]
-    pub plugin: Option<PathBuf>,
-    /// An option of the plugin's client: 4, 0.5, true, [0,1] or text; quotes make text of any of them
-    #[arg(long = "plugin-option", value_name = "NAME=VALUE")]
-    pub plugin_options: Vec<String>,
+    #[command(flatten)]
+    pub plugin: Plugin,
     /// Save the results by name instead of printing them; bf16 is saved as f32
     #[arg(short, long, value_name = "OUT.npz")]
     pub output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// Check only these ops
+    #[arg(id = "op", value_name = "OP")]
+    pub ops: Vec<String>,
+    #[command(flatten)]
+    pub plugin: Plugin,
+    /// A command that compiles and runs each case, in place of a plugin
+    #[arg(long, value_name = "COMMAND", conflicts_with = "Plugin")]
+    pub runner: Option<String>,
+    #[command(flatten)]
+    pub mode: Mode,
+    /// Try each feature on a small module, and print the --without that the backend needs
+    #[arg(long, conflicts_with_all = ["op", "export", "keep"])]
+    pub probe: bool,
+    /// Write the cases into this folder, and run nothing
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["runner", "Plugin"])]
+    pub export: Option<PathBuf>,
+    /// The folder that gets the files of each case that fails
+    #[arg(long, value_name = "DIR", default_value = "randhlo-failures")]
+    pub failures: PathBuf,
+    /// How long one case may take
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..))]
+    pub timeout: u64,
+    /// How many cases run at a time
+    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    pub jobs: u16,
+}
+
+#[derive(Args)]
+pub struct RunCase {
+    #[command(flatten)]
+    pub plugin: Plugin,
+    /// StableHLO with no placeholder
+    pub module: PathBuf,
+    /// An .npz of the arguments, named 0, 1 and so on
+    pub inputs: PathBuf,
+    /// The .npz to write the results to
+    pub outputs: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Plugin {
+    /// The PJRT plugin [default: $RANDHLO_PJRT_PLUGIN, else the one in the user's data folder]
+    #[arg(long = "plugin", value_name = "PATH")]
+    pub path: Option<PathBuf>,
+    /// An option of the plugin's client: 4, 0.5, true, [0,1] or text; quotes make text of any of them
+    #[arg(long = "plugin-option", value_name = "NAME=VALUE")]
+    pub options: Vec<String>,
 }
 
 #[derive(Args)]
@@ -159,9 +224,38 @@ pub struct Mode {
     /// Random bits from plain integer ops, or from stablehlo.rng_bit_generator; the results are identical
     #[arg(long, default_value = "fused", value_parser = PossibleValuesParser::new(["fused", "native"]).try_map(|mode| mode.parse::<Emit>()))]
     pub emit: Emit,
-    /// The backend to lower for [default: xla-cpu, or for `run` the plugin's]
+    /// The backend to lower for [default: xla-cpu; a plugin's own; portable for a runner]
     #[arg(long, value_parser = targets())]
     pub target: Option<Target>,
+    /// What the backend lacks: StableHLO ops like `case`, element types like `ui8`, or `unsigned`
+    #[arg(long, value_name = "A,B")]
+    without: Vec<String>,
+    /// The ops that stay composites for the backend's own kernels, or `all`; also `rng_bit_generator`
+    #[arg(long, value_name = "A,B")]
+    keep: Vec<String>,
+}
+
+impl Mode {
+    pub fn without(&self) -> Vec<&str> {
+        items(&self.without)
+    }
+
+    /// The op `name`, to be lowered in this mode.
+    pub fn op(&self, name: &str) -> Op {
+        let op = Op::new(name).emit(self.emit).target(self.target.unwrap_or_default());
+        op.without(self.without()).keep(items(&self.keep))
+    }
+
+    pub fn legalize_options(&self) -> LegalizeOptions {
+        let options =
+            LegalizeOptions::default().emit(self.emit).target(self.target.unwrap_or_default());
+        options.without(self.without()).keep(items(&self.keep))
+    }
+}
+
+/// The items of every use of an option that takes a list.
+fn items(lists: &[String]) -> Vec<&str> {
+    lists.iter().flat_map(|list| list.split([',', ' '])).filter(|item| !item.is_empty()).collect()
 }
 
 fn targets() -> impl TypedValueParser<Value = Target> {
@@ -171,8 +265,7 @@ fn targets() -> impl TypedValueParser<Value = Target> {
 
 impl OpOptions {
     pub fn op(&self, name: &str) -> Result<Op> {
-        let mut op =
-            Op::new(name).emit(self.mode.emit).target(self.mode.target.unwrap_or_default());
+        let mut op = self.mode.op(name);
         for attribute in &self.attributes {
             let Some((name, value)) = attribute.split_once('=') else {
                 bail!("--attr takes NAME=VALUE, got {}", quoted(attribute));

@@ -1,6 +1,7 @@
 //! The `randhlo` command, for the binary and for the Python package. It is no part of the API.
 
 mod arguments;
+mod check;
 mod describe;
 mod display;
 mod draft;
@@ -21,16 +22,22 @@ use randhlo::{LegalizeOptions, Registry, TensorType};
 use std::ffi::OsString;
 
 /// Runs the command for `arguments`, the first of which is its name, and gives its exit status.
-pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+/// `itself` is the command line that starts it in another process.
+pub fn main(itself: &[OsString], arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let outcome = match Cli::try_parse_from(arguments) {
-        Ok(cli) => execute(cli.command),
+        Ok(cli) => execute(cli.command, itself),
         Err(usage) if usage.use_stderr() => usage.exit(),
         Err(help) => output::print_with(|| help.print()),
     };
-    outcome.inspect_err(|error| output::error(format!("{error:#}"))).map_or(1, |()| 0)
+    match outcome {
+        Ok(()) => return 0,
+        Err(error) if error.is::<check::SomeFailed>() => {}
+        Err(error) => output::error(format!("{error:#}")),
+    }
+    1
 }
 
-fn execute(command: Command) -> Result<()> {
+fn execute(command: Command, itself: &[OsString]) -> Result<()> {
     let registry = Registry::standard();
     match command {
         Command::List { json: false } => output::print(describe::list(&registry)),
@@ -41,23 +48,26 @@ fn execute(command: Command) -> Result<()> {
                 types.iter().map(|ty| ty.parse()).collect::<Result<_, _>>()?;
             let call = options.op(&op)?;
             let lowered = randhlo::lower(&registry, &call, &types)?;
-            module::warn_of_dynamic_loop(lowered.text(), call.chosen_target());
-            if !output.pretty && output.format == Format::Mlir {
+            module::warn_of_emit(call.ignores_emit());
+            if !output.pretty && output.format == Format::Mlir && output.stablehlo_version.is_none()
+            {
                 return output::write(output.path.as_deref(), lowered.text().as_bytes());
             }
-            let options = LegalizeOptions::default().file_name(op).pretty(output.pretty);
-            module::write(&randhlo::legalize(&registry, lowered.text(), &options)?, &output)
+            // With no rule to know it by, a kept op is no placeholder.
+            let options = LegalizeOptions::default().prefix("").file_name(op).pretty(output.pretty);
+            module::write(&randhlo::legalize(&Registry::new(), lowered.text(), &options)?, &output)
         }
         Command::Legalize { file, prefix, expand_rng, mode, output } => {
             let (file, target) = (ModuleFile::read(&file)?, mode.target.unwrap_or_default());
-            let options = LegalizeOptions::default().prefix(prefix).emit(mode.emit).target(target);
-            let options = options.expand_rng(expand_rng).pretty(output.pretty);
-            let legalized = file.legalize(&registry, options)?;
+            let options = mode.legalize_options().prefix(prefix).expand_rng(expand_rng);
+            let legalized = file.legalize(&registry, options.clone().pretty(output.pretty))?;
             module::warn_of_target(&file.name, legalized.target(), target);
-            module::warn_of_dynamic_loop(legalized.text(), target);
+            module::warn_of_emit(options.ignores_emit());
             module::write(&legalized, &output)
         }
         Command::Run(arguments) => run::run(&registry, &arguments),
+        Command::Check(arguments) => check::check(&registry, &arguments, itself),
+        Command::RunCase(arguments) => check::run_case(&arguments),
         Command::Completions { shell } => {
             let (mut command, mut script) =
                 (arguments::with_op_names(Cli::command(), &registry), vec![]);

@@ -33,13 +33,18 @@ impl ModuleFile {
 }
 
 pub fn write(module: &Legalized, to: &ModuleOutput) -> Result<()> {
+    let (version, options) = (to.stablehlo_version.as_deref(), LegalizeOptions::default());
+    let is_artifact = to.format == Format::Artifact;
+    ensure!(version.is_none() || is_artifact, "--stablehlo-version is for `--format artifact`");
+    ensure!(
+        !to.pretty || to.format == Format::Mlir,
+        "--pretty is for MLIR text, and this --format is binary"
+    );
     let path = to.path.as_deref();
     match to.format {
         Format::Mlir => output::write(path, module.text().as_bytes()),
-        Format::Hlo => {
-            ensure!(!to.pretty, "--pretty is for MLIR text, and `--format hlo` is binary");
-            output::write(path, &module.to_hlo(&LegalizeOptions::default())?)
-        }
+        Format::Hlo => output::write(path, &module.to_hlo(&options)?),
+        Format::Artifact => output::write(path, &module.to_artifact(version, &options)?),
     }
 }
 
@@ -54,12 +59,11 @@ pub fn warn_of_target(file: &str, lowered_for: Option<Target>, in_use: Target) {
     }
 }
 
-/// Nothing in the IR can rule the fault out, since the rest of a program can bring it on.
-pub fn warn_of_dynamic_loop(text: &str, target: Target) {
-    if target == Target::Portable && text.contains("stablehlo.while") && text.contains("?x") {
+pub fn warn_of_emit(is_ignored: bool) {
+    if is_ignored {
         output::warn(
-            "IREE 3.14 can silently miscompile a loop over dynamic sizes; compile this module \
-             with `--iree-stream-resource-min-offset-alignment=1`",
+            "`--emit native` has no effect, since rng_bit_generator is being removed; if your \
+             backend has that op, add `--keep rng_bit_generator`",
         );
     }
 }

@@ -8,7 +8,7 @@ use std::{
     io::{BufWriter, Read, Seek, Write},
     path::Path,
 };
-use zip::{ZipWriter, write::SimpleFileOptions};
+use zip::{CompressionMethod::Stored, ZipArchive, ZipWriter, write::SimpleFileOptions};
 
 /// NumPy's own limit.
 const MAX_HEADER_BYTES: u64 = 10_000;
@@ -53,8 +53,8 @@ fn element_type(header: &NpyHeader) -> Result<(DType, Endianness), Error> {
 }
 
 /// A file whose header has been read.
-pub struct NpyReader {
-    file: File,
+pub struct NpyReader<R = File> {
+    file: R,
     ty: TensorType,
     is_swapped: bool,
     is_column_major: bool,
@@ -62,20 +62,7 @@ pub struct NpyReader {
 
 impl NpyReader {
     pub fn open(path: &Path) -> Result<Self> {
-        let mut file = File::open(path)?;
-        let mut bytes = header_bytes(&mut file)?;
-        let is_float8 = rename_float8(&mut bytes);
-        let header = NpyHeader::from_reader(&bytes[..]).context("its header is malformed")?;
-        let (dtype, endianness) = element_type(&header)?;
-        let shape: Vec<_> = header.shape().iter().map(|&size| size as usize).collect();
-        let ty = TensorType::new(&shape, if is_float8 { DType::F8E5M2 } else { dtype });
-        ty.check_limits()?;
-        let reader = Self {
-            ty,
-            is_swapped: ![Endianness::of_machine(), Endianness::Irrelevant].contains(&endianness),
-            is_column_major: header.order() == Order::Fortran,
-            file,
-        };
+        let reader = Self::new(File::open(path)?)?;
         if let (Ok(metadata), Ok(position)) =
             (reader.file.metadata(), (&reader.file).stream_position())
             && metadata.is_file()
@@ -84,14 +71,32 @@ impl NpyReader {
         }
         Ok(reader)
     }
+}
+
+impl<R: Read> NpyReader<R> {
+    fn new(mut file: R) -> Result<Self> {
+        let mut bytes = header_bytes(&mut file)?;
+        let is_float8 = rename_float8(&mut bytes);
+        let header = NpyHeader::from_reader(&bytes[..]).context("its header is malformed")?;
+        let (dtype, endianness) = element_type(&header)?;
+        let shape: Vec<_> = header.shape().iter().map(|&size| size as usize).collect();
+        let ty = TensorType::new(&shape, if is_float8 { DType::F8E5M2 } else { dtype });
+        ty.check_limits()?;
+        Ok(Self {
+            ty,
+            is_swapped: ![Endianness::of_machine(), Endianness::Irrelevant].contains(&endianness),
+            is_column_major: header.order() == Order::Fortran,
+            file,
+        })
+    }
 
     pub fn ty(&self) -> &TensorType {
         &self.ty
     }
 
-    pub fn read(self) -> Result<Array> {
+    pub fn read(mut self) -> Result<Array> {
         let mut bytes = vec![];
-        (&self.file).take(self.ty.bytes() as u64).read_to_end(&mut bytes)?;
+        (&mut self.file).take(self.ty.bytes() as u64).read_to_end(&mut bytes)?;
         self.check_length(bytes.len() as u64)?;
         if self.is_swapped {
             let scalar = self.ty.dtype().complex_part().unwrap_or(self.ty.dtype());
@@ -114,10 +119,10 @@ impl NpyReader {
 }
 
 /// Everything before the elements, within limits that keep npyz's parser quick and off the stack.
-fn header_bytes(file: &mut File) -> Result<Vec<u8>> {
+fn header_bytes(file: &mut impl Read) -> Result<Vec<u8>> {
     let mut bytes = vec![];
     let mut take = |count: u64, bytes: &mut Vec<u8>| {
-        Ok::<_, std::io::Error>(file.take(count).read_to_end(bytes)? as u64 == count)
+        Ok::<_, std::io::Error>(file.by_ref().take(count).read_to_end(bytes)? as u64 == count)
     };
     let is_whole = take(8, &mut bytes)?;
     ensure!(!bytes.starts_with(b"PK"), "it is an .npz archive; pass its arrays as .npy files");
@@ -149,25 +154,54 @@ fn to_row_major(column_major: &[u8], ty: &TensorType) -> Vec<u8> {
     (0..ty.size()).flat_map(element).copied().collect()
 }
 
-/// Saves `arrays` by name. bf16 and float8 are widened to f32, which is exact and which plain NumPy
-/// can read.
+/// The arrays of an archive whose names are `0`, `1` and so on, if each passes `check` of its place
+/// and its type.
+pub fn read_numbered(
+    path: &Path,
+    check: impl Fn(usize, &TensorType) -> Result<()>,
+) -> Result<Vec<Array>> {
+    let mut archive = ZipArchive::new(File::open(path)?).context("it is not an .npz archive")?;
+    (0..archive.len())
+        .map(|place| {
+            let entry = archive.by_name(&format!("{place}.npy")).ok();
+            let entry = entry.context("its arrays must be named 0, 1 and so on")?;
+            let reader = NpyReader::new(entry).with_context(|| format!("array {place}"))?;
+            check(place, reader.ty())?;
+            reader.read().with_context(|| format!("array {place}"))
+        })
+        .collect()
+}
+
+/// The inverse of [`read_numbered`].
+pub fn write_numbered(path: &Path, arrays: &[Array]) -> Result<()> {
+    let names = (0..).map(|place: usize| place.to_string());
+    write_npz(File::create(path)?, &Vec::from_iter(names.zip(arrays.iter().cloned())))
+}
+
+/// bf16 and float8 as f32, which is exact and which plain NumPy can read.
+pub fn widened(array: Array) -> Result<Array> {
+    let dtype = array.ty().dtype();
+    if dtype != DType::BF16 && !dtype.is_float8() {
+        return Ok(array);
+    }
+    Ok(Array::from_numbers(TensorType::new(array.shape(), DType::F32), array.numbers())?)
+}
+
+/// Saves `arrays` by name.
 pub fn write_npz(file: impl Write, arrays: &[(String, Array)]) -> Result<()> {
     let mut archive = ZipWriter::new_stream(BufWriter::new(file));
     for (name, array) in arrays {
         let shape = array.shape();
-        let array = match array.ty().dtype() {
-            dtype if dtype == DType::BF16 || dtype.is_float8() => {
-                &Array::from_numbers(TensorType::new(shape, DType::F32), array.numbers())?
-            }
-            _ => array,
-        };
-        let is_byte = array.ty().dtype().bytes() == 1;
+        let is_byte = array.ty().dtype().bytes() == 1 || array.ty().dtype() == DType::BF16;
         let order = if is_byte { Endianness::Irrelevant } else { Endianness::of_machine() };
         let code = type_code(array.ty().dtype());
         let code = code.with_context(|| format!("saving {} is not supported", array.ty()))?;
         let element: TypeStr = format!("{}{code}", order.to_str()).parse()?;
         let sizes: Vec<_> = shape.iter().map(|&size| size as u64).collect();
-        archive.start_file(format!("{name}.npy"), SimpleFileOptions::default().large_file(true))?;
+        archive.start_file(
+            format!("{name}.npy"),
+            SimpleFileOptions::default().compression_method(Stored).large_file(true),
+        )?;
         let header =
             WriteOptions::new_header_only().dtype(npyz::DType::Plain(element)).shape(&sizes);
         header.writer(&mut archive).write_header_only()?;

@@ -1,6 +1,6 @@
-//! The PJRT client of `run`, from `--plugin` and `--plugin-option`.
+//! The PJRT client from `--plugin` and `--plugin-option`.
 
-use super::{arguments::Run, output};
+use super::{arguments::Plugin, output};
 use anyhow::{Result, bail};
 use randhlo::{
     Value,
@@ -8,9 +8,9 @@ use randhlo::{
     runtime::{Client, find_plugin},
 };
 
-pub fn client(arguments: &Run) -> Result<Client> {
-    let options = options(&arguments.plugin_options)?;
-    let path = find_plugin(arguments.plugin.as_deref())?;
+pub fn client(arguments: &Plugin) -> Result<Client> {
+    let options = options(&arguments.options)?;
+    let path = find_plugin(arguments.path.as_deref())?;
     let guard = OnException;
     let client = Client::with_options(&path, &options);
     std::mem::forget(guard);

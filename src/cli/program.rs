@@ -37,7 +37,7 @@ impl Subject {
             options.attributes.is_empty(),
             "--attr is for an op; the placeholders in {name} carry their own attributes"
         );
-        let options = LegalizeOptions::default().emit(options.mode.emit).prefix(&arguments.prefix);
+        let options = options.mode.legalize_options().prefix(&arguments.prefix);
         Ok(Self::File(ModuleFile::read(Path::new(name))?, options.inline_shard_maps(true)))
     }
 

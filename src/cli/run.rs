@@ -15,7 +15,7 @@ use randhlo::{
 };
 
 /// XLA follows calls and regions by recursion. The pages are mapped only when touched.
-const COMPILER_STACK_BYTES: usize = 256 << 20;
+pub const COMPILER_STACK_BYTES: usize = 256 << 20;
 
 pub fn run(registry: &Registry, arguments: &Run) -> Result<()> {
     let mut inputs: Vec<_> =
@@ -39,7 +39,7 @@ pub fn run(registry: &Registry, arguments: &Run) -> Result<()> {
     Footprint::of(&program).check_host()?;
     tensor_types(&program).try_for_each(check_empty)?;
 
-    let client = plugin::client(arguments)?;
+    let client = plugin::client(&arguments.plugin)?;
     let target = chosen.unwrap_or(client.target());
     if target != chosen.unwrap_or_default() {
         program = subject.lower(registry, &mut inputs[..given], target)?;
@@ -47,9 +47,17 @@ pub fn run(registry: &Registry, arguments: &Run) -> Result<()> {
     drop(subject);
     let name = program.file.as_ref().unwrap_or(&arguments.op);
     module::warn_of_target(name, program.lowered_for, target);
+    module::warn_of_emit(arguments.options.mode.legalize_options().target(target).ignores_emit());
 
     let results = execute(&client, &program, inputs, arguments)?;
-    let named: Vec<_> = program.results.into_iter().map(|(name, _)| name).zip(results).collect();
+    let mut named: Vec<_> =
+        program.results.into_iter().map(|(name, _)| name).zip(results).collect();
+    if arguments.output.is_some() {
+        named = named
+            .into_iter()
+            .map(|(name, it)| Ok((name, npy::widened(it)?)))
+            .collect::<Result<_>>()?;
+    }
     match arguments.output.as_deref() {
         Some(path) if path == "-" => {
             let mut archive = vec![];

@@ -11,7 +11,7 @@
 
 mod mix32;
 mod philox;
-mod threefry;
+pub(crate) mod threefry;
 
 pub use mix32::Mix32;
 pub use philox::Philox;

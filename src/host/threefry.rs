@@ -1,3 +1,6 @@
+pub(crate) const ROTATIONS: [u32; 8] = [13, 15, 26, 6, 17, 29, 16, 24];
+pub(crate) const KEY_PARITY: u32 = 0x1bd1_1bda;
+
 /// Threefry-2x32 with 20 rounds, in counter mode.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ThreeFry {
@@ -19,9 +22,8 @@ impl ThreeFry {
 
     /// One block of the cipher.
     pub fn block(key: u64, counter: u64) -> [u32; 2] {
-        const ROTATIONS: [u32; 8] = [13, 15, 26, 6, 17, 29, 16, 24];
         let (low, high) = (key as u32, (key >> 32) as u32);
-        let subkeys = [low, high, low ^ high ^ 0x1bd1_1bda];
+        let subkeys = [low, high, low ^ high ^ KEY_PARITY];
         let inject = |[a, b]: [u32; 2], step: usize| {
             [
                 a.wrapping_add(subkeys[step % 3]),

@@ -2,7 +2,7 @@
 //!
 //! [`source`] turns a user's file into a module. [`rewrite`] then changes it in four steps: drop
 //! the decompositions, call a shared function in place of each placeholder, pass a key to the
-//! calls that lack one, and inline the calls that stock MLIR would reject.
+//! calls that lack one, and inline the calls of kept ops and those that stock MLIR would reject.
 
 mod attributes;
 mod constants;
@@ -22,6 +22,7 @@ mod shard_maps;
 mod source;
 pub(crate) mod stamp;
 mod symbols;
+mod threefry;
 
 pub use ir::print;
 pub use options::LegalizeOptions;
@@ -69,6 +70,13 @@ impl Legalized {
             return Err(Error::unsupported(message));
         }
         tools::run(Job::WriteHlo, self.text.as_bytes(), options)
+            .map_err(|fault| fault.into_error(None))
+    }
+
+    /// The module as a portable artifact for a StableHLO `version` such as `1.9.0`. With none, it is
+    /// for the release of twelve weeks before jaxlib's. This runs jaxlib in a subprocess.
+    pub fn to_artifact(&self, version: Option<&str>, options: &LegalizeOptions) -> Result<Vec<u8>> {
+        tools::run(Job::WriteArtifact(version), self.text.as_bytes(), options)
             .map_err(|fault| fault.into_error(None))
     }
 
@@ -157,6 +165,7 @@ pub fn legalize(
     let attempt =
         |source: &Source| stacker::grow(STACK_BYTES, || legalize_source(registry, source, options));
     let name = options.name();
+    options.check(registry)?;
     let source = Source::decode(source.as_ref()).map_err(|fault| fault.into_error(Some(name)))?;
     attempt(&source).map_err(|fault| {
         if matches!(source, Source::Bytecode(_)) && options.file_name.is_some() {
@@ -204,10 +213,7 @@ fn legalize_source(
 /// Legalizes `module` and the modules in it, each of which has symbols of its own. After an error
 /// the module is half changed.
 fn rewrite(registry: &Registry, module: Node, options: &LegalizeOptions) -> Result<(), Fault> {
-    let find = || -> Vec<_> {
-        let ops = ir::descendants(module).into_iter();
-        ops.filter_map(|op| placeholder::recognize(op, registry, options)).collect()
-    };
+    let find = || placeholder::find(module, registry, options);
     let mut placeholders = find();
     let leaving: Vec<_> = placeholders.iter().map(|placeholder| placeholder.node).collect();
     if symbols::remove_decompositions(module, &leaving) {
@@ -222,6 +228,9 @@ fn rewrite(registry: &Registry, module: Node, options: &LegalizeOptions) -> Resu
             draws::check_for_xla(module, registry)?;
         }
         stamp::write(module, options.target);
+    }
+    if !options.keep.is_empty() {
+        inline::inline_composites(module, &ir::children(module)[own..]);
     }
     if options.inline_in_unregistered {
         inline::inline_in_unregistered(module, &ir::children(module)[own..]);

@@ -2,7 +2,7 @@
 
 use super::ir::{self, Node, Val};
 use crate::{
-    DType, Emit, Error, Op, Registry, Result, TensorType,
+    DType, Error, Op, Registry, Result, TensorType,
     function::Named,
     hlo::{Builder, Tensor, quoted},
 };
@@ -34,7 +34,7 @@ pub fn sample<'b>(
     };
     let is_flag = dtype(op) == Some(DType::Bool);
     let op = if is_flag { &op.clone().attr("dtype", DType::I8) } else { op };
-    let results = op.chosen_target().lower(Emit::Fused, builder, operands, |operands| {
+    let around = |operands: &[Tensor<'b>]| {
         let [a, b] =
             [0, 1].map(|it| if is_flag { operands[it].cast(DType::I8) } else { operands[it] });
         let results = registry.apply(op, builder, &[&[a, b], &operands[2..]].concat())?;
@@ -43,7 +43,8 @@ pub fn sample<'b>(
             sample = a.eq(b).select(a.cast(sample.dtype()), sample);
         }
         Ok(vec![if is_flag { sample.eq(1) } else { sample }, key])
-    })?;
+    };
+    let results = lowered_with(op, builder, operands, around)?;
     Ok(["sample", "key"].into_iter().zip(results).collect())
 }
 
@@ -69,8 +70,21 @@ pub fn generate<'b>(
 ) -> Result<Named<'b>> {
     let wanted = dtype(op).unwrap_or(DType::U32);
     let unsigned = wanted.unsigned().unwrap_or(wanted);
-    let results = registry.apply(&op.clone().attr("dtype", unsigned), builder, operands)?;
-    Ok(vec![results[1], (results[0].0, results[0].1.bitcast(wanted))])
+    let draw = |operands: &[Tensor<'b>]| {
+        let results = registry.apply(&op.clone().attr("dtype", unsigned), builder, operands)?;
+        Ok(vec![results[1].1, results[0].1.bitcast(wanted)])
+    };
+    Ok(["key", "bits"].into_iter().zip(lowered_with(op, builder, operands, draw)?).collect())
+}
+
+/// Lowers `body`, which applies `op`, as one graph. A composite is lowered by itself, and cannot join one.
+fn lowered_with<'b>(
+    op: &Op,
+    builder: Builder<'b>,
+    operands: &[Tensor<'b>],
+    body: impl FnOnce(&[Tensor<'b>]) -> Result<Vec<Tensor<'b>>>,
+) -> Result<Vec<Tensor<'b>>> {
+    if op.is_kept() { body(operands) } else { op.lower(builder, operands, body) }
 }
 
 fn drawn_type(result: Val) -> Result<TensorType> {

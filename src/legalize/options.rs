@@ -1,4 +1,4 @@
-use crate::{Emit, Target};
+use crate::{Emit, Error, Op, Registry, Result, Target};
 use std::path::PathBuf;
 
 /// How to [`legalize`](crate::legalize()).
@@ -13,6 +13,8 @@ pub struct LegalizeOptions {
     pub(super) prefix: String,
     pub(super) emit: Emit,
     pub(super) target: Target,
+    pub(super) without: Vec<String>,
+    pub(super) keep: Vec<String>,
     pub(super) expand_rng: bool,
     pub(super) file_name: Option<String>,
     pub(super) pretty: bool,
@@ -27,6 +29,8 @@ impl Default for LegalizeOptions {
             prefix: Self::DEFAULT_PREFIX.into(),
             emit: Emit::default(),
             target: Target::default(),
+            without: vec![],
+            keep: vec![],
             expand_rng: false,
             file_name: None,
             pretty: false,
@@ -61,8 +65,18 @@ impl LegalizeOptions {
         Self { target, ..self }
     }
 
+    /// What the backend lacks. See [`Op::without`].
+    pub fn without(self, features: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { without: features.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// The ops that stay for the backend's own kernels. See [`Op::keep`].
+    pub fn keep(self, ops: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { keep: ops.into_iter().map(Into::into).collect(), ..self }
+    }
+
     /// Also replaces `stablehlo.rng_bit_generator`, with the bits and the state that XLA's CPU
-    /// backend gives. [`Target::Portable`] implies it.
+    /// backend gives. A target other than XLA's implies it, unless that op is [kept](Self::keep).
     pub fn expand_rng(self, expand_rng: bool) -> Self {
         Self { expand_rng, ..self }
     }
@@ -90,13 +104,32 @@ impl LegalizeOptions {
         Self { inline_in_unregistered: inline, ..self }
     }
 
-    pub(super) fn expands_rng(&self) -> bool {
-        self.expand_rng || !self.target.is_xla()
+    /// Whether it asks for `stablehlo.rng_bit_generator` where that is being removed.
+    pub fn ignores_emit(&self) -> bool {
+        self.emit == Emit::Native && (self.expand_rng || self.applied(Op::new("")).ignores_emit())
     }
 
-    /// Native bits would bring back the op that is being expanded.
-    pub(super) fn effective_emit(&self) -> Emit {
-        if self.expands_rng() { Emit::Fused } else { self.emit }
+    pub(super) fn check(&self, registry: &Registry) -> Result<()> {
+        if self.expand_rng && self.keeps_rng() {
+            return Err(Error::input("`rng_bit_generator` cannot be both expanded and kept"));
+        }
+        registry.check_options(&self.applied(Op::new("")))
+    }
+
+    fn keeps_rng(&self) -> bool {
+        self.keep.iter().any(|name| name == "rng_bit_generator")
+    }
+
+    pub(super) fn expands_rng(&self) -> bool {
+        let is_lacking = self.without.iter().any(|name| name == "rng_bit_generator");
+        self.expand_rng || is_lacking || !self.target.is_xla() && !self.keeps_rng()
+    }
+
+    /// `op`, to be lowered as these options say.
+    pub(super) fn applied(&self, op: Op) -> Op {
+        // Native bits would bring back the op that is being expanded.
+        let emit = if self.expand_rng { Emit::Fused } else { self.emit };
+        op.emit(emit).target(self.target).without(&self.without).keep(&self.keep)
     }
 
     /// Replaces each `shard_map` over one device with its body, which [`runtime`](crate::runtime)

@@ -69,6 +69,7 @@ pub fn legalize_pass(registry: Registry, options: LegalizeOptions) -> Pass {
 }
 
 fn in_place(registry: &Registry, module: Node, options: &LegalizeOptions) -> Result<()> {
+    options.check(registry)?;
     stacker::grow(STACK_BYTES, || {
         let draft = Module::from_operation(Operation::clone(&module)).expect("it is a module");
         let draft = draft.as_operation();

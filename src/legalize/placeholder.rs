@@ -3,7 +3,7 @@
 use super::{
     LegalizeOptions, attributes,
     ir::{self, Attributes, Heads, Node, Val},
-    native, source, symbols,
+    native, source, symbols, threefry,
 };
 use crate::{Error, Op, Registry, Result, Value, function::Apply, hlo::quoted};
 use melior::ir::{Attribute, operation::OperationLike};
@@ -19,6 +19,11 @@ const SIDE_EFFECT: &str = "has_side_effect";
 /// How JAX writes `stablehlo.rng_bit_generator` for a dynamic shape.
 const DYNAMIC_GENERATOR: &str = "stablehlo.dynamic_rng_bit_generator";
 
+/// How JAX writes its ThreeFry for a GPU.
+const THREEFRY_KERNELS: [&str; 2] = ["cu_threefry2x32_ffi", "hip_threefry2x32_ffi"];
+/// The rule that takes the place of JAX's ThreeFry.
+const THREEFRY: &str = "ThreeFry2x32";
+
 /// The dialects of a module's own ops, which no prefix makes a placeholder of.
 const DIALECTS: [&str; 6] = ["builtin.", "func.", "stablehlo.", "chlo.", "mhlo.", "sdy."];
 
@@ -32,6 +37,8 @@ pub enum Form {
     Rng,
     /// `stablehlo.rng_bit_generator`, where that is to be expanded.
     BitGenerator,
+    /// A call of a function that computes ThreeFry.
+    ThreeFryCall,
 }
 
 impl Form {
@@ -68,7 +75,7 @@ impl Form {
                 "sdy.sharding_rule",
             ],
             Self::Composite => &["decomposition", "name", "version"],
-            Self::Named => &[],
+            Self::Named | Self::ThreeFryCall => &[],
             Self::Rng => &["rng_distribution"],
             Self::BitGenerator => &[
                 "api_version",
@@ -98,7 +105,30 @@ pub struct Request<'c> {
     pub foreign: Attributes<'c>,
 }
 
-pub fn recognize<'c>(
+/// The placeholders in `module`, and the ops by which stock exporters draw.
+pub fn find<'c>(
+    module: Node<'c>,
+    registry: &Registry,
+    options: &LegalizeOptions,
+) -> Vec<Placeholder<'c>> {
+    let ciphers = threefry::functions(module);
+    let cipher = |node: Node<'c>| {
+        let form = match ir::hlo_name(node) {
+            Some("custom_call")
+                if THREEFRY_KERNELS.contains(&&*target(node, "call_target_name")?) =>
+            {
+                Form::CustomCall
+            }
+            _ => ciphers.contains(&symbols::callee(node)?).then_some(Form::ThreeFryCall)?,
+        };
+        (registry.contains(THREEFRY) && threefry::has_its_types(node, registry))
+            .then(|| Placeholder { node, form, name: THREEFRY.into() })
+    };
+    let ops = ir::descendants(module).into_iter();
+    ops.filter_map(|op| recognize(op, registry, options).or_else(|| cipher(op))).collect()
+}
+
+fn recognize<'c>(
     node: Node<'c>,
     registry: &Registry,
     options: &LegalizeOptions,

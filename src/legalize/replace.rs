@@ -68,7 +68,7 @@ impl Functions<'_> {
             Entry::Vacant(vacant) => vacant,
         };
         let name = format!("{FUNCTION_PREFIX}{}", op.name());
-        let op = op.emit(self.options.effective_emit()).target(self.options.target);
+        let op = self.options.applied(op);
         let (symbol, types) = ((&*name, Visibility::Private), &vacant.key().1);
         let (function, results) =
             rule_function(&mut self.builder, symbol, self.registry, form.apply(), &op, types)?;

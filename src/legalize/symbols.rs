@@ -70,7 +70,8 @@ pub fn users<'c>(module: Node<'c>) -> HashMap<String, Vec<Node<'c>>> {
 
 /// Removes the private functions that only `placeholders` lead to, and tells whether there were any.
 pub fn remove_decompositions<'c>(module: Node<'c>, placeholders: &[Node<'c>]) -> bool {
-    let suspects: Vec<_> = placeholders.iter().copied().filter_map(decomposition).collect();
+    let suspects: Vec<_> =
+        placeholders.iter().filter_map(|&op| decomposition(op).or_else(|| callee(op))).collect();
     remove_unused(module, suspects, &placeholders.iter().copied().map(ir::id).collect())
 }
 

@@ -36,6 +36,24 @@ impl<'b> Builder<'b> {
         self.emit_many(Op::Call { name: name.into() }, arguments, vec![callee], results)
     }
 
+    /// The composite op `randhlo.NAME`, which a compiler can match. `decomposition` may use only its
+    /// arguments, and gives the op's attributes as an MLIR dictionary, and its results.
+    pub fn composite(
+        self,
+        name: &'static str,
+        operands: &[Tensor<'b>],
+        decomposition: impl FnOnce(&[Tensor<'b>]) -> Result<(String, Vec<Tensor<'b>>)>,
+    ) -> Result<Vec<Tensor<'b>>> {
+        let mut attributes = String::new();
+        let graph = self.function(&types(operands), |_, arguments| {
+            let results;
+            (attributes, results) = decomposition(arguments)?;
+            Ok(results)
+        })?;
+        let results = self.0.types(graph.body.results.iter().copied());
+        Ok(self.emit_many(Op::Composite { name, attributes }, operands, vec![graph.body], results))
+    }
+
     /// What a loop of `body` over the leading axes `batch` of all `operands` would give. `body` may
     /// use only its arguments, which lack those axes.
     pub fn batched(

@@ -76,6 +76,8 @@ impl<'b> Tensor<'b> {
         tanh => Tanh for Float,
         /// The number of zero bits above the highest one.
         leading_zeros => LeadingZeros for Integer,
+        /// The number of bits that are one.
+        count_ones => CountOnes for Integer,
     }
 
     comparisons! {

@@ -51,14 +51,14 @@ impl<'b> Graph<'b> {
     /// before their op, and the ops that `rewrite` builds are rewritten in turn.
     pub fn rewrite(
         self,
-        matches: fn(&Op) -> bool,
+        matches: impl Fn(&Op) -> bool + 'static,
         rewrite: impl for<'c> Fn(Operation<'_, 'c>) -> Vec<Tensor<'c>> + 'static,
     ) -> Result<Self> {
-        if !self.contains(matches) {
+        if !self.contains(&matches) {
             return Ok(self);
         }
         let recorder = self.builder.0;
-        recorder.rewrite.replace(Some((matches, Rc::new(rewrite))));
+        recorder.rewrite.replace(Some((Rc::new(matches), Rc::new(rewrite))));
         let graph = self.rebuilt(|arguments| self.builder.inline(&self.body, arguments));
         recorder.rewrite.replace(None);
         graph
@@ -81,7 +81,7 @@ impl fmt::Display for Graph<'_> {
 }
 
 pub(super) type Rewrite =
-    (fn(&Op) -> bool, Rc<dyn for<'a, 'b> Fn(Operation<'a, 'b>) -> Vec<Tensor<'b>>>);
+    (Rc<dyn Fn(&Op) -> bool>, Rc<dyn for<'a, 'b> Fn(Operation<'a, 'b>) -> Vec<Tensor<'b>>>);
 
 /// An op that is about to be added, as [`Graph::rewrite`] offers it.
 #[expect(missing_docs, reason = "these are the parts of any op")]
@@ -158,6 +158,22 @@ impl<'b> Builder<'b> {
         self.copy_block(&Replay::default(), block, arguments)
     }
 
+    /// The same for a block on scalars, which is applied to each element of `arguments`.
+    pub(crate) fn inline_elementwise(
+        self,
+        block: &Block,
+        arguments: &[Tensor<'b>],
+    ) -> Vec<Tensor<'b>> {
+        let shape = arguments[0].shape();
+        Replay::default().run(block, arguments, |node, operands| {
+            let ty = self.0.ty(node.results.start);
+            vec![match node.op {
+                Op::Constant(_) => self.emit(node.op.clone(), &[], ty).broadcast_to(shape),
+                _ => self.emit(node.op.clone(), operands, TensorType::of(shape, ty.dtype())),
+            }]
+        })
+    }
+
     /// A region that may use only its arguments, which have the types of `operands`.
     pub fn isolated(
         self,
@@ -165,6 +181,15 @@ impl<'b> Builder<'b> {
         body: impl FnOnce(&[Tensor<'b>]) -> Vec<Tensor<'b>>,
     ) -> Block {
         self.region(&types(operands), Captures::Forbidden, body)
+    }
+
+    /// The same, but it may also use the values around it.
+    pub fn nested(
+        self,
+        operands: &[Tensor<'b>],
+        body: impl FnOnce(&[Tensor<'b>]) -> Vec<Tensor<'b>>,
+    ) -> Block {
+        self.region(&types(operands), Captures::Allowed, body)
     }
 
     fn copy_block(

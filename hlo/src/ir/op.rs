@@ -13,8 +13,8 @@ use std::{any::Any, hash, rc::Rc};
 /// - `Size` is the value of a symbol, as `I32`.
 ///
 /// The operands of a `Map` have one shape, except that the condition of a `Select` may be a scalar.
-/// The region of a `Call` is its callee, which a backend must not inline. A `Copy` merges with no
-/// other op.
+/// The region of a `Call` is its callee, which a backend must not inline, and that of a `Composite` is
+/// its decomposition. A `Copy` merges with no other op.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     Constant(Vec<Number>),
@@ -44,6 +44,7 @@ pub enum Op {
     While,
     Case,
     Call { name: String },
+    Composite { name: &'static str, attributes: String },
     Abstract(Abstract),
     Batch { rank: usize },
     Derivative { operand: usize },
@@ -122,6 +123,7 @@ impl Op {
             Self::While => "while",
             Self::Case => "case",
             Self::Call { .. } => "call",
+            Self::Composite { .. } => "composite",
             Self::Abstract(op) => op.name,
             Self::Batch { .. } => "batch",
             Self::Derivative { .. } => "derivative",
@@ -174,6 +176,6 @@ functions! {
     Floor "floor" Ceil "ceil" Round "round_nearest_even" IsFinite "is_finite"
     Exp "exponential" ExpM1 "exponential_minus_one" Ln "log" Ln1p "log_plus_one" Sqrt "sqrt"
     Sin "sine" Cos "cosine" Tanh "tanh"
-    Not "not" And "and" Or "or" Xor "xor" LeadingZeros "count_leading_zeros"
+    Not "not" And "and" Or "or" Xor "xor" LeadingZeros "count_leading_zeros" CountOnes "popcnt"
     Shl "shift_left" Shr "shift_right_logical" Sar "shift_right_arithmetic"
 }

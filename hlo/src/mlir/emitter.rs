@@ -97,6 +97,11 @@ impl<'c: 'a, 'a, 'f> Emitter<'c, 'a, 'f> {
                 attributes.push(("callee", format!("@{callee}")));
                 ("func.call".to_owned(), vec![])
             }
+            Op::Composite { name, .. } => {
+                let decomposition = self.callee(&format!("randhlo_{name}"), &node.regions[0]);
+                attributes.push(("decomposition", format!("@{decomposition}")));
+                ("stablehlo.composite".to_owned(), vec![])
+            }
             op => {
                 let region = |source| functions::region(self.block(source, "stablehlo.return"));
                 (["stablehlo.", op.name()].concat(), node.regions.iter().map(region).collect())

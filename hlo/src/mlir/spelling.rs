@@ -68,6 +68,11 @@ pub(super) fn attributes(op: &Op, operands: &[TensorType], results: &[TensorType
         Op::Call { .. } => {
             vec![("mhlo.frontend_attributes", r#"{inlineable = "false"}"#.into())]
         }
+        Op::Composite { name, attributes } => vec![
+            ("name", format!("\"randhlo.{name}\"")),
+            ("composite_attributes", attributes.clone()),
+            ("version", "1 : i32".into()),
+        ],
         _ => vec![],
     }
 }

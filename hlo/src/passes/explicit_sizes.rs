@@ -64,8 +64,12 @@ pub fn make_sizes_explicit(graph: Graph, sizes: DynamicSizes) -> Result<Graph> {
             }
             _ => None,
         };
-        let given = formulas.into_iter().filter_map(read).collect();
-        Ok(Pass { builder, sizes, replay: Replay::default(), given }.block(&graph.body, arguments))
+        let given = formulas.iter().cloned().filter_map(read).collect();
+        let mut pass = Pass { builder, sizes, replay: Replay::default(), given };
+        if sizes == DynamicSizes::Kept {
+            pass.given = formulas.into_iter().map(|it| (pass.measured(&it), it)).collect();
+        }
+        Ok(pass.block(&graph.body, arguments))
     })
 }
 
@@ -105,6 +109,16 @@ impl<'b> Pass<'b> {
             let results = plain_types(builder, node.results.clone());
             builder.emit_many(node.op.clone(), &operands, regions, results)
         })
+    }
+
+    /// A size, as that of a tensor that nothing reads. IREE 3.14 then computes it once and keeps it on
+    /// the host. Otherwise a loop would fetch it from the device in each step, which IREE cannot schedule.
+    fn measured(&self, formula: &Size) -> Tensor<'b> {
+        if matches!(formula, Size::Axis { .. }) {
+            return self.value(formula);
+        }
+        let size = self.value(formula).max(0).unsqueeze(0);
+        size_along(self.fill(self.builder.scalar(0, I32), size, &[Dim::Unknown]), 0)
     }
 
     /// A callee gets the sizes as the shape of one more operand, an empty tensor. Given them as
@@ -181,11 +195,7 @@ impl<'b> Pass<'b> {
     }
 
     fn scalars(&self, shape: &[Dim]) -> Vec<Tensor<'b>> {
-        let values = shape.iter().map(|&size| self.value(&self.builder.formula(size)));
-        // If a size might be negative, IREE 3.14 misplaces a loop's state and reads other values.
-        values
-            .map(|size| if self.sizes == DynamicSizes::Kept { size.max(0) } else { size })
-            .collect()
+        shape.iter().map(|&size| self.value(&self.builder.formula(size))).collect()
     }
 
     fn vector(&self, shape: &[Dim]) -> Tensor<'b> {
@@ -197,6 +207,9 @@ impl<'b> Pass<'b> {
     }
 
     fn value(&self, formula: &Size) -> Tensor<'b> {
+        if let Some(&(value, _)) = self.given.iter().find(|(_, own)| own == formula) {
+            return value;
+        }
         let both = |pair: &[Size; 2]| pair.each_ref().map(|size| self.value(size));
         match formula {
             &Size::Fixed(size) => self.builder.size(size, I32),
@@ -207,7 +220,7 @@ impl<'b> Pass<'b> {
             Size::Min(pair) => both(pair)[0].min(both(pair)[1]),
             Size::AtLeastOne(size) => self.value(size).max(1),
             Size::Broadcast(pair) => both(pair)[0].eq(1).select(both(pair)[1], both(pair)[0]),
-            given => self.given.iter().find(|(_, own)| own == given).expect("it has a symbol").0,
+            Size::Axis { .. } | Size::Element { .. } => unreachable!("these sizes are given"),
         }
     }
 }

@@ -3,9 +3,9 @@
 use crate::DType::{self, Bool, F32, I32, U32, U64};
 use crate::Function::{self, *};
 use crate::{
-    Block, Builder, Dim, Error, Graph, Op, Result, Tensor, TensorType,
+    Block, Builder, Dim, Graph, Op, Result, Tensor, TensorType,
     builder::Replay,
-    ir::{Direction, Node, Number},
+    ir::{Direction, Node, Number, ValueId},
 };
 
 /// How well a backend does with 64-bit integers.
@@ -32,22 +32,31 @@ use Value::{Narrow, Wide};
 
 const WORD: f64 = (1u64 << 32) as f64;
 
-/// Computes each 64-bit integer as two words. A graph that reads or gives a 64-bit type stays as it
-/// is, because its caller evidently has them.
-pub fn split_wide_integers(mut graph: Graph, support: WideIntegers) -> Result<Graph> {
+/// Whether the graph reads or gives a 64-bit type. Its caller then evidently has them.
+pub fn has_wide_interface(graph: &mut Graph) -> bool {
+    let mut used = Default::default();
+    graph.body.prune(&mut used);
+    let arguments = graph.body.arguments.clone().filter(|id| used.contains(id));
+    let interface = graph.builder.0.types(arguments.chain(graph.body.results.iter().copied()));
+    interface.iter().any(|ty| scalar_type(ty).bits() == 64)
+}
+
+/// Computes each 64-bit integer as two words. An argument or a result of the graph keeps its type,
+/// and is a bitcast of its words.
+pub fn split_wide_integers(graph: Graph, support: WideIntegers) -> Result<Graph> {
     if support == WideIntegers::Fast {
         return Ok(graph);
     }
-    let (builder, mut used) = (graph.builder, Default::default());
-    graph.body.prune(&mut used);
-    let arguments = graph.body.arguments.clone().filter(|id| used.contains(id));
-    let interface = builder.0.types(arguments.chain(graph.body.results.iter().copied()));
-    if interface.iter().any(|ty| scalar_type(ty).bits() == 64) {
-        return Ok(graph);
-    }
+    let builder = graph.builder;
     graph.rebuilt(|arguments| {
         let pass = Pass { builder, support, replay: Replay::default() };
-        flattened(&pass.block(&graph.body, &Vec::from_iter(arguments.iter().copied().map(Narrow))))
+        let results =
+            pass.block(&graph.body, &Vec::from_iter(arguments.iter().copied().map(in_words)));
+        let whole = |(value, &id)| match value {
+            Narrow(x) => x,
+            Wide(words) => stacked(words).bitcast(builder.0.ty(id).dtype()),
+        };
+        results.into_iter().zip(&graph.body.results).map(whole).collect()
     })
 }
 
@@ -76,23 +85,42 @@ impl<'b> Pass<'b> {
         let each_word = |op: Op, operands: &dyn Fn(usize) -> Vec<Tensor<'b>>| {
             Wide([0, 1].map(|word| builder.emit(op.clone(), &operands(word), word_type(ty))))
         };
-        let is_countable = |&size: &Dim| Dim::Static(i32::MAX as usize).may_hold(size);
+        let is_countable =
+            |x: Tensor| x.shape().iter().all(|&it| Dim::Static(i32::MAX as usize).may_hold(it));
         Some(vec![match (&node.op, operands) {
-            _ if node.regions.is_empty() && scalar_type(ty) == DType::F64 => return None,
             (Op::While | Op::Case | Op::Call { .. } | Op::Reduce { .. }, _)
             | (Op::Sort { .. } | Op::Barrier, _) => {
                 return Some(self.side_by_side(node, operands));
             }
             _ if all_narrow => return Some(self.side_by_side(node, operands)),
-            (Op::Gather { .. } | Op::Scatter { .. }, &[Narrow(table), Wide(index), ..])
-                if table.shape().iter().all(is_countable) =>
-            {
-                let index = saturated(index, builder.0.ty(node.operands[1]).dtype().is_signed());
+            (
+                Op::Gather { .. } | Op::Scatter { .. } | Op::UpdateSlices,
+                &[Narrow(table), index, ..],
+            ) if is_countable(table) => {
+                let index = self.index(index, node.operands[1]);
                 let operands = [&[Narrow(table), Narrow(index)], &operands[2..]].concat();
                 return Some(self.side_by_side(node, &operands));
             }
-            (Op::Gather { .. }, &[Wide(table), Narrow(index)]) => {
+            (Op::Gather { .. }, &[Wide(table), index]) if is_countable(table[0]) => {
+                let index = self.index(index, node.operands[1]);
                 each_word(node.op.clone(), &|word| vec![table[word], index])
+            }
+            (Op::DynamicSlice | Op::DynamicUpdateSlice, _)
+                if is_countable(flattened(operands)[0]) =>
+            {
+                let (data, starts) =
+                    operands.split_at(1 + usize::from(node.op != Op::DynamicSlice));
+                let ids = &node.operands[data.len()..];
+                let starts =
+                    Vec::from_iter(starts.iter().zip(ids).map(|(&x, &id)| self.index(x, id)));
+                let with_starts = |word: usize| {
+                    let data = data.iter().map(|&x| flattened(&[x])[word]);
+                    Vec::from_iter(data.chain(starts.iter().copied()))
+                };
+                match is_wide(ty) {
+                    true => each_word(node.op.clone(), &with_starts),
+                    false => Narrow(builder.emit(node.op.clone(), &with_starts(0), ty.clone())),
+                }
             }
             (Op::Constant(numbers), _) => Wide([0, 32].map(|shift| {
                 let word = |number: &Number| match *number {
@@ -121,6 +149,14 @@ impl<'b> Pass<'b> {
         }])
     }
 
+    /// The value `id` as an index of at most 32 bits.
+    fn index(&self, index: Value<'b>, id: ValueId) -> Tensor<'b> {
+        match index {
+            Narrow(index) => index,
+            Wide(words) => saturated(words, self.builder.0.ty(id).dtype().is_signed()),
+        }
+    }
+
     /// The op with two operands, arguments and results in the place of each wide one.
     fn side_by_side(&self, node: &Node, operands: &[Value<'b>]) -> Vec<Value<'b>> {
         let types = &self.types(node);
@@ -139,13 +175,9 @@ impl<'b> Pass<'b> {
         grouped(&words, types)
     }
 
-    /// An op that has no form in words keeps its 64-bit type, if the backend has one.
+    /// An op that has no form in words keeps its 64-bit type.
     fn as_it_is(&self, node: &Node, operands: &[Value<'b>]) -> Vec<Value<'b>> {
         let builder = self.builder;
-        if self.support == WideIntegers::Missing {
-            let op = format!("`stablehlo.{}` to {}", node.op.name(), self.types(node)[0]);
-            builder.fail(Error::unsupported(format!("{op} needs a 64-bit type")));
-        }
         let joined = |(&operand, &id)| match operand {
             Narrow(x) => x,
             Wide([low, high]) => {
@@ -162,7 +194,7 @@ fn map<'b>(function: Function, of: &[Value<'b>], from: DType, to: DType) -> Opti
     let each = |word: &dyn Fn(usize) -> Tensor<'b>| [word(0), word(1)];
     let less = |a, b| is_less(a, b, from.is_signed());
     Some(Wide(match (function, of) {
-        (Convert, &[x]) if from != DType::F64 => return convert(x, from, to),
+        (Convert, &[x]) => return Some(convert(x, from, to)),
         (Compare(direction), &[Wide(a), Wide(b)]) => {
             return Some(Narrow(match direction {
                 Direction::Eq => a[0].eq(b[0]) & a[1].eq(b[1]),
@@ -182,6 +214,8 @@ fn map<'b>(function: Function, of: &[Value<'b>], from: DType, to: DType) -> Opti
         (Xor, &[Wide(a), Wide(b)]) => each(&|i| a[i] ^ b[i]),
         (Add, &[Wide(a), Wide(b)]) => [a[0] + b[0], a[1] + b[1] + (a[0] + b[0]).lt(b[0]).cast(U32)],
         (Sub, &[Wide(a), Wide(b)]) => [a[0] - b[0], a[1] - b[1] - a[0].lt(b[0]).cast(U32)],
+        (Neg, &[Wide(x)]) => negated_where(x[0].builder().scalar(1, Bool), x),
+        (Abs, &[Wide(x)]) => negated_where(x[1].bitcast(I32).lt(0), x),
         (Shl | Shr, &[Wide(x), Wide([distance, high])]) if high.known() == Some(0.0) => {
             shifted(function, x, distance.known()? as u32)?
         }
@@ -223,9 +257,9 @@ fn shifted(function: Function, [low, high]: Words, distance: u32) -> Option<Word
     })
 }
 
-fn convert(x: Value, from: DType, to: DType) -> Option<Value> {
-    Some(match x {
-        Wide(words) if to.bits() == 64 => Wide(words),
+fn convert(x: Value, from: DType, to: DType) -> Value {
+    match x {
+        Wide(words) if to.is_integer() && to.bits() == 64 => Wide(words),
         Wide([low, high]) if to == Bool => Narrow((low | high).ne(0)),
         Wide([low, _]) if to.is_signed() => Narrow(low.bitcast(I32).cast(to)),
         Wide([low, high]) if to.is_integer() || high.known() == Some(0.0) => Narrow(low.cast(to)),
@@ -233,28 +267,60 @@ fn convert(x: Value, from: DType, to: DType) -> Option<Value> {
             Wide([x.cast(I32), x.cast(I32) >> 31].map(|word| word.bitcast(U32)))
         }
         Narrow(x) if !from.is_float() => Wide([x.cast(U32), x.cast(U32).full_like(0)]),
-        Narrow(x) if to == U64 => {
+        Wide(words) if from.is_signed() => {
+            let is_negative = words[1].bitcast(I32).lt(0);
+            let magnitude = to_float(negated_where(is_negative, words), to);
+            Narrow(is_negative.select(-magnitude, magnitude))
+        }
+        Wide(words) => Narrow(to_float(words, to)),
+        Narrow(x) => {
             // Truncating first also keeps a product that `x` may be from fusing, unrounded, into the
             // subtraction.
-            let whole = x.cast(F32).abs().floor();
+            let whole = x.cast(from.widened()).abs().floor();
             let high = (whole * WORD.recip()).floor();
-            Wide([(whole - high * WORD).cast(U32), high.cast(U32)])
+            let words = [(whole - high * WORD).cast(U32), high.cast(U32)];
+            Wide(if to.is_signed() { negated_where(x.lt(0), words) } else { words })
         }
-        _ => return None,
-    })
+    }
+}
+
+fn negated_where<'b>(flag: Tensor<'b>, [low, high]: Words<'b>) -> Words<'b> {
+    [flag.select(0 - low, low), flag.select(!high + low.eq(0).cast(U32), high)]
+}
+
+/// An unsigned number as a float, rounded once.
+fn to_float([low, high]: Words, dtype: DType) -> Tensor {
+    if dtype == DType::F64 {
+        return high.cast(dtype) * WORD + low.cast(dtype);
+    }
+    // The leading 32 bits decide the result, if the last of them also says whether any others follow.
+    let zeros = high.leading_zeros().min(31);
+    let leading = high << zeros | low >> 1 >> (31 - zeros) | (low << zeros).ne(0).cast(U32);
+    let scale = ((127 + 32 - zeros) << 23).bitcast(F32);
+    high.eq(0).select(low.cast(F32), leading.cast(F32) * scale).cast(dtype)
 }
 
 fn bitcast(x: Value, to: DType) -> Option<Value> {
     match (x, to.bits()) {
-        (Wide(words), 64) => Some(Wide(words)),
-        (Wide(words), 32) => {
-            Some(Narrow(words[0].builder().stack(&words, words[0].rank()).bitcast(to)))
-        }
-        (Narrow(x), 64) if x.dtype().bits() == 32 => {
-            Some(Wide([0, 1].map(|word| x.bitcast(U32).at(x.rank() - 1, word))))
-        }
+        (Wide(words), 64) if to.is_integer() => Some(Wide(words)),
+        (Narrow(x), 64) if x.dtype() == DType::F64 => Some(Wide(unstacked(x.bitcast(U32)))),
+        (Wide(words), 32 | 64) => Some(Narrow(stacked(words).bitcast(to))),
+        (Narrow(x), 64) if x.dtype().bits() == 32 => Some(Wide(unstacked(x.bitcast(U32)))),
         _ => None,
     }
+}
+
+fn in_words(x: Tensor) -> Value {
+    if is_wide(x.ty()) { Wide(unstacked(x.bitcast(U32))) } else { Narrow(x) }
+}
+
+/// The words along a last axis, as a bitcast has them.
+fn stacked(words: Words) -> Tensor {
+    words[0].builder().stack(&words, words[0].rank())
+}
+
+fn unstacked(x: Tensor) -> Words {
+    [0, 1].map(|word| x.at(x.rank() - 1, word))
 }
 
 /// An index as `I32`. One that does not fit stays out of range, on the same side.

@@ -115,7 +115,8 @@ fn a_batched_loop_runs_until_its_last_element_is_done() {
 }
 
 fn without_wide_integers(graph: Graph) -> Result<Graph> {
-    split_wide_integers(graph, WideIntegers::Missing)
+    let graph = split_wide_integers(graph, WideIntegers::Missing)?;
+    refuse_lacking(&graph, &Features::parse(["ui64"])?).map(|()| graph)
 }
 
 #[test]
@@ -131,10 +132,9 @@ fn a_wide_sum_carries_into_the_high_word() {
 }
 
 #[test]
-fn a_wide_division_is_refused_unless_the_caller_has_wide_types() {
+fn a_wide_division_is_refused() {
     let body: Body = |_, x| Ok(vec![(x[0].cast(U64) / 3).cast(U32)]);
-    assert_snapshot!(after(without_wide_integers, "ui32", body), @"`stablehlo.divide` to ui64 needs a 64-bit type");
-    assert!(after(without_wide_integers, "ui64", body).contains("divide %0, %1 : ui64"));
+    assert_snapshot!(after(without_wide_integers, "ui32", body), @"it needs `ui64`, which the backend lacks");
 }
 
 #[test]

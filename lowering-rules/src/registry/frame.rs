@@ -15,7 +15,7 @@ pub(super) fn enter<'b>(
     rule: impl FnOnce(&Call<'b>) -> Result<Vec<Tensor<'b>>>,
 ) -> Result<Vec<Tensor<'b>>> {
     let (ports, batch_dims) = (signature.bind(op, operands.len())?, Signature::batch_dims(op)?);
-    op.target.lower(op.emit, builder, operands, |operands| {
+    op.lower(builder, operands, |operands| {
         let (mut named, mut shape) = (vec![], None);
         for (&(name, role), &operand) in ports.iter().zip(operands) {
             match signature.open_shape(op).filter(|_| role == Role::Sizes) {

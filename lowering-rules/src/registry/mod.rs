@@ -3,6 +3,7 @@
 mod agreement;
 mod alias;
 mod attribute;
+mod backend;
 mod binding;
 mod call;
 mod derivative;
@@ -101,8 +102,9 @@ impl Registry {
         builder: Builder<'b>,
         operands: &[Tensor<'b>],
     ) -> Result<Vec<(&'static str, Tensor<'b>)>> {
+        self.check_options(op)?;
         let results = self.rule(op.name())?.apply(&self.generators, op, builder, operands);
-        results.map_err(|error| in_rule(op.name(), error))
+        results.map_err(|error| in_rule(op.name(), self.with_remedies(error, op, operands)))
     }
 
     /// The name and the type of each result, or the error that lowering would give. No MLIR is made.
@@ -123,8 +125,8 @@ impl Registry {
         randhlo_hlo::infer(operands, |builder, operands| {
             let mut sizes = vec![];
             // The symbols have their formulas only until the passes run.
-            op.target.lower(op.emit, builder, operands, |operands| {
-                for (_, result) in self.apply(op, builder, operands)? {
+            op.lower(builder, operands, |operands| {
+                for (_, result) in self.apply(&op.clone().keep([""; 0]), builder, operands)? {
                     sizes.push(result.shape().iter().map(|&size| builder.formula(size)).collect());
                 }
                 Ok(vec![])

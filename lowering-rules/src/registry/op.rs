@@ -1,10 +1,11 @@
 //! What a caller asks for.
 
 use super::Value;
-use randhlo_targets::{Emit, Target};
+use randhlo_hlo::{Builder, Result, Tensor};
+use randhlo_targets::{Emit, Request, Target};
 use std::{collections::BTreeMap, fmt};
 
-/// An op to lower: a rule's name, attributes, an [`Emit`] mode and a [`Target`].
+/// An op to lower: a rule's name, its attributes, and how to lower it.
 ///
 /// ```
 /// # use {randhlo_rules::Op, randhlo_targets::Emit};
@@ -16,15 +17,17 @@ use std::{collections::BTreeMap, fmt};
 pub struct Op {
     name: String,
     pub(super) attributes: BTreeMap<String, Value>,
-    pub(super) emit: Emit,
-    pub(super) target: Target,
+    emit: Emit,
+    target: Target,
+    pub(super) without: Vec<String>,
+    pub(super) keep: Vec<String>,
 }
 
 impl Op {
     /// The op `name`, with no attribute, in the default mode and for the default target.
     pub fn new(name: impl Into<String>) -> Self {
-        let (emit, target) = Default::default();
-        Self { name: name.into(), attributes: BTreeMap::new(), emit, target }
+        let (attributes, emit, target, without, keep) = Default::default();
+        Self { name: name.into(), attributes, emit, target, without, keep }
     }
 
     /// Sets an attribute. It is checked when the op is lowered.
@@ -43,6 +46,43 @@ impl Op {
         Self { target, ..self }
     }
 
+    /// Names what the backend lacks: StableHLO's ops without their dialect, element types, or
+    /// `unsigned`. The IR then has none of it, and the same values.
+    pub fn without(self, features: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { without: features.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Names the ops for which the backend has its own kernel, or `all`. Such an op stays a
+    /// `stablehlo.composite`. `rng_bit_generator` says that the backend has that op.
+    pub fn keep(self, ops: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { keep: ops.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Whether it stays a composite.
+    pub fn is_kept(&self) -> bool {
+        self.keep.iter().any(|name| *name == self.name || name == "all")
+    }
+
+    /// Whether it asks for `stablehlo.rng_bit_generator` from a backend that lacks it.
+    pub fn ignores_emit(&self) -> bool {
+        self.emit == Emit::Native && self.target.emits_native(&self.request()) == Ok(false)
+    }
+
+    /// Records `body`, and adds the form of it that suits this op's backend.
+    pub fn lower<'b>(
+        &self,
+        builder: Builder<'b>,
+        operands: &[Tensor<'b>],
+        body: impl FnOnce(&[Tensor<'b>]) -> Result<Vec<Tensor<'b>>>,
+    ) -> Result<Vec<Tensor<'b>>> {
+        self.target.lower(self.request(), builder, operands, body)
+    }
+
+    fn request(&self) -> Request {
+        let has_generator = self.keep.iter().any(|name| name == "rng_bit_generator");
+        Request { emit: self.emit, without: self.without.clone(), has_generator }
+    }
+
     /// The backend that it is lowered for.
     pub fn chosen_target(&self) -> Target {
         self.target
@@ -53,7 +93,7 @@ impl Op {
         &self.name
     }
 
-    /// Another op with the same attributes, mode and target.
+    /// Another op with the same attributes, which is lowered in the same way.
     pub(super) fn renamed(&self, name: &str) -> Self {
         Self { name: name.into(), ..self.clone() }
     }

@@ -104,16 +104,26 @@ impl Rule {
         operands: &[Tensor<'b>],
     ) -> Result<Vec<(&'static str, Tensor<'b>)>> {
         let mut names = vec![];
-        let results = frame::enter((&self.signature, generators), op, builder, operands, |call| {
-            let results = self.checked_results(call)?;
-            for (port, result) in self.signature.results().iter().zip(&results) {
-                if let Some(result) = result {
-                    result.ty().check_limits().map_err(|error| error.within(port.name))?;
-                    names.push(port.name);
-                }
-            }
-            Ok(results.into_iter().flatten().collect())
-        })?;
+        let mut lower = |operands: &[Tensor<'b>]| {
+            let mut attributes = String::new();
+            let results =
+                frame::enter((&self.signature, generators), op, builder, operands, |call| {
+                    let results = self.checked_results(call)?;
+                    for (port, result) in self.signature.results().iter().zip(&results) {
+                        if let Some(result) = result {
+                            result.ty().check_limits().map_err(|error| error.within(port.name))?;
+                            names.push(port.name);
+                        }
+                    }
+                    attributes.extend(op.is_kept().then(|| call.written_out()));
+                    Ok(results.into_iter().flatten().collect())
+                })?;
+            Ok((attributes, results))
+        };
+        let results = match op.is_kept() {
+            true => builder.composite(self.signature.name(), operands, lower)?,
+            false => lower(operands)?.1,
+        };
         Ok(names.into_iter().zip(results).collect())
     }
 

@@ -97,9 +97,8 @@ pub(super) fn ends([low, high]: [Tensor; 2], lower_bound: LowerBound, dtype: DTy
 /// because a compiler may drop a conversion to a narrow type and back.
 fn first_from(x: Tensor, is_open: bool, dtype: DType) -> Tensor {
     let (real, format) = (x.dtype(), Format::of(dtype));
-    let bits = x.bitcast(if real == DType::F64 { DType::I64 } else { DType::I32 });
     let least = Format::of(real).least;
-    let next = x.abs().lt(least).select(least, x.gt(0).select(bits + 1, bits - 1).bitcast(real));
+    let next = x.abs().lt(least).select(least, successor(x));
     let x = if is_open { x.eq(f64::INFINITY).select(x, next) } else { x }.max(-format.greatest);
     if dtype == real {
         return x;
@@ -107,4 +106,19 @@ fn first_from(x: Tensor, is_open: bool, dtype: DType) -> Tensor {
     let power_of_two = (x.bitcast(DType::I32) & 0x7f80_0000).bitcast(real);
     let gap = (power_of_two * format.epsilon).max(format.least);
     x.is_finite().select((x / gap).ceil() * gap, x)
+}
+
+/// The next float above `x`, which is normal or -∞.
+fn successor(x: Tensor) -> Tensor {
+    if x.dtype() == DType::F32 {
+        let bits = x.bitcast(DType::I32);
+        return x.gt(0).select(bits + 1, bits - 1).bitcast(DType::F32);
+    }
+    // Some compilers demote `F64` to `F32`, and then reject a bitcast of it. Adding just over half a
+    // step needs none (Rump et al., "Computing predecessor and successor in rounding to nearest", 2009).
+    let (room, finite) = (2f64.powi(100), x.max(f64::MIN));
+    let scale = x.abs().lt(room.recip()).select(room, x.full_like(1));
+    let next =
+        finite * scale + (finite * scale).abs() * (f64::EPSILON / 2.0 * (1.0 + f64::EPSILON));
+    x.eq(f64::NEG_INFINITY).select(finite, next / scale)
 }

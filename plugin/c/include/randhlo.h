@@ -19,7 +19,7 @@ extern "C" {
 
 /* Grows when a function or an option is added. Nothing is ever changed or removed, so a library
  * serves this header if randhlo_abi_version() >= RANDHLO_ABI_VERSION. */
-#define RANDHLO_ABI_VERSION 2
+#define RANDHLO_ABI_VERSION 3
 
 typedef int32_t randhlo_status;
 enum {
@@ -41,8 +41,10 @@ const char *randhlo_version(void);
  * `options` is a list of:
  *   prefix=P                     what a placeholder's name starts with (randhlo.)
  *   emit=fused|native            how random bits are spelled (fused)
- *   target=xla-cpu|xla-gpu|portable
+ *   target=xla-cpu|xla-gpu|generic|portable
  *                                the backend to lower for (xla-cpu)
+ *   without=A,B                  the StableHLO ops and the element types that the backend lacks
+ *   keep=A,B                     the ops that stay composites for the backend's own kernels
  *   expand_rng=true|false        also replace stablehlo.rng_bit_generator, as portable does (false)
  *   file_name=NAME               the source's name, for errors and locations
  *   pretty=true|false            print StableHLO's pretty form, in that subprocess (false)
@@ -54,7 +56,8 @@ randhlo_status randhlo_legalize(const char *source, size_t size, const char *con
                                 char **out);
 
 /* A module whose @main computes `op`. `types` is a list like {"4x8xf32", NULL} and `attributes`
- * one like {"drop_prob=0.1", NULL}, as on the command line. `options` may hold emit and target. */
+ * one like {"drop_prob=0.1", NULL}, as on the command line. `options` may hold emit, target,
+ * without and keep. */
 randhlo_status randhlo_lower(const char *op, const char *const *types,
                              const char *const *attributes, const char *const *options, char **out);
 

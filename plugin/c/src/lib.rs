@@ -9,7 +9,7 @@ use std::{
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
-const ABI_VERSION: u32 = 2;
+const ABI_VERSION: u32 = 3;
 
 const OK: i32 = 0;
 const BAD_INPUT: i32 = 1;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::standard);
 
 const LEGALIZE_OPTIONS: &str =
-    "prefix, emit, target, expand_rng, file_name, pretty or inline_in_unregistered";
+    "prefix, emit, target, without, keep, expand_rng, file_name, pretty or inline_in_unregistered";
 
 pub fn legalize(source: &[u8], settings: &[&str]) -> Result<String> {
     let mut options = LegalizeOptions::default();
@@ -15,6 +15,8 @@ pub fn legalize(source: &[u8], settings: &[&str]) -> Result<String> {
             "prefix" => options.prefix(value),
             "emit" => options.emit(value.parse()?),
             "target" => options.target(value.parse()?),
+            "without" => options.without(list(value)),
+            "keep" => options.keep(list(value)),
             "expand_rng" => options.expand_rng(flag(name, value)?),
             "file_name" => options.file_name(value),
             "pretty" => options.pretty(flag(name, value)?),
@@ -56,7 +58,9 @@ fn call(
         op = match name {
             "emit" => op.emit(value.parse()?),
             "target" => op.target(value.parse()?),
-            _ => Err(unknown(name, "emit or target"))?,
+            "without" => op.without(list(value)),
+            "keep" => op.keep(list(value)),
+            _ => Err(unknown(name, "emit, target, without or keep"))?,
         };
     }
     Ok((op, types.iter().map(|ty| ty.parse()).collect::<Result<_, _>>()?))
@@ -73,6 +77,10 @@ fn pairs<'s>(items: &[&'s str]) -> Result<Vec<(&'s str, &'s str)>> {
         pairs.push((name, value));
     }
     Ok(pairs)
+}
+
+fn list(value: &str) -> impl Iterator<Item = &str> {
+    value.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
 fn flag(name: &str, value: &str) -> Result<bool> {

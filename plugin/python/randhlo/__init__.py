@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 import json
 import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from randhlo import _native
@@ -21,6 +22,8 @@ def lower(
     *types: str | Shaped,
     emit: Emit = "fused",
     target: Target = "xla-cpu",
+    without: Iterable[str] = (),
+    keep: Iterable[str] = (),
     **attrs: object,
 ) -> str:
     """The MLIR module whose `@main` computes `op`, for the backend `target`.
@@ -29,11 +32,14 @@ def lower(
     out is a `2x2xi32`. Raises `Error` if the op does not accept these types and attributes.
     A parameter's keyword that is given an array with axes, or a type, makes it an operand.
 
+    `without` lists the StableHLO ops and the element types that the backend lacks. `keep` lists the
+    ops, or "all", that stay a `stablehlo.composite` for the backend's own kernels.
+
     >>> "func.func public @main" in lower("Dropout", "4x8xf32", drop_prob=0.1)
     True
     """
     call, operands = _call(op, types, attrs)
-    return _native.lower(op, operands, call.attributes, emit, target)
+    return _native.lower(op, operands, call.attributes, (emit, target, _names(without), _names(keep)))
 
 
 def result_types(op: str, /, *types: str | Shaped, **attrs: object) -> list[Port]:
@@ -70,6 +76,8 @@ def legalize(
     emit: Emit = "fused",
     pretty: bool = False,
     target: Target = "xla-cpu",
+    without: Iterable[str] = (),
+    keep: Iterable[str] = (),
     expand_rng: bool = False,
 ) -> str:
     """The module `text`, with each placeholder replaced by its rule's IR.
@@ -78,14 +86,19 @@ def legalize(
     generic form unless `pretty`. If a placeholder has no key, `@main` gains a `2x2xi32` one as its
     last argument and result. Raises `Error`, with a line and a column, if one cannot be lowered.
 
-    `expand_rng`, which the target "portable" implies, also replaces `stablehlo.rng_bit_generator`.
+    `expand_rng`, which a target other than XLA's implies, also replaces
+    `stablehlo.rng_bit_generator`. `without` and `keep` are as for `lower`.
     """
     if not isinstance(text, str | bytes | bytearray | memoryview):
         raise TypeError(f"a module is str or bytes, got {type(text).__name__}")
     source = text.encode() if isinstance(text, str) else bytes(text)
-    return _native.legalize(
-        source, prefix, emit, pretty, target, expand_rng, sys.executable or "python3"
-    )
+    mode = emit, target, _names(without), _names(keep)
+    return _native.legalize(source, prefix, pretty, mode, expand_rng, sys.executable or "python3")
+
+
+def _names(names: Iterable[str]) -> list[str]:
+    """A string is a list as the command line takes it, and not one of letters."""
+    return names.replace(",", " ").split() if isinstance(names, str) else list(names)
 
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ def main() -> int:
     # The command looks for jaxlib in `python3`, and this environment need not be active.
     folders = [os.path.dirname(sys.executable), *os.get_exec_path()]
     os.environ["PATH"] = os.pathsep.join(folders)
-    return _native.command(["randhlo", *sys.argv[1:]])
+    return _native.command([sys.executable, "-P", "-m", "randhlo"], ["randhlo", *sys.argv[1:]])
 
 
 if __name__ == "__main__":

@@ -5,13 +5,15 @@ from randhlo._op import Target
 
 _Attributes: TypeAlias = Sequence[tuple[str, str]]
 
+_Mode: TypeAlias = tuple[str, str, Sequence[str], Sequence[str]]
+
 VERSION: str
 
 class Error(ValueError):
     kind: Literal["input", "unsupported", "limit", "bug"]
 
 def lower(
-    name: str, types: Sequence[str], attributes: _Attributes, emit: str, target: str
+    name: str, types: Sequence[str], attributes: _Attributes, mode: _Mode
 ) -> str: ...
 def ports(
     name: str, types: Sequence[str], attributes: _Attributes
@@ -20,8 +22,8 @@ def plan(
     name: str, types: Sequence[str], attributes: _Attributes, place: int, transposed: bool
 ) -> tuple[str, _Attributes, list[tuple[str, int]], int] | None: ...
 def legalize(
-    source: bytes, prefix: str, emit: str, pretty: bool, target: str, expand_rng: bool, python: str
+    source: bytes, prefix: str, pretty: bool, mode: _Mode, expand_rng: bool, python: str
 ) -> str: ...
 def signatures(name: str | None) -> str: ...
 def target_for(platform: str) -> Target: ...
-def command(arguments: Sequence[str]) -> int: ...
+def command(itself: Sequence[str], arguments: Sequence[str]) -> int: ...

@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 Emit = Literal["fused", "native"]
-Target = Literal["xla-cpu", "xla-gpu", "portable"]
+Target = Literal["xla-cpu", "xla-gpu", "generic", "portable"]
 
 # The element types, by their names in MLIR.
 DTYPES: dict[str, np.dtype[Any]] = {

@@ -4,7 +4,11 @@
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod glibc;
 
-use pyo3::{create_exception, exceptions::PyValueError, prelude::*};
+use pyo3::{
+    create_exception,
+    exceptions::{PyUserWarning, PyValueError},
+    prelude::*,
+};
 use randhlo::{
     ErrorKind, LegalizeOptions, Op, Registry, Target, TensorType, hlo::Size, rules::Input,
 };
@@ -79,6 +83,15 @@ fn parse(
     Ok((op, types.iter().map(|ty| ty.parse()).collect::<Result<_, _>>()?))
 }
 
+/// The emit mode, the target, what the backend lacks, and the ops that it keeps.
+type Mode = (String, String, Vec<String>, Vec<String>);
+
+fn warn_of_emit(py: Python) -> PyResult<()> {
+    let message = c"emit=\"native\" has no effect, since rng_bit_generator is being removed; \
+        if your backend has that op, add keep=[\"rng_bit_generator\"]";
+    PyErr::warn(py, &py.get_type::<PyUserWarning>(), message, 2)
+}
+
 /// One op's module.
 #[pyfunction]
 fn lower(
@@ -86,14 +99,15 @@ fn lower(
     name: &str,
     types: Vec<String>,
     attributes: Attributes,
-    emit: &str,
-    target: &str,
+    mode: Mode,
 ) -> PyResult<String> {
-    detached(py, || {
+    let (emit, target, without, keep) = mode;
+    let (text, ignores_emit) = detached(py, || {
         let (op, types) = parse(name, &types, attributes)?;
-        let op = op.emit(emit.parse()?).target(target.parse()?);
-        Ok(randhlo::lower(&REGISTRY, &op, &types)?.text().to_owned())
-    })
+        let op = op.emit(emit.parse()?).target(target.parse()?).without(without).keep(keep);
+        Ok((randhlo::lower(&REGISTRY, &op, &types)?.text().to_owned(), op.ignores_emit()))
+    })?;
+    if ignores_emit { warn_of_emit(py).map(|()| text) } else { Ok(text) }
 }
 
 /// The names of a call's operands, with a key that is left out, and its results.
@@ -160,23 +174,23 @@ fn plan(
 
 /// A module with its placeholders replaced. `python` has the jaxlib that reads the pretty form.
 #[pyfunction]
-#[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
 fn legalize(
     py: Python,
     source: &[u8],
     prefix: &str,
-    emit: &str,
     pretty: bool,
-    target: &str,
+    mode: Mode,
     expand_rng: bool,
     python: PathBuf,
 ) -> PyResult<String> {
-    detached(py, || {
-        let options = LegalizeOptions::default().prefix(prefix).emit(emit.parse()?);
-        let options =
-            options.target(target.parse()?).expand_rng(expand_rng).pretty(pretty).python(python);
-        Ok(randhlo::legalize(&REGISTRY, source, &options)?.into_text())
-    })
+    let (emit, target, without, keep) = mode;
+    let (text, ignores_emit) = detached(py, || {
+        let options = LegalizeOptions::default().prefix(prefix).pretty(pretty).python(python);
+        let options = options.emit(emit.parse()?).target(target.parse()?).expand_rng(expand_rng);
+        let options = options.without(without).keep(keep);
+        Ok((randhlo::legalize(&REGISTRY, source, &options)?.into_text(), options.ignores_emit()))
+    })?;
+    if ignores_emit { warn_of_emit(py).map(|()| text) } else { Ok(text) }
 }
 
 /// The JSON of one op's signature, or of them all.
@@ -194,10 +208,10 @@ fn target_for(platform: &str) -> &'static str {
     Target::for_platform(platform).name()
 }
 
-/// Runs the `randhlo` command, and gives its exit status.
+/// Runs the `randhlo` command, and gives its exit status. `itself` is how to start it again.
 #[pyfunction]
-fn command(arguments: Vec<OsString>) -> u8 {
-    randhlo::cli::main(arguments)
+fn command(itself: Vec<OsString>, arguments: Vec<OsString>) -> u8 {
+    randhlo::cli::main(&itself, arguments)
 }
 
 #[pymodule]

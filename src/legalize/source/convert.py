@@ -1,7 +1,8 @@
 """A small `stablehlo-opt` on jaxlib: a module from stdin to stdout, with the same flags.
 
-Two are its own. `--hlo` writes a binary HloModuleProto. `--refine TYPE=VALUES...` makes every size
-static, for a `@main` that gets these types and, where there are any, these values.
+Three are its own. `--hlo` writes a binary HloModuleProto, and `--artifact [VERSION]` a portable
+artifact. `--refine TYPE=VALUES...` makes every size static, for a `@main` that gets these types
+and, where there are any, these values.
 """
 
 import sys
@@ -73,6 +74,26 @@ def to_hlo(module):
     return computation.as_serialized_hlo_module_proto()
 
 
+def to_artifact(module, version=None):
+    oldest, newest = stablehlo.get_minimum_version(), stablehlo.get_current_version()
+    if version is None:
+        weeks = stablehlo.StablehloCompatibilityRequirement.WEEK_12
+        version = stablehlo.get_version_from_compatibility_requirement(weeks)
+
+    def parts(text):
+        return [int(part) for part in text.split(".")]
+
+    is_version = re.fullmatch(r"([0-9]{1,6}\.){2}[0-9]{1,6}", version)
+    if not (is_version and parts(oldest) <= parts(version) <= parts(newest)):
+        sys.exit(f"error: the StableHLO version must be from {oldest} to {newest}, got {version!r}")
+    reasons = []
+    module.context.attach_diagnostic_handler(lambda it: reasons.append(it.message) or True)
+    try:
+        return stablehlo.serialize_portable_artifact(module, version)
+    except ValueError as error:
+        sys.exit(f"error: StableHLO {version} cannot express it: {(reasons or [error])[0]}")
+
+
 def refined(module, arguments):
     from jaxlib import _jax
     from jaxlib.mlir.dialects import func
@@ -113,6 +134,10 @@ def main():
         place = first and re.search(r'"([^"]*)":(\d+):(\d+)', str(first.location))
         prefix = ":".join(place.groups()) + ": " if place else ""
         sys.exit(prefix + "error: " + (first.message if first else error.message))
+    if "--artifact" in sys.argv:
+        version = sys.argv[sys.argv.index("--artifact") + 1 :]
+        sys.stdout.buffer.write(to_artifact(module, *version))
+        return
     if "--refine" in sys.argv:
         module = refined(module, sys.argv[sys.argv.index("--refine") + 1 :])
     if "--hlo" in sys.argv:

@@ -23,12 +23,14 @@ pub enum Job<'a> {
         with_locations: bool,
     },
     WriteHlo,
+    /// For this version of StableHLO, or for the default one.
+    WriteArtifact(Option<&'a str>),
     /// For each argument of `@main`, `TYPE=` and maybe its values.
     Refine(&'a [String]),
 }
 
 impl<'a> Job<'a> {
-    /// In the spelling of `stablehlo-opt`, which the script takes too. The last two are the script's own.
+    /// In the spelling of `stablehlo-opt`, which the script takes too. The last three are the script's own.
     fn flags(self) -> Vec<&'a str> {
         const GENERIC: &str = "--mlir-print-op-generic";
         const LOCATIONS: &str = "--mlir-print-debuginfo";
@@ -38,6 +40,9 @@ impl<'a> Job<'a> {
             Self::Print { with_locations: true } => &[LOCATIONS],
             Self::Print { with_locations: false } => &[],
             Self::WriteHlo => &["--hlo"],
+            Self::WriteArtifact(version) => {
+                return ["--artifact"].into_iter().chain(version).collect();
+            }
             Self::Refine(arguments) => {
                 let arguments = arguments.iter().map(String::as_str);
                 return [GENERIC, "--refine"].into_iter().chain(arguments).collect();
@@ -58,6 +63,9 @@ impl<'a> Job<'a> {
             }
             Self::Print { .. } => need("printing the pretty form"),
             Self::WriteHlo => format!("writing HLO takes jaxlib; {INSTALL}"),
+            Self::WriteArtifact(_) => {
+                format!("writing a portable artifact takes jaxlib; {INSTALL}")
+            }
             Self::Refine(_) => format!("making dynamic sizes static takes jaxlib; {INSTALL}"),
         };
         Error::unsupported(message)
@@ -104,7 +112,7 @@ fn tools(job: Job, options: &LegalizeOptions) -> impl Iterator<Item = Command> {
         command.args(["-c", SCRIPT]);
         command
     };
-    let needs_jaxlib = matches!(job, Job::WriteHlo | Job::Refine(_));
+    let needs_jaxlib = matches!(job, Job::WriteHlo | Job::WriteArtifact(_) | Job::Refine(_));
     pythons.map(script).chain((!needs_jaxlib).then(|| Command::new("stablehlo-opt")))
 }
 
@@ -127,6 +135,7 @@ fn complaint(job: Job, tool: &Command, output: &Output) -> Fault {
         Job::ReadBytecode => parse::diagnostic(None, &format!("invalid bytecode: {message}")),
         Job::Print { .. } => parse::diagnostic(None, &format!("invalid StableHLO: {message}")),
         Job::WriteHlo => parse::diagnostic(None, &format!("XLA cannot convert it: {message}")),
+        Job::WriteArtifact(_) => parse::diagnostic(None, message),
         Job::Refine(_) => parse::diagnostic(None, &format!("its sizes do not work out: {message}")),
         Job::ReadText => parse::diagnostic(position(), message),
     }

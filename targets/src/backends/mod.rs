@@ -1,5 +1,6 @@
-//! What a backend is like, as data. Each backend's file lists where it differs from the portable one.
+//! What a backend is like, as data. Each backend's file lists where it differs from the generic one.
 
+mod generic;
 mod portable;
 mod xla_cpu;
 mod xla_gpu;
@@ -10,7 +11,7 @@ use randhlo_hlo::{
     passes::{DynamicSizes, WideIntegers},
 };
 
-/// Every choice that the passes make for one backend. Write `..Backend::PORTABLE` after those that
+/// Every choice that the passes make for one backend. Write `..Backend::GENERIC` after those that
 /// you change, since a later release may add more.
 pub struct Backend {
     /// The target's name.
@@ -20,6 +21,10 @@ pub struct Backend {
     /// Whether it is XLA: it has XLA's `rng_bit_generator` and a fast `reduce_window`, and reads XLA's
     /// attributes.
     pub is_xla: bool,
+    /// The ops and the element types that it lacks, as `--without` names them.
+    pub lacks: &'static [&'static str],
+    /// How it does with types of fewer than 32 bits.
+    pub narrow_types: NarrowTypes,
     /// How it does with 64-bit integers.
     pub wide_integers: WideIntegers,
     /// What it does with dynamic sizes.
@@ -41,6 +46,16 @@ pub struct Backend {
     pub any_below: for<'b> fn(x: Tensor<'b>, bound: usize) -> Tensor<'b>,
     /// Whether each row of a float matrix is free of NaN.
     pub rows_without_nan: for<'b> fn(matrix: Tensor<'b>) -> Tensor<'b>,
+}
+
+/// How a backend holds `Bool` and the types of 8 and 16 bits in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NarrowTypes {
+    /// It loads and stores them like any other.
+    Stored,
+    /// It may emulate them, and do so wrongly in a vector. Only an op's own operands and results then
+    /// have such a type, and each of those is converted by a kernel that cannot be vectorised.
+    Emulated,
 }
 
 /// How a backend is kept from copying a computation into each op that uses its result.

@@ -20,6 +20,6 @@ impl Backend {
         zero_unless,
         any_below,
         rows_without_nan,
-        ..Self::PORTABLE
+        ..Self::GENERIC
     };
 }

@@ -17,6 +17,6 @@ impl Backend {
         writes: Writes::Scatter,
         // Each step of a loop waits for the host, which takes as long as millions of tries.
         least_for_teams: 1 << 23,
-        ..Self::PORTABLE
+        ..Self::GENERIC
     };
 }

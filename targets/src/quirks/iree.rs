@@ -6,15 +6,31 @@ use randhlo_hlo::{
     Dim, Graph, Op, Operation, Result, Tensor,
 };
 
-/// IREE cannot schedule a size that is used inside a branch. So both sides run, and a selection
-/// picks their results.
-pub fn select_branches(graph: Graph) -> Result<Graph> {
-    let matches = |op: &Op| *op == Op::Case;
-    graph.rewrite(matches, |case| {
-        let [on_true, on_false] = [1, 0].map(|it| case.builder.inline(&case.regions[it], &[]));
-        let select = |(yes, no)| case.operands[0].ne(0).select(yes, no);
-        on_true.into_iter().zip(on_false).map(select).collect()
+/// IREE packs the tensors that it computes together into one buffer. If a loop carries one that lies
+/// after another of dynamic size, IREE takes its offset for a constant, and reads other values. So
+/// each such tensor of the state is copied between two barriers, which gives it a buffer of its own.
+pub fn isolate_loop_state(graph: Graph) -> Result<Graph> {
+    let matches = |op: &Op| *op == Op::While;
+    graph.rewrite(matches, |mut repeat| {
+        if repeat.results.iter().all(|ty| ty.is_static()) {
+            return repeat.emit();
+        }
+        let (builder, body) = (repeat.builder, repeat.regions.remove(1));
+        let step = |state: &[_]| isolated(&builder.inline(&body, state));
+        repeat.regions.push(builder.nested(repeat.operands, step));
+        Operation { operands: &isolated(repeat.operands), ..repeat }.emit()
     })
+}
+
+fn isolated<'b>(state: &[Tensor<'b>]) -> Vec<Tensor<'b>> {
+    let builder = state[0].builder();
+    // The copy is a selection by a flag that the barrier hides, so IREE cannot drop it.
+    let mut hidden = builder.barrier(&[state, &[builder.scalar(1, I32)]].concat());
+    for place in (0..state.len()).filter(|&place| !state[place].ty().is_static()) {
+        hidden[place] = hidden[state.len()].ne(0).select(hidden[place], 0);
+        hidden = builder.barrier(&hidden);
+    }
+    hidden[..state.len()].into()
 }
 
 /// Rewrites the ops on dynamic sizes that IREE lacks, mostly as gathers with computed indices.

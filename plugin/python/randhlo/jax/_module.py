@@ -19,7 +19,8 @@ Value: TypeAlias = Any
 
 @functools.lru_cache(maxsize=512)
 def _module(op: Op, types: tuple[str, ...], target: Target) -> str:
-    return _native.lower(op.name, types, op.attributes, op.emit, target)
+    emit = op.emit if target.startswith("xla-") or op.emit != "native" else "fused"
+    return _native.lower(op.name, types, op.attributes, (emit, target, [], []))
 
 
 def emit_call(context: Context, *operands: Value, op: Op, target: Target) -> list[Value]:

@@ -148,7 +148,7 @@ rule_p.def_impl(_run_eagerly)
 rule_p.def_abstract_eval(_result_types)
 # In an export for several platforms, JAX lowers with each platform's rule and picks one at run time.
 mlir.register_lowering(rule_p, functools.partial(emit_call, target="portable"))
-for _platform in "cpu", "cuda", "rocm":
+for _platform in "cpu", "cuda", "rocm", "tpu":
     mlir.register_lowering(
         rule_p, functools.partial(emit_call, target=target_for(_platform)), platform=_platform
     )

@@ -1,0 +1,28 @@
+//! Plain StableHLO, for a backend that runs it as specified. It is the base that the others change.
+
+use super::{Backend, NarrowTypes, Reuse, Sharing, Vectorizer, Writes};
+use randhlo_hlo::{
+    DType,
+    passes::{DynamicSizes, WideIntegers},
+};
+
+impl Backend {
+    /// A backend of which nothing special is known, such as a TPU.
+    pub const GENERIC: Self = Self {
+        name: "generic",
+        platforms: &["tpu"],
+        lacks: &[],
+        is_xla: false,
+        narrow_types: NarrowTypes::Stored,
+        wide_integers: WideIntegers::Missing,
+        dynamic_sizes: DynamicSizes::Kept,
+        reuse: Reuse::Automatic,
+        sharing: Sharing::WhereStored,
+        vectorizer: Vectorizer::AnyLoop,
+        writes: Writes::InTurns,
+        least_for_teams: 1 << 10,
+        zero_unless: |keep, x| keep.select(x, 0),
+        any_below: |x, bound| x.cast(DType::U32).lt(bound).any(&x.axes()),
+        rows_without_nan: |matrix| matrix.eq(matrix).all(&[1]),
+    };
+}
