@@ -11,7 +11,7 @@ pub mod ops;
 mod pipeline;
 mod quirks;
 
-pub use backends::{Backend, NarrowTypes, Reuse, Sharing, Vectorizer, Writes};
+pub use backends::{Backend, Reuse, Sharing, Vectorizer, Writes};
 pub use generators::{Generator, Methods};
 pub use pipeline::{Emit, Request, Target};
 pub use randhlo_hlo::passes::{DynamicSizes, WideIntegers};

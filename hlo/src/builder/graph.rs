@@ -42,6 +42,13 @@ impl<'b> Graph<'b> {
         self.body.contains(&matches)
     }
 
+    /// The same, by the op and the type of its first result.
+    pub fn contains_typed(&self, matches: impl Fn(&Op, &TensorType) -> bool) -> bool {
+        let find =
+            |node: &Node| matches(&node.op, &self.builder.0.ty(node.results.start)).then_some(());
+        self.body.find_map(&find).is_some()
+    }
+
     /// Whether no size in it is a symbol.
     pub fn is_static(&self) -> bool {
         self.builder.0.symbols.borrow().as_ref().is_none_or(|symbols| symbols.formulas.is_empty())

@@ -113,7 +113,7 @@ impl<'b> Tensor<'b> {
     }
 
     /// An index as `I32`. One that is too large stays so, and a negative one stays negative.
-    pub(crate) fn saturated_to_i32(self) -> Self {
+    pub fn saturated_to_i32(self) -> Self {
         match self.dtype() {
             DType::I64 => self.max(-1).min(i32::MAX),
             DType::U32 | DType::U64 => self.min(i32::MAX),

@@ -41,8 +41,13 @@ pub struct Block {
 impl Block {
     /// Whether the block, or a region in it, has an op that `matches`.
     pub fn contains(&self, matches: &dyn Fn(&Op) -> bool) -> bool {
-        let has = |node: &Node| node.regions.iter().any(|region| region.contains(matches));
-        self.nodes.iter().any(|node| matches(&node.op) || has(node))
+        self.find_map(&|node| matches(&node.op).then_some(())).is_some()
+    }
+
+    /// The first thing that `find` gives for a node of the block, or of a region in it.
+    pub(crate) fn find_map<T>(&self, find: &dyn Fn(&Node) -> Option<T>) -> Option<T> {
+        let inside = |node: &Node| node.regions.iter().find_map(|region| region.find_map(find));
+        self.nodes.iter().find_map(|node| find(node).or_else(|| inside(node)))
     }
 
     /// Puts `new` in place of each use of the values `old`.

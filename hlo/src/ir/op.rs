@@ -51,11 +51,12 @@ pub enum Op {
     Size(Dim),
 }
 
-/// An op that takes its result's sizes as operands.
+/// An op that takes its result's sizes as operands. A broadcast lists the operand's axes that are known
+/// to keep their size.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Sized {
     Iota { axis: usize },
-    Broadcast { axes: Vec<usize> },
+    Broadcast { axes: Vec<usize>, unchanged: Vec<usize> },
     Reshape,
     Slice,
     Pad,

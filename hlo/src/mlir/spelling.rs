@@ -26,7 +26,9 @@ pub(super) fn attributes(op: &Op, operands: &[TensorType], results: &[TensorType
         }
         &Op::Map(Function::Compare(direction)) => comparison(direction, &operands[0]),
         Op::Broadcast { axes } => vec![("broadcast_dimensions", sizes(axes))],
-        Op::Sized(Sized::Broadcast { axes }) => broadcast(axes, &operands[0], &results[0]),
+        Op::Sized(Sized::Broadcast { axes, unchanged }) => {
+            broadcast(axes, unchanged, &operands[0], &results[0])
+        }
         Op::Transpose { permutation } => vec![("permutation", sizes(permutation))],
         &Op::Slice { axis, start } => {
             let limits =
@@ -84,10 +86,19 @@ fn sizes(sizes: &[impl ToString]) -> String {
     }
 }
 
-fn broadcast(axes: &[usize], operand: &TensorType, result: &TensorType) -> Attributes {
+fn broadcast(
+    axes: &[usize],
+    unchanged: &[usize],
+    operand: &TensorType,
+    result: &TensorType,
+) -> Attributes {
     let is_known = |&axis: &usize| operand.shape()[axis] == 1 && result.shape()[axes[axis]] != 1;
     let repeated = Vec::from_iter((0..axes.len()).filter(is_known));
-    vec![("broadcast_dimensions", sizes(axes)), ("known_expanding_dimensions", sizes(&repeated))]
+    vec![
+        ("broadcast_dimensions", sizes(axes)),
+        ("known_expanding_dimensions", sizes(&repeated)),
+        ("known_nonexpanding_dimensions", sizes(unchanged)),
+    ]
 }
 
 fn comparison(direction: Direction, operand: &TensorType) -> Attributes {

@@ -65,9 +65,13 @@ pub fn make_sizes_explicit(graph: Graph, sizes: DynamicSizes) -> Result<Graph> {
             _ => None,
         };
         let given = formulas.iter().cloned().filter_map(read).collect();
-        let mut pass = Pass { builder, sizes, replay: Replay::default(), given };
+        let mut pass = Pass { builder, sizes, replay: Replay::default(), given, on_device: vec![] };
         if sizes == DynamicSizes::Kept {
             pass.given = formulas.into_iter().map(|it| (pass.measured(&it), it)).collect();
+        }
+        if sizes == DynamicSizes::Kept && graph.contains(|op| *op == Op::While) {
+            pass.on_device =
+                pass.given.iter().map(|&(size, _)| builder.barrier(&[size])[0]).collect();
         }
         Ok(pass.block(&graph.body, arguments))
     })
@@ -89,6 +93,9 @@ struct Pass<'b> {
     replay: Replay<Tensor<'b>>,
     /// The sizes that all others follow from.
     given: Vec<(Tensor<'b>, Size)>,
+    /// Each symbol's value behind a barrier, for the ops that compute with it. IREE 3.14 cannot compile a
+    /// loop that takes two sizes straight from the host.
+    on_device: Vec<Tensor<'b>>,
 }
 
 impl<'b> Pass<'b> {
@@ -133,7 +140,7 @@ impl<'b> Pass<'b> {
             let given = self.given.iter().zip(1..);
             let given =
                 given.map(|((_, formula), axis)| (size_along(carrier, axis), formula.clone()));
-            Pass { replay: Replay::default(), given: given.collect(), ..*self }
+            Pass { replay: Replay::default(), given: given.collect(), on_device: vec![], ..*self }
                 .block(callee, arguments)
         })
     }
@@ -151,11 +158,17 @@ impl<'b> Pass<'b> {
             emit(Sized::Slice, &[operands[0], starts, limits, starts.full_like(1)])
         };
         Some(match node.op {
+            Op::Size(Dim::Symbol(symbol)) if let Some(&size) = self.on_device.get(symbol) => size,
             Op::Size(size) => self.value(&builder.formula(size)),
             _ if ty.is_static() && from.is_static() => return None,
             Op::Iota { axis } => emit(Sized::Iota { axis }, &[self.vector(shape)]),
             Op::Broadcast { ref axes } => {
-                emit(Sized::Broadcast { axes: axes.clone() }, &[operands[0], self.vector(shape)])
+                let is_unchanged = |&axis: &usize| from.shape()[axis] == shape[axes[axis]];
+                let unchanged = (0..axes.len()).filter(is_unchanged).collect();
+                emit(
+                    Sized::Broadcast { axes: axes.clone(), unchanged },
+                    &[operands[0], self.vector(shape)],
+                )
             }
             Op::Reshape => emit(Sized::Reshape, &[operands[0], self.vector(shape)]),
             Op::Slice { axis, start } => slice(only_along(axis, start)),
@@ -190,7 +203,7 @@ impl<'b> Pass<'b> {
 
     /// A tensor of `shape`, whose `sizes` are a vector, with the scalar `value` in every element.
     fn fill(&self, value: Tensor<'b>, sizes: Tensor<'b>, shape: &[Dim]) -> Tensor<'b> {
-        let op = Op::Sized(Sized::Broadcast { axes: vec![] });
+        let op = Op::Sized(Sized::Broadcast { axes: vec![], unchanged: vec![] });
         self.builder.emit(op, &[value, sizes], value.with_shape(shape).without_symbols())
     }
 

@@ -163,7 +163,7 @@ fn sizes_that_disagree_at_run_time_give_nan() {
     block(%0: ?xf32, %1: 3xf32)
       %2 = get_dimension_size { axis: 0 } %0 : i32
       %3 = constant 3 : 1xi32
-      %4 = dynamic_broadcast_in_dim { axes: [0] } %0, %3 : 3xf32
+      %4 = dynamic_broadcast_in_dim { axes: [0], unchanged: [] } %0, %3 : 3xf32
       %5 = add %4, %1 : 3xf32
       %6 = constant 3 : i32
       %7 = compare Eq %2, %6 : i1

@@ -1,6 +1,6 @@
 //! Plain StableHLO, for a backend that runs it as specified. It is the base that the others change.
 
-use super::{Backend, NarrowTypes, Reuse, Sharing, Vectorizer, Writes};
+use super::{Backend, Reuse, Sharing, Vectorizer, Writes};
 use randhlo_hlo::{
     DType,
     passes::{DynamicSizes, WideIntegers},
@@ -13,7 +13,7 @@ impl Backend {
         platforms: &["tpu"],
         lacks: &[],
         is_xla: false,
-        narrow_types: NarrowTypes::Stored,
+        may_be_iree: false,
         wide_integers: WideIntegers::Missing,
         dynamic_sizes: DynamicSizes::Kept,
         reuse: Reuse::Automatic,

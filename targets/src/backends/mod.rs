@@ -23,8 +23,8 @@ pub struct Backend {
     pub is_xla: bool,
     /// The ops and the element types that it lacks, as `--without` names them.
     pub lacks: &'static [&'static str],
-    /// How it does with types of fewer than 32 bits.
-    pub narrow_types: NarrowTypes,
+    /// Whether it may be IREE, whose faults the IR must then avoid at some cost.
+    pub may_be_iree: bool,
     /// How it does with 64-bit integers.
     pub wide_integers: WideIntegers,
     /// What it does with dynamic sizes.
@@ -46,16 +46,6 @@ pub struct Backend {
     pub any_below: for<'b> fn(x: Tensor<'b>, bound: usize) -> Tensor<'b>,
     /// Whether each row of a float matrix is free of NaN.
     pub rows_without_nan: for<'b> fn(matrix: Tensor<'b>) -> Tensor<'b>,
-}
-
-/// How a backend holds `Bool` and the types of 8 and 16 bits in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NarrowTypes {
-    /// It loads and stores them like any other.
-    Stored,
-    /// It may emulate them, and do so wrongly in a vector. Only an op's own operands and results then
-    /// have such a type, and each of those is converted by a kernel that cannot be vectorised.
-    Emulated,
 }
 
 /// How a backend is kept from copying a computation into each op that uses its result.

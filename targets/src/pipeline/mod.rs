@@ -7,7 +7,7 @@ pub use request::{Emit, Request};
 pub use target::Target;
 
 use crate::{
-    NarrowTypes, Reuse, Vectorizer,
+    Reuse, Vectorizer,
     ops::{self, Expansion},
     quirks,
 };
@@ -65,6 +65,9 @@ impl Target {
             _ => WideIntegers::Slow,
         };
 
+        if backend.may_be_iree {
+            quirks::iree::refuse_dynamic_batches(&graph)?;
+        }
         graph = passes::differentiate(graph)?;
         graph = ops::expand(graph, Expansion { backend, is_native, keeps_sizes })?;
         if backend.reuse != Reuse::ByCall {
@@ -85,6 +88,9 @@ impl Target {
             graph = passes::guard_sizes(graph)?;
         }
         graph = passes::remove_ops(graph, &lacks)?;
+        if backend.may_be_iree {
+            graph = quirks::iree::scatter_rows(graph)?;
+        }
         graph = passes::split_wide_integers(graph, wide_integers)?;
         if !is_static {
             graph = match keeps_sizes {
@@ -93,9 +99,9 @@ impl Target {
             };
             graph = quirks::refinement::pad_empty_axes(graph, backend.dynamic_sizes)?;
         }
-        graph = match backend.narrow_types {
-            NarrowTypes::Stored => passes::remove_types(graph, &lacks, None)?,
-            NarrowTypes::Emulated => quirks::iree_vulkan::remove_narrow_types(graph, &lacks)?,
+        graph = match backend.may_be_iree {
+            false => passes::remove_types(graph, &lacks, None)?,
+            true => quirks::iree_vulkan::remove_narrow_types(graph, &lacks)?,
         };
         if keeps_sizes {
             graph = quirks::iree::isolate_loop_state(graph)?;

@@ -1,14 +1,30 @@
 //! IREE 3.14. It runs dynamic sizes from one binary, but lacks many ops on them.
 
 use super::refinement::refinable;
+use crate::layout::counter::row_major;
 use randhlo_hlo::{
-    DType::{Bool, I32, U32},
-    Dim, Graph, Op, Operation, Result, Tensor,
+    DType::{Bool, I32, U32, U64},
+    Dim, Error, Graph, Op, Operation, Result, Tensor, TensorType,
 };
 
+/// For a dynamic batch of keys, IREE fails on a rejection loop, and never ends on a sort of random bits.
+pub fn refuse_dynamic_batches(graph: &Graph) -> Result<()> {
+    let is_dynamic_batch = |op: &Op, ty: &TensorType| matches!(op, &Op::Batch { rank } if ty.shape()[..rank].iter().any(|size| size.is_dynamic()));
+    let is_beyond_iree = |op: &Op, ty: &TensorType| {
+        op.name() == "first_accepted" || op.name() == "sort" && ty.dtype() == U64
+    };
+    if graph.contains_typed(is_dynamic_batch) && graph.contains_typed(is_beyond_iree) {
+        return Err(Error::unsupported(
+            "IREE cannot compile it for a dynamic batch, so the target portable refuses it; give the \
+             batch a static size, or take the target generic for another backend",
+        ));
+    }
+    Ok(())
+}
+
 /// IREE packs the tensors that it computes together into one buffer. If a loop carries one that lies
-/// after another of dynamic size, IREE takes its offset for a constant, and reads other values. So
-/// each such tensor of the state is copied between two barriers, which gives it a buffer of its own.
+/// after another of dynamic size, IREE may take its offset for a constant, and read other values. So
+/// each such tensor enters each step from a branch that computes nothing else, and lies at offset 0.
 pub fn isolate_loop_state(graph: Graph) -> Result<Graph> {
     let matches = |op: &Op| *op == Op::While;
     graph.rewrite(matches, |mut repeat| {
@@ -23,14 +39,16 @@ pub fn isolate_loop_state(graph: Graph) -> Result<Graph> {
 }
 
 fn isolated<'b>(state: &[Tensor<'b>]) -> Vec<Tensor<'b>> {
-    let builder = state[0].builder();
-    // The copy is a selection by a flag that the barrier hides, so IREE cannot drop it.
-    let mut hidden = builder.barrier(&[state, &[builder.scalar(1, I32)]].concat());
-    for place in (0..state.len()).filter(|&place| !state[place].ty().is_static()) {
-        hidden[place] = hidden[state.len()].ne(0).select(hidden[place], 0);
-        hidden = builder.barrier(&hidden);
-    }
-    hidden[..state.len()].into()
+    let copy = |(&x, number): (&Tensor<'b>, i32)| {
+        // The barrier hides that this is true, so IREE neither drops the copy nor joins two branches.
+        let always = x.builder().barrier(&[x.builder().scalar(number, I32)])[0].ne(0);
+        if x.ty().is_static() {
+            x
+        } else {
+            always.branch(|| [always.select(x, 0)], || [always.select(0, x)])[0]
+        }
+    };
+    state.iter().zip(1..).map(copy).collect()
 }
 
 /// Rewrites the ops on dynamic sizes that IREE lacks, mostly as gathers with computed indices.
@@ -40,6 +58,41 @@ pub fn index_dynamic_axes(graph: Graph) -> Result<Graph> {
         indexes || op.only_moves() || *op == Op::Bitcast
     };
     graph.rewrite(matches, |node| indexed(&node).map_or_else(|| node.emit(), |x| vec![x]))
+}
+
+/// IREE's scatter takes a matrix of indices into the first axis, fails to bring some others into that
+/// form, and writes out of bounds. So this scatters rows, and has a spare one for every bad index.
+pub fn scatter_rows(graph: Graph) -> Result<Graph> {
+    let matches = |op: &Op| matches!(op, Op::Scatter { .. });
+    graph.rewrite(matches, |scatter| {
+        let (Op::Scatter { axes }, &[x, indices, updates]) = (&scatter.op, scatter.operands) else {
+            return scatter.emit();
+        };
+        let others = (0..x.rank()).filter(|axis| !axes.contains(axis));
+        let (builder, order) = (x.builder(), Vec::from_iter(axes.iter().copied().chain(others)));
+        let x = x.transpose(&order);
+        let (indexed, window) = x.shape().split_at(axes.len());
+        let rows = builder.product(indexed);
+        if x.is_empty() || rows.known().is_some_and(|rows| rows >= i32::MAX as usize) {
+            return scatter.emit();
+        }
+        let place = |axis| indices.saturated_to_i32().at(indices.rank() - 1, axis);
+        let fits = |axis| place(axis).ge(0) & place(axis).lt(builder.size(indexed[axis], I32));
+        let is_inside =
+            (0..axes.len()).map(fits).fold(builder.scalar(1, Bool), |all, one| all & one);
+        let row = is_inside.select(row_major(indexed, place), builder.size(rows, I32)).flatten();
+
+        let with_spare = rows.known().map_or_else(
+            || builder.product(&[builder.at_least_one(rows), 2.into()]),
+            |it| (it + 1).into(),
+        );
+        let table = x.reshape(&[&[rows], window].concat()).pad_to(0, with_spare, 0);
+        let operands = &[table, row.unsqueeze(1), updates.reshape(&[row.shape(), window].concat())];
+        let (op, results) = (Op::Scatter { axes: vec![0] }, vec![table.ty().clone()]);
+        let table = Operation { op, operands, results, ..scatter }.emit()[0];
+        let back = (0..order.len()).filter_map(|axis| order.iter().position(|&it| it == axis));
+        vec![table.truncate(0, rows).reshape(x.shape()).transpose(&Vec::from_iter(back))]
+    })
 }
 
 fn indexed<'b>(node: &Operation<'_, 'b>) -> Option<Tensor<'b>> {
@@ -79,7 +132,7 @@ pub fn count_above<'b>(level: Tensor<'b>, bounds: &[Tensor<'b>]) -> Tensor<'b> {
         let some = level.builder().stack(&some, 0);
         some.gt(level.broadcast_to(some.shape())).cast(U32).sum(&[0])
     };
-    bounds.chunks(16).map(above).fold(level.builder().scalar(0, U32), |count, part| count + part)
+    bounds.chunks(8).map(above).fold(level.builder().scalar(0, U32), |count, part| count + part)
 }
 
 /// The tensor of `shape` whose elements are those of `x` at `place(axis)` along each of its axes.

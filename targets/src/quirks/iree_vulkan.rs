@@ -14,13 +14,13 @@ use randhlo_hlo::{
 
 const BYTES_PER_WORD: usize = 4;
 
-/// Computes in 32 bits. Each narrow argument or result gets a kernel of its own, on a padded copy.
+/// Computes in 32 bits, flags too, since IREE may store any tensor between two kernels. Each narrow argument or result gets a kernel of its own, on a padded copy.
 pub fn remove_narrow_types<'b>(graph: Graph<'b>, lacks: &Features) -> Result<Graph<'b>> {
     let narrow = || DType::MOVABLE.iter().copied().filter(|dtype| dtype.bits() < 32);
     // The copy has a narrow type too, so a backend that lacks the type gets a plain conversion.
     let types = narrow().filter(|&dtype| !lacks.has_type(stored(dtype)));
     let types = types.filter(|&dtype| dtype != F16 || !lacks.has_type(I16)).collect();
-    let lacks = lacks.clone().with_types(narrow().filter(|&dtype| dtype != Bool));
+    let lacks = lacks.clone().with_types(narrow());
     remove_types(graph, &lacks, Some(&Edges { types, read, write }))
 }
 
@@ -69,9 +69,9 @@ fn bitcast_in_vectors(x: Tensor, dtype: DType) -> Tensor {
     unpadded(alone(alone(padded(x, 0)).bitcast(dtype)), x.shape())
 }
 
-/// `x`, which no kernel may fuse with the ops on its other side.
+/// `x`, which no kernel may fuse with the ops on its other side. IREE has no barrier for a dynamic size.
 fn alone(x: Tensor) -> Tensor {
-    x.builder().barrier(&[x])[0]
+    if x.ty().is_static() { x.builder().barrier(&[x])[0] } else { x }
 }
 
 /// `x` in whole words, with `extra` elements after them. A dynamic shape keeps its axes, and is never

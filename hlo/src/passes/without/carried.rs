@@ -2,6 +2,7 @@
 //!
 //! | Type | Its carrier holds |
 //! |---|---|
+//! | `Bool` | a mask: all ones or 0, as `I32` |
 //! | an integer of 8 or 16 bits | the value, as `I32` |
 //! | `U32` or `U64` | the bits, as `I32` or `I64` |
 //! | `F16` or `BF16` | the value, as `F32` |
@@ -25,6 +26,10 @@ impl<'b> Carried<'b> {
         matches!(self.dtype, U32 | U64) && self.tensor.dtype().is_signed()
     }
 
+    fn is_mask(self) -> bool {
+        self.dtype == Bool && self.tensor.dtype() != Bool
+    }
+
     /// The tensor as an index. One that the carrier cannot count stays too large.
     pub fn index(self) -> Tensor<'b> {
         let x = self.tensor;
@@ -36,6 +41,7 @@ impl<'b> Carried<'b> {
         let (x, spare) = (self.tensor, self.tensor.dtype().bits() - self.dtype.bits());
         match self.dtype {
             _ if spare == 0 => x,
+            Bool => mask(x.ne(0)),
             F16 | BF16 => small_floats::rounded(x, self.dtype),
             dtype if dtype.is_signed() => x << spare >> spare,
             _ => x & (u32::MAX >> spare),
@@ -56,7 +62,8 @@ impl<'b> Carried<'b> {
     pub fn from_bits(bits: Tensor<'b>, dtype: DType, carrier: DType) -> Tensor<'b> {
         match dtype {
             F16 | BF16 => small_floats::from_bits(bits, dtype).cast(carrier),
-            Bool => bits.ne(0),
+            Bool if carrier == Bool => bits.ne(0),
+            Bool => 0 - bits,
             _ if carrier.is_float8() => Self::from_bits(bits, I8, I8).bitcast(carrier),
             _ => Self { tensor: bits, dtype }.normalized().cast(carrier),
         }
@@ -64,7 +71,10 @@ impl<'b> Carried<'b> {
 
     /// The value as `dtype`, in `carrier`.
     pub fn convert(self, dtype: DType, carrier: DType) -> Tensor<'b> {
-        let x = self.tensor;
+        if dtype == Bool && carrier != Bool {
+            return mask(self.tensor.ne(0));
+        }
+        let x = if self.is_mask() { self.tensor & 1 } else { self.tensor };
         let wraps = matches!(dtype, U32 | U64) && carrier.is_signed();
         let tensor = match (self.is_wrapped(), dtype.range()) {
             (true, None) => unsigned_to_float(x, carrier.widened()).cast(carrier),
@@ -83,12 +93,21 @@ impl<'b> Carried<'b> {
     /// `function` of `operands`, the first of which is this value. The result has the type `ty`.
     pub fn map(self, function: Function, operands: &[Tensor<'b>], ty: TensorType) -> Tensor<'b> {
         let (x, other) = (self.tensor, operands[operands.len() - 1]);
+        if matches!(function, Compare(_) | IsFinite) && ty.dtype() != Bool {
+            return mask(self.map(function, operands, TensorType::of(ty.shape(), Bool)));
+        }
         let apply = |operands: &[_]| x.builder().emit(Op::Map(function), operands, ty.clone());
         // Flipping the sign bit gives unsigned numbers their order as signed ones.
         let flipped = || apply(&[x ^ sign_bit(x), other ^ sign_bit(x)]);
         let spare = x.dtype().bits() - self.dtype.bits();
         match function {
+            Select if self.is_mask() => select_by_mask(x, operands[1], other),
+            Not if self.is_mask() => !x,
+            // A mask that is true is the smaller number.
+            Min if self.is_mask() => x & other,
+            Max if self.is_mask() => x | other,
             Compare(Direction::Eq | Direction::Ne) => apply(operands),
+            Compare(_) if self.is_mask() => apply(&[other, x]),
             Compare(_) if self.is_wrapped() => flipped(),
             Min | Max if self.is_wrapped() => flipped() ^ sign_bit(x),
             Div if self.is_wrapped() => unsigned_quotient(x, other),
@@ -101,6 +120,20 @@ impl<'b> Carried<'b> {
             _ => Self { tensor: apply(operands), ..self }.normalized(),
         }
     }
+}
+
+/// The mask that stands for a `Bool`.
+pub(super) fn mask(flags: Tensor) -> Tensor {
+    0 - flags.cast(I32)
+}
+
+/// A `select` would need the flags again, and several would share them.
+fn select_by_mask<'b>(mask: Tensor<'b>, on_true: Tensor<'b>, on_false: Tensor<'b>) -> Tensor<'b> {
+    if on_true.dtype().bits() != 32 {
+        return mask.ne(0).select(on_true, on_false);
+    }
+    let [yes, no] = [on_true, on_false].map(|it| it.bitcast(I32));
+    (yes & mask | no & !mask).bitcast(on_true.dtype())
 }
 
 fn sign_bit(x: Tensor) -> Tensor {

@@ -32,6 +32,11 @@ impl Features {
             let name = name.as_ref();
             match (OPS.split(' ').find(|&op| op == name), name.parse()) {
                 (Some(op), _) => features.ops.push(op),
+                (_, Ok(DType::Bool)) => {
+                    return Err(Error::unsupported(
+                        "every comparison gives `i1`, so no backend can lack it",
+                    ));
+                }
                 (_, Ok(dtype)) => features.types.push(dtype),
                 _ if name == "unsigned" => features.types.extend(DType::UNSIGNED),
                 _ => return Err(unknown(name)),

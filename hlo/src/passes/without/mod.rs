@@ -10,7 +10,7 @@ pub use features::Features;
 pub use ops::{remove_ops, select_branches, unroll_running_sums};
 pub use types::{Edges, remove_types};
 
-use crate::{Block, DType, Error, Graph, Result, ir::Node};
+use crate::{DType, Error, Graph, Result, ir::Node};
 
 /// Refuses a graph that still has an op or a type that the backend `lacks`. The graph's own arguments
 /// and results keep their types, and so may be converted or measured.
@@ -28,12 +28,7 @@ pub fn refuse_lacking(graph: &Graph, lacks: &Features) -> Result<()> {
         let op = Some(node.op.name()).filter(|name| lacks.has_op(name));
         op.or_else(|| types.find(|&dtype| lacks.has_type(dtype)).map(DType::name))
     };
-    first_in(&graph.body, &lacking_in).map_or(Ok(()), |name| Err(needs(name)))
-}
-
-fn first_in<T>(block: &Block, find: &dyn Fn(&Node) -> Option<T>) -> Option<T> {
-    let inside = |node: &Node| node.regions.iter().find_map(|region| first_in(region, find));
-    block.nodes.iter().find_map(|node| find(node).or_else(|| inside(node)))
+    graph.body.find_map(&lacking_in).map_or(Ok(()), |name| Err(needs(name)))
 }
 
 pub(super) fn needs(feature: &str) -> Error {

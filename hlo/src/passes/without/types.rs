@@ -1,7 +1,11 @@
 //! Computes each type that a backend lacks in a [carrier](super::carried) that it has.
 
-use super::{Features, carried::Carried, needs};
-use crate::DType::{self, BF16, F16, F32, I8, I16, I32, I64, U8, U16, U32, U64};
+use super::{
+    Features,
+    carried::{Carried, mask},
+    needs,
+};
+use crate::DType::{self, BF16, Bool, F16, F32, I8, I16, I32, I64, U8, U16, U32, U64};
 use crate::{
     Block, Builder, Function, Graph, Op, Result, Tensor, TensorType,
     builder::Replay,
@@ -31,12 +35,13 @@ pub fn remove_types<'b>(
     let changes = |id| pass.is_carried(id) || edges_for(pass.dtype(id)).is_some();
     let inner = |node: &Node| node.results.clone().find(|&id| pass.is_carried(id));
     let mut own = graph.body.arguments.clone().chain(graph.body.results.iter().copied());
-    if !own.any(changes) && super::first_in(&graph.body, &inner).is_none() {
+    if !own.any(changes) && graph.body.find_map(&inner).is_none() {
         return Ok(graph);
     }
     graph.rebuilt(|arguments| {
         let enter = |&x: &Tensor<'b>| match (edges_for(x.dtype()), pass.carrier(x.dtype())) {
             (Some(edges), carrier) => Carried::from_bits((edges.read)(x), x.dtype(), carrier),
+            (_, I32) if x.dtype() == Bool => mask(x),
             (_, I32) if x.dtype().is_float8() => Carried { tensor: x, dtype: x.dtype() }.bits(),
             (_, carrier) if carrier.bits() == x.dtype().bits() => x.bitcast(carrier),
             (_, carrier) => x.cast(carrier),
@@ -47,6 +52,7 @@ pub fn remove_types<'b>(
                 (edges.write)(Carried { tensor, dtype }.bits(), dtype)
             }
             dtype if tensor.dtype().bits() == dtype.bits() => tensor.bitcast(dtype),
+            Bool => tensor.ne(0),
             dtype if dtype.is_float8() => Carried::from_bits(tensor, dtype, dtype),
             dtype => tensor.cast(dtype),
         };
@@ -65,7 +71,7 @@ impl<'b> Pass<'_, 'b> {
     fn carrier(&self, dtype: DType) -> DType {
         match dtype {
             _ if !self.lacks.has_type(dtype) => dtype,
-            I8 | I16 | U8 | U16 | U32 => I32,
+            Bool | I8 | I16 | U8 | U16 | U32 => I32,
             U64 if !self.lacks.has_type(I64) => I64,
             F16 | BF16 => F32,
             _ if dtype.is_float8() => I32,
@@ -108,11 +114,18 @@ impl<'b> Pass<'_, 'b> {
             if indices.contains(&place) { x.index() } else { x.tensor }
         };
         let operands = Vec::from_iter(operands.iter().enumerate().map(operand));
-        let region = |region: &Block| {
-            let types = self.types(region.arguments.clone());
-            self.builder.region(&types, region.captures, |inner| self.block(region, inner))
+        let region = |(place, region): (usize, &Block)| {
+            let is_condition = matches!((&node.op, place), (Op::While | Op::Sort { .. }, 0));
+            self.builder.region(&self.types(region.arguments.clone()), region.captures, |inner| {
+                let results = self.block(region, inner);
+                if is_condition && results[0].dtype() != Bool {
+                    vec![results[0].ne(0)]
+                } else {
+                    results
+                }
+            })
         };
-        let regions = node.regions.iter().map(region).collect();
+        let regions = node.regions.iter().enumerate().map(region).collect();
         self.builder.emit_many(
             node.op.clone(),
             &operands,
