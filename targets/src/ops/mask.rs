@@ -102,6 +102,15 @@ impl Mask {
         // A flat mask cannot be split by columns. A partitioner sees that only if the decisions are
         // read through it. It then draws the mask on each device, and does not gather the pieces.
         let bytes = |bytes: Tensor<'b>| (self.decode(bytes.flatten()), Some(bytes.flatten()));
+        // On IREE the mask and the result each read their own view of the cells. Flags that both read
+        // would be stored, at 4 bytes each.
+        let (decisions, own_view) = match decisions {
+            Decisions::Packed(drawn) if how.backend.may_be_iree => {
+                let drawn = drawn.stored();
+                (Decisions::Packed(drawn.clone()), Some(drawn.stored().flags(how)))
+            }
+            _ => (decisions, None),
+        };
         let (keep, stored) = match (decisions, self.form) {
             (Decisions::Bytes(drawn), _) => bytes(drawn),
             (Decisions::Plain(keep), Form::Packed) => packed(Packed::new(keep, packing())),
@@ -123,6 +132,6 @@ impl Mask {
             Form::Packed => stored | Packed::new(each, packing()).cells,
             _ => stored,
         };
-        (keep, stored.map(mark))
+        (own_view.unwrap_or(keep), stored.map(mark))
     }
 }

@@ -1,10 +1,11 @@
 //! Flags packed into bytes, one bit per lane.
 
 use super::{Expansion, once};
-use crate::layout::Lanes;
+use crate::{layout::Lanes, quirks::iree};
 use randhlo_hlo::{DType, Tensor};
 
 /// A `Bool` tensor, held as one `U8` per cell of `lanes`: bit `i` is lane `i`.
+#[derive(Clone)]
 pub(super) struct Packed<'b> {
     pub cells: Tensor<'b>,
     pub lanes: Lanes<'b>,
@@ -13,6 +14,11 @@ pub(super) struct Packed<'b> {
 impl<'b> Packed<'b> {
     pub fn new(flags: Tensor<'b>, lanes: Lanes<'b>) -> Self {
         Self { cells: cells_of(&lanes.planes(flags)), lanes }
+    }
+
+    /// The same, behind a barrier for IREE.
+    pub fn stored(self) -> Self {
+        Self { cells: iree::stored(self.cells), ..self }
     }
 
     /// The flags, for another op to read. If they would keep its loop scalar, they get a pass of their own.

@@ -39,16 +39,16 @@ pub fn isolate_loop_state(graph: Graph) -> Result<Graph> {
 }
 
 fn isolated<'b>(state: &[Tensor<'b>]) -> Vec<Tensor<'b>> {
-    let copy = |(&x, number): (&Tensor<'b>, i32)| {
-        // The barrier hides that this is true, so IREE neither drops the copy nor joins two branches.
-        let always = x.builder().barrier(&[x.builder().scalar(number, I32)])[0].ne(0);
-        if x.ty().is_static() {
-            x
-        } else {
-            always.branch(|| [always.select(x, 0)], || [always.select(0, x)])[0]
-        }
-    };
+    let copy =
+        |(&x, number): (&Tensor<'b>, _)| if x.ty().is_static() { x } else { copied(x, number) };
     state.iter().zip(1..).map(copy).collect()
+}
+
+/// A copy of `x`, made inside a branch. IREE joins two such branches only if their `number` is the same.
+pub(super) fn copied(x: Tensor, number: i32) -> Tensor {
+    // The barrier hides that this is true, so IREE can drop neither the branch nor the copy.
+    let always = x.builder().barrier(&[x.builder().scalar(number, I32)])[0].ne(0);
+    always.branch(|| [always.select(x, 0)], || [always.select(0, x)])[0]
 }
 
 /// Rewrites the ops on dynamic sizes that IREE lacks, mostly as gathers with computed indices.
@@ -122,6 +122,12 @@ fn indexed<'b>(node: &Operation<'_, 'b>) -> Option<Tensor<'b>> {
         Op::DynamicUpdateSlice => Some(update(x, operands[1], &operands[2..])),
         _ => refinable(node),
     }
+}
+
+/// `x`, in memory. IREE would otherwise compute it again in each element that it is broadcast to. It has
+/// no barrier for a dynamic size.
+pub fn stored(x: Tensor) -> Tensor {
+    if x.ty().is_static() { x.builder().barrier(&[x])[0] } else { x }
 }
 
 /// How many of `bounds` lie above `level`. IREE stores each bound, and a kernel cannot take them all

@@ -5,6 +5,7 @@
 //! - A kernel loses the elements past a buffer's last whole word.
 //! - A kernel takes `F16` for `F32`, unless all that it does is a vectorised bitcast.
 
+use super::iree::{copied, stored};
 use randhlo_hlo::{
     DType::{self, Bool, F16, I8, I16, I32},
     Dim, Error, Graph, Result, Tensor,
@@ -18,14 +19,14 @@ const BYTES_PER_WORD: usize = 4;
 pub fn remove_narrow_types<'b>(graph: Graph<'b>, lacks: &Features) -> Result<Graph<'b>> {
     let narrow = || DType::MOVABLE.iter().copied().filter(|dtype| dtype.bits() < 32);
     // The copy has a narrow type too, so a backend that lacks the type gets a plain conversion.
-    let types = narrow().filter(|&dtype| !lacks.has_type(stored(dtype)));
+    let types = narrow().filter(|&dtype| !lacks.has_type(stored_type(dtype)));
     let types = types.filter(|&dtype| dtype != F16 || !lacks.has_type(I16)).collect();
     let lacks = lacks.clone().with_types(narrow());
     remove_types(graph, &lacks, Some(&Edges { types, read, write }))
 }
 
 /// The type of the padded copy.
-fn stored(dtype: DType) -> DType {
+fn stored_type(dtype: DType) -> DType {
     match dtype.bits() {
         1 => Bool,
         _ if dtype == F16 => F16,
@@ -38,11 +39,11 @@ fn read(x: Tensor) -> Tensor {
     if x.is_empty() {
         return x.builder().full(0, x.shape(), I32);
     }
-    let mut copy = x.bitcast(stored(x.dtype()));
+    let mut copy = x.bitcast(stored_type(x.dtype()));
     if x.dtype() == F16 {
         copy = bitcast_in_vectors(copy, I16);
     }
-    let bits = alone(alone(padded(copy, 1)).cast(I32));
+    let bits = stored(padded(copy, 1)).cast(I32);
     unpadded(bits, x.shape()) & ((1 << x.dtype().bits()) - 1)
 }
 
@@ -55,7 +56,7 @@ fn write(bits: Tensor, dtype: DType) -> Tensor {
         Bool => padded(bits, 1).ne(0),
         _ => (padded(bits, 1) << spare >> spare).cast(if spare == 24 { I8 } else { I16 }),
     };
-    let copy = unpadded(alone(copy), bits.shape());
+    let copy = unpadded(copy, bits.shape());
     if dtype == F16 { bitcast_in_vectors(copy, F16) } else { copy.bitcast(dtype) }
 }
 
@@ -66,18 +67,17 @@ fn bitcast_in_vectors(x: Tensor, dtype: DType) -> Tensor {
              it; take bf16 or f32, give every size, or take the target generic for another backend",
         ));
     }
-    unpadded(alone(alone(padded(x, 0)).bitcast(dtype)), x.shape())
-}
-
-/// `x`, which no kernel may fuse with the ops on its other side. IREE has no barrier for a dynamic size.
-fn alone(x: Tensor) -> Tensor {
-    if x.ty().is_static() { x.builder().barrier(&[x])[0] } else { x }
+    unpadded(stored(padded(x, 0)).bitcast(dtype), x.shape())
 }
 
 /// `x` in whole words, with `extra` elements after them. A dynamic shape keeps its axes, and is never
 /// vectorised.
 fn padded(x: Tensor, extra: usize) -> Tensor {
     let builder = x.builder();
+    let known: usize = x.shape().iter().filter_map(|size| size.known()).product();
+    if !x.ty().is_static() && known.is_multiple_of(BYTES_PER_WORD) {
+        return x;
+    }
     let (x, extra) = if x.ty().is_static() { (x.flatten(), extra) } else { (x, 0) };
     let Dim::Static(size) = x.shape()[0] else {
         let words = builder.div_ceil(x.shape()[0], BYTES_PER_WORD);
@@ -92,7 +92,11 @@ fn padded(x: Tensor, extra: usize) -> Tensor {
     }
 }
 
+/// The inverse of [`padded`]. IREE must not move the slice up into the kernel that gives `x`.
 fn unpadded<'b>(x: Tensor<'b>, shape: &[Dim]) -> Tensor<'b> {
-    let size = if x.ty().is_static() { x.builder().product(shape) } else { shape[0] };
-    x.truncate(0, size).reshape(shape)
+    match x.ty().is_static() {
+        true => stored(x).truncate(0, x.builder().product(shape)).reshape(shape),
+        false if x.shape() == shape => x,
+        false => copied(x, 1).truncate(0, shape[0]),
+    }
 }
