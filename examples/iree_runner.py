@@ -17,8 +17,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 COMPILER_FLAGS = {
-    "local-sync": ["--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu",
-                   "--iree-llvmcpu-target-cpu=host"],
+    "local-sync": [
+        "--iree-hal-target-device=local",
+        "--iree-hal-local-target-device-backends=llvm-cpu",
+        "--iree-llvmcpu-target-cpu=host",
+    ],
     "vulkan": ["--iree-hal-target-device=vulkan"],
 }
 # NumPy has no bf16, so an .npz holds one as two opaque bytes.

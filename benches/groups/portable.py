@@ -33,7 +33,12 @@ SAMPLERS: list[tuple[str, list[Any], dict[str, Any], Callable[..., Array]]] = [
     ("Normal", [], {}, lambda key: random.normal(key, (SIZE,))),
     ("Exponential", [], {}, lambda key: random.exponential(key, (SIZE,))),
     ("Gumbel", [], {}, lambda key: random.gumbel(key, (SIZE,))),
-    ("TruncatedNormal", [], {"lower": -2, "upper": 2}, lambda key: random.truncated_normal(key, -2, 2, (SIZE,))),
+    (
+        "TruncatedNormal",
+        [],
+        {"lower": -2, "upper": 2},
+        lambda key: random.truncated_normal(key, -2, 2, (SIZE,)),
+    ),
     ("Bernoulli", [], {"p": 0.3}, lambda key: random.bernoulli(key, 0.3, (SIZE,))),
     ("RandInt", [], {"low": 0, "high": 1000}, lambda key: random.randint(key, (SIZE,), 0, 1000)),
     ("Gamma", [], {"alpha": 2.5}, lambda key: random.gamma(key, 2.5, (SIZE,))),
@@ -66,7 +71,9 @@ def stock(function: Callable[..., Any], *inputs: Any, cpu: str = "host") -> Call
     arguments = np.array([1, 2], np.uint32), *inputs
     traced = jax.jit(function, keep_unused=True).trace(*arguments)
     forms = {
-        platform: on_iree(traced.lower(lowering_platforms=(platform,)).as_text(), *arguments, cpu=cpu)
+        platform: on_iree(
+            traced.lower(lowering_platforms=(platform,)).as_text(), *arguments, cpu=cpu
+        )
         for platform in ("cpu", "tpu")
     }
     seconds = race(forms, rounds=3)
@@ -85,14 +92,19 @@ def dropout() -> Table:
             "`x * c`": stock(lambda key, x: x * 1.25, x, cpu=cpu),
             "JAX": stock(stock_dropout, x, cpu=cpu),
             "JAX, no mask": stock(lambda key, x: stock_dropout(key, x)[0], x, cpu=cpu),
-            **{name: ours("Dropout", x, cpu=cpu, drop_prob=RATE, **it) for name, it in DROPOUTS.items()},
+            **{
+                name: ours("Dropout", x, cpu=cpu, drop_prob=RATE, **it)
+                for name, it in DROPOUTS.items()
+            },
         }
         seconds = race(field)
         columns.append([ms(own) for own in seconds.values()])
         columns.append([times(seconds["JAX"] / own) for own in seconds.values()])
         columns.append([times(own / seconds["`x * c`"]) for own in seconds.values()])
     header = [it for cpu in CPUS for it in (f"`{cpu}`, ms", "Speed vs JAX", "Time vs `x * c`")]
-    return Table("iree-dropout", ["f32[1000,768]", *header], list(zip(field, *columns, strict=True)))
+    return Table(
+        "iree-dropout", ["f32[1000,768]", *header], list(zip(field, *columns, strict=True))
+    )
 
 
 def samplers() -> Table:
@@ -101,10 +113,19 @@ def samplers() -> Table:
         shape: dict[str, Any] = {} if inputs or op == "Permutation" else {"shape": SIZE}
         field = {
             "JAX": stock(theirs, *inputs),
-            **{it: ours(op, *inputs, algorithm=it, **attributes, **shape) for it in ("three_fry", "mix32")},
+            **{
+                it: ours(op, *inputs, algorithm=it, **attributes, **shape)
+                for it in ("three_fry", "mix32")
+            },
         }
         seconds = race(field, rounds=5)
-        rows.append([op, ms(theirs_seconds := seconds.pop("JAX")), *(times(theirs_seconds / it) for it in seconds.values())])
+        rows.append(
+            [
+                op,
+                ms(theirs_seconds := seconds.pop("JAX")),
+                *(times(theirs_seconds / it) for it in seconds.values()),
+            ]
+        )
     return Table("iree-samplers", ["Speed vs JAX", "JAX, ms", "default", "`mix32`"], rows)
 
 

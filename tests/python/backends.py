@@ -1,6 +1,11 @@
 """Runs a module's text on XLA's CPU backend, on IREE and on StableHLO's reference interpreter."""
 
+import os
 import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
 import iree.compiler
 import iree.runtime
@@ -74,6 +79,20 @@ def run_on_iree(flatbuffer, operands):
 
 def on_iree(text, operands):
     return run_on_iree(for_iree(text), operands)
+
+
+def on_vulkan(text, operands):
+    """Under IREE's default flags, through the example's runner."""
+    runner = Path(__file__).parents[2] / "examples/iree_runner.py"
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, name) for name in ("module.mlir", "in.npz", "out.npz")]
+        files[0].write_text(text)
+        np.savez(files[1], **{str(place): x for place, x in enumerate(operands)})
+        environment = {"XDG_RUNTIME_DIR": folder} | os.environ
+        command = [sys.executable, runner, "--device", "vulkan", *files]
+        subprocess.run(command, env=environment, check=True)
+        results = np.load(files[2]).values()
+        return [x.view(DTYPES["bf16"]) if x.dtype == "V2" else x for x in results]
 
 
 def on_interpreter(text, operands):

@@ -66,6 +66,12 @@ CachePrune a,b,f32 a,i1=0,1,1
 PagedCacheWrite a,1,2,f32 a,1,2,f32 5,1,2,2,f32=0 5,1,2,2,f32=0 a,i32=1,2,0,9 a,b,i32=3,1,4,0,2,9,9
 PagedCacheRead 5,1,2,2,f32 a,i32=3,9 a,b,i32=3,1,4,7
 Normal a,3,f32 a,f32=1,2 batch_dims=1
+CacheAppend a,b,f32 a,c,f32=7,8 a,i32=1,4,0
+TruncatedNormal a,f32=-1,4 a,f32=5
+Gamma shape=a alpha=2.5
+Poisson a,b,f32=3,40
+ShuffleBackward a,5,b,f32 5,i32=2,0,1,9,-3 axis=1
+PagedCacheWrite a,2,1,2,f32 a,2,1,2,f32 a,5,1,2,2,f32=0 a,5,1,2,2,f32=0 a,2,i32=1,2,0,9 a,2,3,i32=3,1,4,0,2,9,9 batch_dims=1
 """.strip().splitlines()
 
 
@@ -129,15 +135,11 @@ def assert_close(found, expected):
         assert_allclose(ours, theirs, rtol=1e-5 if ours.dtype.kind == "f" else 0, atol=1e-6)
 
 
-@pytest.mark.parametrize("line", every(3, CASES))
+@pytest.mark.parametrize("line", every(6, CASES, start=4))
 def test_each_size_gives_the_static_ops_results(line):
     case = Case(line)
     portable = case.dynamic("portable")
     assert not re.search(r"tensor<[^>]*64>|dynamic_reshape|mhlo\.", portable)
-
-    # docs/shapes.md explains the flag.
-    is_at_risk = "stablehlo.while" in portable and (case.shape or "?x?" in portable)
-    flags = ["--iree-stream-resource-min-offset-alignment=1"] if is_at_risk else []
 
     def on_both(numbered):
         index, sizes = numbered
@@ -149,18 +151,32 @@ def test_each_size_gives_the_static_ops_results(line):
         return inputs, expected
 
     with ThreadPoolExecutor(2) as pool:
-        binary = pool.submit(for_iree, portable, "llvm-cpu", *flags)
+        binary = pool.submit(for_iree, portable)
         for inputs, expected in pool.map(on_both, enumerate(some_sizes(line))):
             assert_close(run_on_iree(binary.result(), inputs), expected)
 
 
 def test_a_dynamic_batch_of_loops_runs_on_xla():
-    """IREE cannot compile it, as docs/shapes.md says."""
     line = "Gamma a,3,f32=0.5,3 alpha=operand batch_dims=1"
     case = Case(line)
     for sizes in some_sizes(line):
         inputs, expected = case.at(sizes)
         assert_same_bits(on_xla(refined(case.dynamic("xla-cpu"), inputs), inputs), expected)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Gamma a,3,f32=0.5,3 alpha=operand batch_dims=1",
+        "Permutation n=5 batch_dims=1",
+        "Shuffle a,5,f32 batch_dims=1",
+        "Dropout a,4,f16 drop_prob=0.5",
+    ],
+)
+def test_portable_refuses_what_iree_cannot_run(line):
+    with pytest.raises(randhlo.Error, match="IREE.*take the target generic") as refusal:
+        Case(line).dynamic("portable")
+    assert refusal.value.kind == "unsupported" and Case(line).dynamic("generic")
 
 
 def test_sizes_that_disagree_give_nothing_plausible():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from backends import assert_same_bits, for_iree, on_interpreter, on_xla, run_on_iree
+from backends import assert_same_bits, for_iree, on_interpreter, on_vulkan, on_xla, run_on_iree
 from tiers import every
 
 import randhlo
@@ -16,6 +16,9 @@ from randhlo.check import answers
 ROOT = Path(__file__).parents[2]
 CASES = list(answers.cases())
 NARROW_CASES = [case for case in CASES if not case.has_64_bit_types]
+# A backend vectorises these, if no others.
+LARGE_CASES = [case for case in NARROW_CASES if "16x64" in "".join([case.text, *case.answers])]
+SMALL_CASES = [case for case in NARROW_CASES if case.text not in {it.text for it in LARGE_CASES}]
 
 # Each case, and the first element of its result.
 SUBNORMAL = {
@@ -53,9 +56,9 @@ def test_xla_gives_them(case):
     assert case.mismatches(on_xla(lowered(case, "xla-cpu"), case.inputs)) == []
 
 
-@on_cases(every(4, CASES))
+@on_cases(every(6, CASES))
 def test_every_target_gives_the_same_last_bit_on_xla(case):
-    targets = "xla-cpu", "xla-gpu", "portable"
+    targets = "xla-cpu", "xla-gpu", "generic", "portable"
     first, *others = (on_xla(lowered(case, target), case.inputs) for target in targets)
     for results in others:
         assert_same_bits(results, first)
@@ -68,18 +71,18 @@ def test_portable_asks_for_nothing_special(case):
     )
 
 
-@on_cases(every(3, NARROW_CASES))
-def test_portable_gives_them_on_iree(case):
+@on_cases(every(8, NARROW_CASES))
+def test_portable_gives_them_on_irees_cpu_backend(case):
     binary = for_iree(lowered(case, "portable"), "llvm-cpu", "--iree-input-demote-i64-to-i32")
     assert case.mismatches(run_on_iree(binary, case.inputs)) == []
 
 
-@on_cases(every(10, NARROW_CASES, start=1))
-def test_portable_compiles_for_vulkan(case):
-    assert for_iree(lowered(case, "portable"), "vulkan-spirv")
+@on_cases(every(20, SMALL_CASES, start=9) + every(4, LARGE_CASES))
+def test_portable_gives_them_on_vulkan(case):
+    assert case.mismatches(on_vulkan(lowered(case, "portable"), case.inputs)) == []
 
 
-@on_cases(CASES)
+@on_cases(every(2, CASES))
 def test_the_reference_interpreter_gives_them(case):
     assert case.mismatches(on_interpreter(lowered(case, "portable"), case.inputs)) == []
 

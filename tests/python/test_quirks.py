@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from backends import for_iree, on_interpreter, on_xla, refined
+from backends import for_iree, on_interpreter, on_iree, on_vulkan, on_xla, refined
 
 
 def main(arguments, body, results):
@@ -82,6 +82,36 @@ def test_iree_lacks(op):
     with pytest.raises(iree.compiler.CompilerToolError) as refusal:
         for_dynamic_iree(IREE_LACKS[op])
     assert "custom op" not in str(refusal.value) and "expected" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size", "is_right"),
+    [("uint8", 1024, False), ("uint8", 1025, True), ("float16", 1025, False)],
+)
+def test_iree_on_vulkan_misreads_narrow_types_unless_the_length_is_odd(dtype, size, is_right):
+    x = np.arange(size).astype(dtype)
+    (y,) = on_vulkan(jax.jit(lambda x: x.astype(np.int32)).lower(x).as_text(), [x])
+    assert np.array_equal(y[:1024], x[:1024]) == is_right
+
+
+def test_iree_on_vulkan_loses_the_bytes_past_a_buffers_last_word():
+    x = np.ones(7, np.uint8)
+    (y,) = on_vulkan(jax.jit(lambda x: x.astype(np.int32)).lower(x).as_text(), [x])
+    assert y.tolist() == [1, 1, 1, 1, 0, 0, 0]
+
+
+def test_mesas_driver_cuts_irees_sort_short():
+    x = np.arange(1024, dtype=np.int32)[::-1].copy()
+    (y,) = on_vulkan(jax.jit(jnp.sort).lower(x).as_text(), [x])
+    assert sorted(y) == sorted(x) and y.tolist() != sorted(x)
+
+
+def test_iree_takes_f64_for_f32():
+    body = """%wide = stablehlo.convert %x : (tensor<i32>) -> tensor<f64>
+        %hidden = stablehlo.optimization_barrier %wide : tensor<f64>
+        %y = stablehlo.convert %hidden : (tensor<f64>) -> tensor<i32>"""
+    text = main("%x: tensor<i32>", body, "tensor<i32>")
+    assert on_iree(text, [np.array(2**24 + 1, np.int32)])[0] == 2**24
 
 
 def optimized(function, *arguments):

@@ -1,7 +1,10 @@
 //! Keeps the docs true. `UPDATE_DOCS=1 cargo test --test suite docs` rewrites the op reference.
 
-use crate::{cli, support::REGISTRY};
-use randhlo::rules::Framework;
+use crate::{
+    cli,
+    support::{Case, REGISTRY, known_cases},
+};
+use randhlo::{Emit, Target, rules::Framework};
 use std::{fs, path::PathBuf};
 
 fn path(page: &str) -> PathBuf {
@@ -52,6 +55,37 @@ fn the_op_names_are_the_aliases_in_the_registry() {
         }
     }
     assert_ends_with("docs/op-names.md", &expected);
+}
+
+#[test]
+fn the_table_of_what_each_op_needs_is_what_it_emits() {
+    const SHOWN: &str = "while case reduce sort gather scatter dynamic_slice dynamic_update_slice dot_general count_leading_zeros";
+    let mut rows: Vec<(String, Vec<&str>)> = vec![];
+    for signature in REGISTRY.signatures() {
+        let lower = |line: &str| {
+            let mut case = Case::new(line);
+            case.op = case.op.target(Target::Generic);
+            case.lower(Emit::Fused).unwrap().text().to_owned()
+        };
+        let mut text = String::from_iter(known_cases(signature.name()).map(|line| lower(&line)));
+        // Only a draw of more than 2^26 words looks the keys of mix32's runs up.
+        let shaped = known_cases(signature.name()).filter(|line| line.contains(" shape=")).take(1);
+        text.extend(shaped.map(|line| lower(&format!("{line} shape=100000000 algorithm=mix32"))));
+        if let name @ ("Dropout" | "AlphaDropout") = signature.name() {
+            text += &lower(&format!("{name} 100000000xf32 drop_prob=0.5 algorithm=mix32"));
+        }
+        let needs = SHOWN.split(' ').filter(|op| text.contains(&format!("stablehlo.{op}\"")));
+        let needs = Vec::from_iter(needs.map(|op| format!("`{op}`"))).join(", ");
+        match rows.iter_mut().find(|(own, _)| *own == needs) {
+            Some((_, ops)) => ops.push(signature.name()),
+            None => rows.push((needs, vec![signature.name()])),
+        }
+    }
+    let rows = rows.iter().map(|(needs, ops)| format!("| {} | {needs} |\n", ops.join(", ")));
+    assert_ends_with(
+        "docs/backends.md",
+        &format!("\n| Ops | Also need |\n|---|---|\n{}", String::from_iter(rows)),
+    );
 }
 
 #[test]

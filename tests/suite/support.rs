@@ -140,6 +140,16 @@ macro_rules! cases {
 }
 pub(crate) use cases;
 
+/// Every item in `./dev test all`, and else one in each `step`.
+pub fn every<T>(step: usize, items: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+    items.into_iter().step_by(if std::env::var_os("RANDHLO_TEST_ALL").is_some() { 1 } else { step })
+}
+
+/// The cases of every op that have known answers.
+pub fn all_known_cases() -> impl Iterator<Item = String> {
+    REGISTRY.signatures().flat_map(|signature| known_cases(signature.name()))
+}
+
 /// Property tests that try the same inputs on every run: all `cases` in `./dev test all`, and else
 /// the first third of them.
 pub fn seeded(cases: u32) -> Config {

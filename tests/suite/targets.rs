@@ -23,9 +23,9 @@ fn each_target_has_a_form_of_its_own_and_says_so() {
         ("target_gpu_dropout", "Dropout 4x16xf32 drop_prob=0.25 mask=none", Target::XlaGpu),
         ("target_portable_key", "KeyFromSeed i32", Target::Portable),
         (
-            "target_portable_paged_write",
+            "target_generic_paged_write",
             "PagedCacheWrite 2x1x2xf32 2x1x2xf32 3x1x2x2xf32 3x1x2x2xf32 2xi32 2x2xi32",
-            Target::Portable,
+            Target::Generic,
         ),
     ] {
         let text = lowered(line, target);
@@ -112,6 +112,9 @@ fn every_wide_op<'b>(a: Tensor<'b>, b: Tensor<'b>) -> Tensor<'b> {
         small.take((small % 16).bitcast(I32).cast(I64) - 4).cast(U64),
         (small.bitcast(I32) - 30000).cast(I64).bitcast(U64),
         (small.cast(F32) * 1e13).cast(U64),
+        ((small.cast(F32) - 3e4) * 1e13).cast(I64).bitcast(U64),
+        (-i ^ j.abs()).bitcast(U64),
+        a.cast(F32).bitcast(U32).cast(U64) << 32 | j.cast(F32).bitcast(U32).cast(U64),
     ];
     builder.concatenate(&[&results[..], &flags.map(|flag| flag.cast(U64))].concat(), 0)
 }
@@ -122,7 +125,7 @@ fn pairs_of_words_compute_what_64_bit_integers_do() {
     let types = [types.clone(), types].concat();
     let compile = |&target: &Target| {
         let lowered = randhlo::lower(&registry, &Op::new("Wide").target(target), &types).unwrap();
-        assert_eq!(lowered.text().contains("ui64>"), target != Target::Portable);
+        assert_eq!(lowered.text().contains("ui64>"), target.is_xla());
         CLIENT.compile(lowered.text()).unwrap()
     };
     let programs: Vec<_> = Target::ALL.iter().map(compile).collect();
@@ -142,7 +145,7 @@ fn what_needs_a_64_bit_type_is_refused_by_name_only_where_there_is_none() {
     let lower = |target| randhlo::lower(&registry, &Op::new("Wide").target(target), &types);
     let error = lower(Target::Portable).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
-    assert!(error.to_string().starts_with("Wide: the target portable cannot express"), "{error}");
+    assert!(error.to_string().starts_with("Wide: it needs `ui64`"), "{error}");
     let program = CLIENT.compile(lower(Target::XlaGpu).unwrap().text()).unwrap();
     assert_eq!(program.run(&inputs).unwrap(), [array("2xui32=4,0")]);
 }

@@ -19,6 +19,20 @@ impl<'b> Builder<'b> {
         array(&self.emit_many(Op::While, &initial, vec![tested, next], state))
     }
 
+    /// Applies `body` to the state a number of `times`. It also gets the step's number, as `I32`.
+    pub(crate) fn repeat(
+        self,
+        times: Dim,
+        initial: &[Tensor<'b>],
+        body: impl FnOnce(Tensor<'b>, &[Tensor<'b>]) -> Vec<Tensor<'b>>,
+    ) -> Vec<Tensor<'b>> {
+        let state = [&[self.scalar(0, DType::I32)], initial].concat();
+        let tested = self.nested(&state, |state| vec![state[0].lt(self.size(times, DType::I32))]);
+        let next =
+            self.nested(&state, |state| [vec![state[0] + 1], body(state[0], &state[1..])].concat());
+        self.emit_many(Op::While, &state, vec![tested, next], types(&state)).split_off(1)
+    }
+
     /// Computes `body` once, however many ops use its results. It may use only its arguments. A
     /// target that would copy it into each user gets a no-inline call of a function, whose symbol
     /// starts with the identifier `name`. The others get the plain ops.

@@ -95,6 +95,14 @@ impl<'b> Builder<'b> {
         }
     }
 
+    /// `size + more`.
+    pub fn plus(self, size: Dim, more: usize) -> Dim {
+        match self.formula(size) {
+            Size::Fixed(size) => Dim::Static(size + more),
+            formula => self.symbol(Size::Plus(Box::new(formula), more)),
+        }
+    }
+
     /// The smaller of two sizes.
     pub fn min(self, a: Dim, b: Dim) -> Dim {
         match [a, b].map(|size| self.formula(size)) {

@@ -91,6 +91,8 @@ pub enum Size {
     Product(Vec<Size>),
     /// A quotient, rounded up.
     DivCeil(Box<Size>, usize),
+    /// A size and a number, added.
+    Plus(Box<Size>, usize),
     /// The smaller of two.
     Min(Box<[Size; 2]>),
     /// The size, or 1 in place of 0.

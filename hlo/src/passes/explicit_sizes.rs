@@ -44,12 +44,10 @@ pub fn guard_sizes(graph: Graph) -> Result<Graph> {
     };
     let (assumptions, formulas) =
         builder.symbols(|it| (it.assumptions.clone(), it.formulas.clone()));
-    graph.rebuilt(|arguments| {
-        let results = builder.inline(&graph.body, arguments);
+    super::invalid_unless(graph, |builder| {
         let tests =
             assumptions.into_iter().map(holds).chain(formulas.into_iter().filter_map(fits_i32));
-        let is_sound = tests.fold(builder.scalar(1, Bool), |all, one| all & one);
-        results.into_iter().map(|result| result.invalid_unless(is_sound)).collect()
+        tests.fold(builder.scalar(1, Bool), |all, one| all & one)
     })
 }
 
@@ -230,6 +228,7 @@ impl<'b> Pass<'b> {
                 factors.iter().fold(self.builder.scalar(1, I32), |all, it| all * self.value(it))
             }
             Size::DivCeil(size, divisor) => (self.value(size) + (divisor - 1)) / *divisor,
+            Size::Plus(size, more) => self.value(size) + *more,
             Size::Min(pair) => both(pair)[0].min(both(pair)[1]),
             Size::AtLeastOne(size) => self.value(size).max(1),
             Size::Broadcast(pair) => both(pair)[0].eq(1).select(both(pair)[1], both(pair)[0]),

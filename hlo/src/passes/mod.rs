@@ -10,17 +10,29 @@ mod without;
 pub use batch::vectorize_batches;
 pub use differentiate::differentiate;
 pub use explicit_sizes::{DynamicSizes, guard_sizes, make_sizes_explicit};
-pub use narrow::{WideIntegers, has_wide_interface, split_wide_integers};
+pub use narrow::{WideIntegers, interface_types, split_wide_integers};
 pub use without::{
-    Edges, Features, refuse_lacking, remove_ops, remove_types, select_branches, unroll_running_sums,
+    Edges, Features, refuse_lacking, remove_ops, remove_types, select_branches, sort_by_networks,
+    unroll_running_sums,
 };
 
-use crate::{Graph, Op, Result};
+use crate::{Builder, Graph, Op, Result, Tensor};
 
 /// Puts the body of each call in its place.
 pub fn inline_calls(graph: Graph) -> Result<Graph> {
     let is_call = |op: &Op| matches!(op, Op::Call { .. });
     graph.rewrite(is_call, |call| call.builder.inline(&call.regions[0], call.operands))
+}
+
+/// Makes every result [invalid](Tensor::invalid_unless) unless the scalar that `test` builds is true.
+pub fn invalid_unless<'b>(
+    graph: Graph<'b>,
+    test: impl FnOnce(Builder<'b>) -> Tensor<'b>,
+) -> Result<Graph<'b>> {
+    graph.rebuilt(|arguments| {
+        let (results, holds) = (graph.builder.inline(&graph.body, arguments), test(graph.builder));
+        results.into_iter().map(|result| result.invalid_unless(holds)).collect()
+    })
 }
 
 #[cfg(test)]

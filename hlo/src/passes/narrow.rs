@@ -32,13 +32,13 @@ use Value::{Narrow, Wide};
 
 const WORD: f64 = (1u64 << 32) as f64;
 
-/// Whether the graph reads or gives a 64-bit type. Its caller then evidently has them.
-pub fn has_wide_interface(graph: &mut Graph) -> bool {
+/// The types of the real numbers that the graph reads or gives. Its caller evidently has them.
+pub fn interface_types(graph: &mut Graph) -> Vec<DType> {
     let mut used = Default::default();
     graph.body.prune(&mut used);
     let arguments = graph.body.arguments.clone().filter(|id| used.contains(id));
     let interface = graph.builder.0.types(arguments.chain(graph.body.results.iter().copied()));
-    interface.iter().any(|ty| scalar_type(ty).bits() == 64)
+    interface.iter().map(|ty| ty.dtype().complex_part().unwrap_or(ty.dtype())).collect()
 }
 
 /// Computes each 64-bit integer as two words. An argument or a result of the graph keeps its type,
@@ -330,11 +330,6 @@ fn saturated([low, high]: Words, is_signed: bool) -> Tensor {
     }
     let (low, high) = (low.bitcast(I32), high.bitcast(I32));
     high.eq(low >> 31).select(low, (high >> 31) ^ i32::MAX)
-}
-
-/// A complex number is two of these.
-fn scalar_type(ty: &TensorType) -> DType {
-    ty.dtype().complex_part().unwrap_or(ty.dtype())
 }
 
 fn is_wide(ty: &TensorType) -> bool {

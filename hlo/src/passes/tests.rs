@@ -1,7 +1,7 @@
 //! What each pass makes of a small graph. tests/suite runs the passes' output for its values.
 
 use super::*;
-use crate::{Builder, DType::*, Dim, Tensor, listing};
+use crate::{DType::*, Dim, listing};
 use insta::assert_snapshot;
 
 type Body = for<'b> fn(Builder<'b>, &[Tensor<'b>]) -> Result<Vec<Tensor<'b>>>;
@@ -182,4 +182,37 @@ fn constants_that_one_f64_cannot_tell_apart_print_apart() {
     let [even, odd] =
         [0, 1].map(|low| listing(&[], |b, _| Ok(vec![b.scalar(u64::MAX - low, U64)])));
     assert_ne!(even, odd);
+}
+
+#[test]
+fn an_unsigned_comparison_flips_the_sign_bits() {
+    let pass: fn(Graph) -> Result<Graph> =
+        |it| remove_types(it, &Features::parse(["unsigned"])?, None);
+    assert_snapshot!(after(pass, "ui32 ui32", |_, x| Ok(vec![x[0].lt(x[1])])), @"
+    block(%0: ui32, %1: ui32)
+      %2 = bitcast_convert %0 : i32
+      %3 = bitcast_convert %1 : i32
+      %4 = constant -2147483648 : i32
+      %5 = xor %2, %4 : i32
+      %6 = xor %3, %4 : i32
+      %7 = compare Lt %5, %6 : i1
+      return %7
+    ");
+}
+
+#[test]
+fn a_loop_is_unrolled_only_if_constants_end_it() {
+    let pass: fn(Graph) -> Result<Graph> = |it| remove_ops(it, &Features::parse(["while"])?);
+    let twice: Body = |b, x| {
+        let first = [b.scalar(0, I32), x[0]];
+        Ok(vec![b.while_loop(first, |[turn, _]| turn.lt(2), |[turn, y]| [turn + 1, y * y])[1]])
+    };
+    assert_snapshot!(after(pass, "f32", twice), @"
+    block(%0: f32)
+      %1 = multiply %0, %0 : f32
+      %2 = multiply %1, %1 : f32
+      return %2
+    ");
+    let until_small: Body = |b, x| Ok(b.while_loop([x[0]], |[y]| y.gt(1), |[y]| [y / 2]).into());
+    assert!(after(pass, "f32", until_small).contains("= while"));
 }

@@ -33,7 +33,8 @@ impl Registry {
     /// If the backend lacks what `op` needs, this adds the attributes with which it would not. It finds
     /// them by trying each value of each choice.
     pub(super) fn with_remedies(&self, error: Error, op: &Op, operands: &[Tensor]) -> Error {
-        let is_lacking = error.kind() == ErrorKind::Unsupported && !op.without.is_empty();
+        let may_lack = !op.without.is_empty() || !op.chosen_target().is_xla();
+        let is_lacking = may_lack && error.kind() == ErrorKind::Unsupported;
         let Some(rule) = self.find(op.name()).filter(|_| is_lacking) else { return error };
         let types = Vec::from_iter(operands.iter().map(|operand| operand.ty().clone()));
         let lowers = |op: Op| {
@@ -59,7 +60,7 @@ impl Registry {
         match remedies.is_empty() {
             true => error,
             false => Error::unsupported(format!(
-                "{error}; with {} it would not",
+                "{error}; it can be lowered with {}",
                 alternatives(&remedies)
             )),
         }

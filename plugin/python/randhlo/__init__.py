@@ -39,7 +39,9 @@ def lower(
     True
     """
     call, operands = _call(op, types, attrs)
-    return _native.lower(op, operands, call.attributes, (emit, target, _names(without), _names(keep)))
+    return _native.lower(
+        op, operands, call.attributes, (emit, target, _names(without), _names(keep))
+    )
 
 
 def result_types(op: str, /, *types: str | Shaped, **attrs: object) -> list[Port]:

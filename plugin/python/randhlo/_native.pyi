@@ -12,9 +12,7 @@ VERSION: str
 class Error(ValueError):
     kind: Literal["input", "unsupported", "limit", "bug"]
 
-def lower(
-    name: str, types: Sequence[str], attributes: _Attributes, mode: _Mode
-) -> str: ...
+def lower(name: str, types: Sequence[str], attributes: _Attributes, mode: _Mode) -> str: ...
 def ports(
     name: str, types: Sequence[str], attributes: _Attributes
 ) -> tuple[list[str], list[tuple[str, list[Any], str]]]: ...

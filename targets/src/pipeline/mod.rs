@@ -47,23 +47,33 @@ impl Target {
         Features::parse(self.backend.lacks.iter().copied().chain(asked))
     }
 
+    /// How the graph is to compute with 64-bit integers. This adds the 64-bit types that it may not use
+    /// to `lacks`. A backend that gives or takes such a type has it, whatever its target assumes.
+    fn wide_types(self, graph: &mut Graph, lacks: &mut Features, is_native: bool) -> WideIntegers {
+        let interface = passes::interface_types(graph);
+        let (has_floats, has_integers) =
+            (interface.contains(&F64), interface.contains(&I64) || interface.contains(&U64));
+        let assumed = self.backend.wide_integers;
+        match assumed {
+            _ if lacks.has_type(I64) => WideIntegers::Missing,
+            _ if has_integers => WideIntegers::Fast,
+            // The state of `stablehlo.rng_bit_generator` has 64 bits.
+            WideIntegers::Missing if is_native => WideIntegers::Slow,
+            WideIntegers::Missing if !has_floats => {
+                lacks.add_types([I64, U64, F64]);
+                assumed
+            }
+            _ => assumed,
+        }
+    }
+
     fn run_passes(self, mut graph: Graph, mut lacks: Features, is_native: bool) -> Result<Graph> {
         let (backend, is_static) = (self.backend, graph.is_static());
         let keeps_sizes = !is_static && backend.dynamic_sizes == DynamicSizes::Kept;
         // `stablehlo.rng_bit_generator` takes one key, and a static shape.
         let is_native =
             is_native && is_static && !graph.contains(|op| matches!(op, Op::Batch { .. }));
-        let wide_integers = match backend.wide_integers {
-            _ if lacks.has_type(I64) => WideIntegers::Missing,
-            WideIntegers::Fast => WideIntegers::Fast,
-            _ if passes::has_wide_interface(&mut graph) => WideIntegers::Fast,
-            // The state of `stablehlo.rng_bit_generator` has 64 bits.
-            WideIntegers::Missing if !is_native => {
-                lacks = lacks.with_types([I64, U64, F64]);
-                WideIntegers::Missing
-            }
-            _ => WideIntegers::Slow,
-        };
+        let wide_integers = self.wide_types(&mut graph, &mut lacks, is_native);
 
         if backend.may_be_iree {
             quirks::iree::refuse_dynamic_batches(&graph)?;
@@ -87,10 +97,13 @@ impl Target {
         if !is_static {
             graph = passes::guard_sizes(graph)?;
         }
-        graph = passes::remove_ops(graph, &lacks)?;
         if backend.may_be_iree {
+            // IREE's own sort takes n² steps in one thread, and Mesa's driver for a CPU cuts that short.
+            graph = passes::sort_by_networks(graph)?;
+            graph = quirks::iree::guard_precision(graph)?;
             graph = quirks::iree::scatter_rows(graph)?;
         }
+        graph = passes::remove_ops(graph, &lacks)?;
         graph = passes::split_wide_integers(graph, wide_integers)?;
         if !is_static {
             graph = match keeps_sizes {

@@ -1,7 +1,7 @@
 //! What each target makes of the abstract ops. tests/suite runs the output for its values.
 
 use super::*;
-use crate::{Generator, ops::Key};
+use crate::{Backend, Generator, ops::Key};
 use insta::assert_snapshot;
 use randhlo_hlo::{DType::U32, listing};
 
@@ -53,13 +53,13 @@ fn a_dynamic_shape_has_no_native_form() {
 fn a_backend_that_keeps_its_sizes_gets_no_dynamic_reshape() {
     let with = |text| targets_with(text, Emit::Fused, "?x3xf32", |x| vec![x[0].flatten()]);
     assert_eq!(with("dynamic_reshape"), [Target::XlaCpu, Target::XlaGpu]);
-    assert_eq!(with("gather"), [Target::Portable]);
+    assert_eq!(with("gather"), [Target::Generic, Target::Portable]);
 }
 
 #[test]
 fn zeroing_is_a_selection_except_on_xlas_cpu_backend() {
     let body: Body = |x| vec![ops::zero_unless(x[0], x[1])];
-    assert_snapshot!(lowered(Target::Portable, Emit::Fused, "i1 f32", body), @"
+    assert_snapshot!(lowered(Target::Generic, Emit::Fused, "i1 f32", body), @"
     block(%0: i1, %1: f32)
       %2 = constant 0.0 : f32
       %3 = select %0, %1, %2 : f32
@@ -81,8 +81,11 @@ fn zeroing_is_a_selection_except_on_xlas_cpu_backend() {
 fn slices_are_written_by_a_scatter_or_in_turns() {
     let body: Body = |x| vec![ops::write_each(x[0], x[1], x[2])];
     let in_turns = |types| targets_with("= while", Emit::Fused, types, body);
-    assert_eq!(in_turns("8x4xf32 3x2x4xf32 3x1xi32"), [Target::Portable]);
-    assert_eq!(in_turns("8x4xbf16 3x2x4xbf16 3x1xi32"), [Target::XlaCpu, Target::Portable]);
+    assert_eq!(in_turns("8x4xf32 3x2x4xf32 3x1xi32"), [Target::Generic, Target::Portable]);
+    assert_eq!(
+        in_turns("8x4xbf16 3x2x4xbf16 3x1xi32"),
+        [Target::XlaCpu, Target::Generic, Target::Portable]
+    );
 }
 
 #[test]

@@ -3,8 +3,9 @@
 use super::refinement::refinable;
 use crate::layout::counter::row_major;
 use randhlo_hlo::{
-    DType::{Bool, I32, U32, U64},
+    DType::{Bool, F64, I32, U32, U64},
     Dim, Error, Graph, Op, Operation, Result, Tensor, TensorType,
+    passes::{interface_types, invalid_unless},
 };
 
 /// For a dynamic batch of keys, IREE fails on a rejection loop, and never ends on a sort of random bits.
@@ -20,6 +21,19 @@ pub fn refuse_dynamic_batches(graph: &Graph) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// IREE computes `F64` as `F32` unless it is told otherwise. A caller sees that in the types of its own
+/// tensors. If none of those is an `F64`, the graph tests the precision, and else gives invalid results.
+pub fn guard_precision(mut graph: Graph) -> Result<Graph> {
+    if !graph.contains_typed(|_, ty| ty.dtype() == F64)
+        || interface_types(&mut graph).contains(&F64)
+    {
+        return Ok(graph);
+    }
+    invalid_unless(graph, |builder| {
+        builder.barrier(&[builder.scalar(1.0 + f64::EPSILON, F64)])[0].gt(1)
+    })
 }
 
 /// IREE packs the tensors that it computes together into one buffer. If a loop carries one that lies
@@ -39,16 +53,18 @@ pub fn isolate_loop_state(graph: Graph) -> Result<Graph> {
 }
 
 fn isolated<'b>(state: &[Tensor<'b>]) -> Vec<Tensor<'b>> {
-    let copy =
-        |(&x, number): (&Tensor<'b>, _)| if x.ty().is_static() { x } else { copied(x, number) };
-    state.iter().zip(1..).map(copy).collect()
-}
-
-/// A copy of `x`, made inside a branch. IREE joins two such branches only if their `number` is the same.
-pub(super) fn copied(x: Tensor, number: i32) -> Tensor {
-    // The barrier hides that this is true, so IREE can drop neither the branch nor the copy.
-    let always = x.builder().barrier(&[x.builder().scalar(number, I32)])[0].ne(0);
-    always.branch(|| [always.select(x, 0)], || [always.select(0, x)])[0]
+    let isolate = |(&x, number): (&Tensor<'b>, i32)| {
+        // The barrier hides the number, so IREE can neither drop a copy nor join two branches.
+        let hidden = x.builder().barrier(&[x.builder().scalar(number, I32)])[0];
+        let copy = |zero: Tensor<'b>| match x.dtype().bits() {
+            // On Vulkan a kernel may lose a scalar flag.
+            32 => [(x.bitcast(I32) ^ zero).bitcast(x.dtype())],
+            _ => [zero.eq(0).select(x, 0)],
+        };
+        let branch = || hidden.ne(0).branch(|| copy(hidden - number), || copy(hidden ^ number))[0];
+        if x.ty().is_static() { x } else { branch() }
+    };
+    state.iter().zip(1..).map(isolate).collect()
 }
 
 /// Rewrites the ops on dynamic sizes that IREE lacks, mostly as gathers with computed indices.
@@ -82,11 +98,7 @@ pub fn scatter_rows(graph: Graph) -> Result<Graph> {
             (0..axes.len()).map(fits).fold(builder.scalar(1, Bool), |all, one| all & one);
         let row = is_inside.select(row_major(indexed, place), builder.size(rows, I32)).flatten();
 
-        let with_spare = rows.known().map_or_else(
-            || builder.product(&[builder.at_least_one(rows), 2.into()]),
-            |it| (it + 1).into(),
-        );
-        let table = x.reshape(&[&[rows], window].concat()).pad_to(0, with_spare, 0);
+        let table = x.reshape(&[&[rows], window].concat()).pad_to(0, builder.plus(rows, 1), 0);
         let operands = &[table, row.unsqueeze(1), updates.reshape(&[row.shape(), window].concat())];
         let (op, results) = (Op::Scatter { axes: vec![0] }, vec![table.ty().clone()]);
         let table = Operation { op, operands, results, ..scatter }.emit()[0];

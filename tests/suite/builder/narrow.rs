@@ -36,5 +36,5 @@ fn an_index_into_a_long_axis_keeps_its_high_word() {
     let gather = lowered.text().lines().find(|line| line.contains("stablehlo.gather")).unwrap();
     assert!(gather.contains("4x1xui64"), "{gather}");
     let error = lower_take("4294967296xi8", Target::Portable).unwrap_err();
-    assert!(error.to_string().contains("needs a 64-bit type"), "{error}");
+    assert!(error.to_string().contains("needs `ui64`"), "{error}");
 }

@@ -15,6 +15,7 @@ mod recomputed;
 mod regions;
 mod samples;
 mod structure;
+mod threefry;
 
 use crate::support::{CLIENT, REGISTRY};
 use randhlo::{Array, LegalizeOptions, Legalized};

@@ -45,11 +45,9 @@ impl Features {
         Ok(features)
     }
 
-    /// The set with these types too.
-    #[must_use]
-    pub fn with_types(mut self, types: impl IntoIterator<Item = DType>) -> Self {
+    /// Adds `types` to the set.
+    pub fn add_types(&mut self, types: impl IntoIterator<Item = DType>) {
         self.types.extend(types);
-        self
     }
 
     /// Whether it has no op and no type.

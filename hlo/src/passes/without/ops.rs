@@ -11,6 +11,7 @@ type Decomposition = for<'a, 'b> fn(&Operation<'a, 'b>) -> Option<Vec<Tensor<'b>
 /// A decomposition uses only the ops that come after it here, or that are not here at all.
 const DECOMPOSITIONS: &[(&str, Decomposition)] = &[
     ("reduce_window", running_sum),
+    ("sort", sort),
     ("scatter", scatter),
     ("gather", gather),
     ("case", case),
@@ -43,6 +44,11 @@ pub fn select_branches(graph: Graph) -> Result<Graph> {
     decompose(graph, "case", case)
 }
 
+/// Turns each sort of static sizes into a sorting network.
+pub fn sort_by_networks(graph: Graph) -> Result<Graph> {
+    decompose(graph, "sort", |op| op.results[0].is_static().then(|| sort(op))?)
+}
+
 /// Turns each running sum into log n shifted additions. A backend that takes its `reduce_window`
 /// literally would make n² of them.
 pub fn unroll_running_sums(graph: Graph) -> Result<Graph> {
@@ -66,6 +72,46 @@ fn running_sum<'b>(sum: &Operation<'_, 'b>) -> Option<Vec<Tensor<'b>>> {
         sums = sums + sums.slice(axis, 0..length - distance).pad(axis, distance, 0, 0);
     }
     Some(vec![sums])
+}
+
+/// Batcher's bitonic network, in the form in which every exchange puts the lesser element first. A place
+/// past the end then acts as the greatest element, so the length need not be a power of two.
+fn sort<'b>(sort: &Operation<'_, 'b>) -> Option<Vec<Tensor<'b>>> {
+    let (builder, &Op::Sort { axis }) = (sort.builder, &sort.op) else { return None };
+    let length = sort.results[0].shape()[axis].known().filter(|&length| length < 1 << 30)?;
+    if length < 2 {
+        return Some(sort.operands.into());
+    }
+    // In each step, a place's partner differs from it in these bits.
+    let merge =
+        |bits: u32| [(1 << bits) - 1].into_iter().chain((0..bits - 1).rev().map(|bit| 1 << bit));
+    let flips: Vec<i32> = (1..=length.next_power_of_two().ilog2()).flat_map(merge).collect();
+    let mut order = sort.operands[0].axes();
+    order.swap(0, axis);
+    let mut state = Vec::from_iter(sort.operands.iter().map(|x| x.transpose(&order)));
+    let shape = state[0].shape();
+    // Each element carries its first place, which breaks ties and so keeps the sort stable.
+    state.push(builder.iota(shape, 0, I32));
+    if sort.results[0].is_static() {
+        // IREE 3.14 cannot schedule a loop that starts from the same `iota` twice.
+        state = builder.barrier(&state);
+    }
+
+    let precedes = |a: &[Tensor<'b>], b: &[Tensor<'b>]| {
+        let pairs = a.iter().zip(b).take(a.len() - 1).flat_map(|(&a, &b)| [a, b]);
+        builder.inline_elementwise(&sort.regions[0], &Vec::from_iter(pairs))[0]
+    };
+    let sorted = builder.repeat(flips.len().into(), &state, |step, own| {
+        let place = builder.iota(&[length], 0, I32);
+        let partner = place ^ builder.vector(&flips, I32).take(step);
+        let partner = partner.lt(length).select(partner, place);
+        let other = Vec::from_iter(own.iter().map(|x| x.take(partner)));
+        let came_first = other[own.len() - 1].lt(own[own.len() - 1]);
+        let is_lesser = precedes(&other, own) | !precedes(own, &other) & came_first;
+        let swaps = is_lesser.eq(place.lt(partner).spread_to(shape));
+        own.iter().zip(other).map(|(&own, other)| swaps.select(other, own)).collect()
+    });
+    Some(sorted[..sort.operands.len()].iter().map(|x| x.transpose(&order)).collect())
 }
 
 /// A loop whose condition follows from constants.
@@ -172,12 +218,10 @@ fn each_index<'b>(
     }
     let width = indices.static_size(indices.rank() - 1);
     let indices = indices.saturated_to_i32().reshape(&[turns, width.into()]);
-    let body = |[turn, state]: [Tensor<'b>; 2]| {
+    builder.repeat(turns, &[state], |turn, state| {
         let row = indices.dynamic_slice(&starts(builder, 2, &[0], &[turn]), &[1, width]).flatten();
-        [turn + 1, step(state, turn, &Vec::from_iter((0..width).map(|place| row.at(0, place))))]
-    };
-    let goes_on = |[turn, _]: [Tensor<'b>; 2]| turn.lt(builder.size(turns, I32));
-    builder.while_loop([builder.scalar(0, I32), state], goes_on, body)[1]
+        vec![step(state[0], turn, &Vec::from_iter((0..width).map(|place| row.at(0, place))))]
+    })[0]
 }
 
 /// A start for each of `rank` axes: `index` along `axes`, and 0 along the others.

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::DType::{self, BF16, Bool, F16, F32, I8, I16, I32, I64, U8, U16, U32, U64};
 use crate::{
-    Block, Builder, Function, Graph, Op, Result, Tensor, TensorType,
+    Block, Builder, Function, Graph, Op, Operation, Result, Tensor, TensorType,
     builder::Replay,
     ir::{Node, Number, ValueId},
 };
@@ -51,14 +51,22 @@ pub fn remove_types<'b>(
             dtype if let Some(edges) = edges_for(dtype) => {
                 (edges.write)(Carried { tensor, dtype }.bits(), dtype)
             }
-            dtype if tensor.dtype().bits() == dtype.bits() => tensor.bitcast(dtype),
+            dtype if dtype == tensor.dtype() => tensor,
             Bool => tensor.ne(0),
             dtype if dtype.is_float8() => Carried::from_bits(tensor, dtype, dtype),
-            dtype => tensor.cast(dtype),
+            dtype => convert_at_edge(tensor, dtype),
         };
         let results = pass.block(&graph.body, &Vec::from_iter(arguments.iter().map(enter)));
         results.into_iter().zip(&graph.body.results).map(leave).collect()
     })
+}
+
+/// It is never folded, since a constant would then have the type that the backend lacks.
+fn convert_at_edge(x: Tensor, dtype: DType) -> Tensor {
+    let op =
+        if x.dtype().bits() == dtype.bits() { Op::Bitcast } else { Op::Map(Function::Convert) };
+    let results = vec![TensorType::of(x.shape(), dtype)];
+    Operation { builder: x.builder(), op, operands: &[x], regions: vec![], results }.emit()[0]
 }
 
 struct Pass<'a, 'b> {
