@@ -2,7 +2,7 @@
 
 use crate::Function::{self, *};
 use crate::{
-    Block, Error, Graph, Op, Operation, Result, Tensor,
+    Block, Builder, Error, Graph, Op, Operation, Result, Tensor,
     builder::Replay,
     ir::{Node, ValueId},
 };
@@ -22,25 +22,43 @@ pub fn differentiate(graph: Graph) -> Result<Graph> {
 
 fn jvp<'b>(derivative: Operation<'_, 'b>) -> Vec<Tensor<'b>> {
     let Op::Derivative { operand: by } = derivative.op else { return derivative.emit() };
-    let (builder, block, arguments) =
-        (derivative.builder, &derivative.regions[0], derivative.operands);
-    let (values, slopes) = (Replay::default(), Replay::default());
-    let results = values.run(block, arguments, |node, x| builder.copy_node(&values, node, x));
+    let (builder, arguments) = (derivative.builder, derivative.operands);
     let mut seeds = vec![Slope::Zero; arguments.len()];
     seeds[by] = Slope::Of(arguments[by].full_like(1));
-    let found = slopes.run(block, &seeds, |node, given| {
+    let ty = &derivative.results[0];
+    vec![match slopes_of(builder, &derivative.regions[0], arguments, &seeds)[0] {
+        Slope::Of(slope) => slope,
+        other => {
+            if matches!(other, Slope::Unknown) {
+                builder.fail(Error::unsupported("it has no second derivative"));
+            }
+            builder.full(0, ty.shape(), ty.dtype())
+        }
+    }]
+}
+
+/// The slopes of the results of `block`, given those of its `arguments`.
+fn slopes_of<'b>(
+    builder: Builder<'b>,
+    block: &Block,
+    arguments: &[Tensor<'b>],
+    seeds: &[Slope<'b>],
+) -> Vec<Slope<'b>> {
+    let (values, slopes) = (Replay::default(), Replay::default());
+    let _ = values.run(block, arguments, |node, x| builder.copy_node(&values, node, x));
+    slopes.run(block, seeds, |node, given| {
         let varies = |id| slopes.find(id).is_some_and(|slope| !matches!(slope, Slope::Zero));
         let value = |id| values.find(id).expect("the block has been copied");
+        let x = Vec::from_iter(node.operands.iter().copied().map(value));
+        if matches!(node.op, Op::Call { .. }) {
+            return slopes_of(builder, &node.regions[0], &x, given);
+        }
         let slope = |id| match value(id) {
             y if !y.dtype().is_float() || !reads(node, &varies) => Slope::Zero,
-            y => of_node(node, &Vec::from_iter(node.operands.iter().copied().map(value)), given, y),
+            y => of_node(node, &x, given, y),
         };
         node.results.clone().map(slope).collect()
-    });
-    if matches!(found[0], Slope::Unknown) {
-        builder.fail(Error::unsupported("it has no second derivative"));
-    }
-    vec![if let Slope::Of(slope) = found[0] { slope } else { results[0].full_like(0) }]
+    })
 }
 
 /// Whether `node`, or anything in its regions, uses a value that `matches`.

@@ -69,6 +69,31 @@ impl<'b> Call<'b> {
         call
     }
 
+    /// What `body` gives for this call, computed in one kernel. Attributes stay constants inside it.
+    pub(crate) fn once(
+        &self,
+        name: &str,
+        body: impl FnOnce(&Self) -> Result<Tensor<'b>>,
+    ) -> Result<Tensor<'b>> {
+        let results = self.builder.once(name, &self.operand_list(), |inner| {
+            vec![
+                body(&self.on(inner)).map_err(|error| self.builder.fail(error)).unwrap_or(inner[0]),
+            ]
+        });
+        self.builder.check().map(|()| results[0])
+    }
+
+    /// The derivative of each element of `body` in its own element of the operand `name`.
+    pub(crate) fn differentiated(
+        &self,
+        name: &str,
+        body: impl FnOnce(&Self) -> Result<Tensor<'b>>,
+    ) -> Result<Tensor<'b>> {
+        let place = self.operands.iter().position(|(own, x)| *own == name && x.dtype().is_float());
+        let place = place.ok_or_else(|| self.invalid(name, "be an operand of a float type"))?;
+        self.builder.derivative(&self.operand_list(), place, |inner| body(&self.on(inner)))
+    }
+
     pub(super) fn operand_list(&self) -> Vec<Tensor<'b>> {
         self.operands.iter().map(|&(_, tensor)| tensor).collect()
     }

@@ -59,10 +59,14 @@ pub(super) fn rules() -> Vec<Rule> {
     let gumbel_law = Signature::new("Gumbel", "Standard Gumbel floats, -ln(-ln u)")
         .samples(DType::FLOATS, "in [-3.82, 45.1]");
     vec![
-        Rule::new(uniform_law, uniform).slopes("UniformSlope", &["low", "high"], uniform_slope),
-        Rule::new(normal_law, normal).slopes("NormalSlope", &["mean", "std"], normal_slope),
-        Rule::new(exponential_law, exponential).slopes("ExponentialSlope", &["rate"], rate_slope),
-        Rule::new(gumbel_law, gumbel),
+        Rule::sampler(uniform_law, uniform).slopes("UniformSlope", &["low", "high"], uniform_slope),
+        Rule::sampler(normal_law, normal).slopes("NormalSlope", &["mean", "std"], normal_slope),
+        Rule::sampler(exponential_law, exponential).slopes(
+            "ExponentialSlope",
+            &["rate"],
+            rate_slope,
+        ),
+        Rule::sampler(gumbel_law, gumbel),
     ]
 }
 

@@ -1,6 +1,10 @@
 //! Gamma, and the gamma variates that other laws are made of.
 
 use super::{
+    direct::{
+        fitted::{self, Fitted, fittable},
+        quantiles,
+    },
     interval::Format,
     parameters::{Draw, number},
     pathwise::{self, Logged},
@@ -23,7 +27,7 @@ pub(super) fn rules() -> Vec<Rule> {
                 .with("self", "alpha")
                 .noting("then at least the least normal number. Its gradient is GammaSlope"),
         ]);
-    vec![Rule::new(law, gamma).slopes("GammaSlope", &["alpha", "scale"], slope)]
+    vec![Rule::sampler(law, gamma).slopes("GammaSlope", &["alpha", "scale"], slope)]
 }
 
 fn gamma<'b>(op: &Call<'b>) -> Result<Results<'b>> {
@@ -33,11 +37,11 @@ fn gamma<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let is_held = scale.gt(0) | is_exactly_zero(draw.given("scale")?);
     let least = Format::of(scale.dtype()).least;
     draw.check(is_held, "scale", format_args!("be 0 or at least {least:.1e}"))?;
-    draw.finish(dtype, |source| {
-        let x = Gamma::draw(source, alpha, draw.is_valid);
+    draw.try_finish(dtype, |source| {
+        let x = Gamma::of_its_own(source, alpha, draw.is_valid)?;
         // The exponential comes in two factors, so that a large scale can keep it from underflowing.
         let root = (x.decay * (-0.5 / DECAY_UNIT)).exp();
-        (x.base * root) * (scale * root)
+        Ok((x.base * root) * (scale * root))
     })
 }
 
@@ -56,6 +60,9 @@ fn slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
     if op.word("of")? == "scale" {
         return op.sample_with(gamma, &[("scale", 1)]);
     }
+    if op.is_direct() {
+        return op.direct_slope(gamma);
+    }
     let x = op.sample(gamma)?;
     let [alpha, scale] = op.parameters_like(x)?;
     let standard = Logged { value: x / scale, ln: x.ln() - scale.ln() };
@@ -70,16 +77,30 @@ pub(super) const DECAY_UNIT: f64 = 1.0 / 1024.0;
 /// small alpha the product underflows, while the ratio of two such variates does not.
 pub(super) struct Gamma<'b> {
     pub base: Tensor<'b>,
-    /// Infinite for an alpha of 0.
+    /// Infinite for an alpha of 0, and negative only in a fitted quantile.
     pub decay: Tensor<'b>,
 }
 
 impl<'b> Gamma<'b> {
+    /// A variate that is a sample by itself. The direct method then fits the quantile of a known shape.
+    pub fn of_its_own(source: Source<'b>, alpha: Tensor<'b>, is_valid: Tensor<'b>) -> Result<Self> {
+        let Some(shape) = fittable(alpha).filter(|_| source.is_one_word()) else {
+            return Ok(Self::draw(source, alpha, is_valid));
+        };
+        Ok(match fitted::gamma(source.bits().point(alpha.dtype()).normal(), shape)? {
+            Fitted::Value(base) => Self { base, decay: alpha.full_like(0) },
+            Fitted::Log(ratio) => Self { base: alpha, decay: ratio * -DECAY_UNIT },
+        })
+    }
+
     /// Below 1, Gamma(alpha) is Gamma(alpha + 1) u^(1 / alpha) (Stuart, 1962).
     pub fn draw(source: Source<'b>, alpha: Tensor<'b>, is_valid: Tensor<'b>) -> Self {
-        let [for_base, for_decay] = source.split();
-        let is_small = alpha.lt(1);
-        let base = marsaglia_tsang(for_base, is_small.select(alpha + 1, alpha), is_valid);
+        let (for_decay, is_small) = (source.branch(1), alpha.lt(1));
+        let lifted = is_small.select(alpha + 1, alpha);
+        let base = match source.is_one_word() {
+            true => quantiles::gamma(source.bits().point(alpha.dtype()), lifted),
+            false => marsaglia_tsang(source.branch(0), lifted, is_valid),
+        };
         if is_small.known() == Some(0.0) {
             return Self { base, decay: alpha.full_like(0) };
         }

@@ -4,7 +4,10 @@ use super::parameters::{Draw, number};
 use crate::Framework::{Aten, Onnx};
 use crate::{Attribute, AttributeKind, Call, Results, Rule, Signature};
 use randhlo_hlo::{Builder, DType, Result, Tensor};
-use randhlo_targets::ops::words;
+use randhlo_targets::ops::{Bits, Source, words};
+
+/// Up to this span, the direct method takes one word. A value is then at most 2^-16 more likely than another.
+const SHORT_SPAN: f64 = 65536.0;
 
 pub(super) fn rules() -> Vec<Rule> {
     let bound = |name, help| Attribute::new(name, AttributeKind::Integer, help);
@@ -30,7 +33,7 @@ pub(super) fn rules() -> Vec<Rule> {
                 .with("to", "high")
                 .noting("without `to`, up to the last whole number that the type counts to"),
         ]);
-    vec![Rule::new(bernoulli_law, bernoulli), Rule::new(rand_int_law, rand_int)]
+    vec![Rule::sampler(bernoulli_law, bernoulli), Rule::sampler(rand_int_law, rand_int)]
 }
 
 /// bits < p 2^64, with the bits mirrored if p > 1/2 so that p = 1 needs no 65th bit.
@@ -57,14 +60,18 @@ fn rand_int<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         let word = if dtype.bits() == 64 { DType::U64 } else { DType::U32 };
         let bounds = bounds.map(|bound| words::low_bits(bound, word));
         source.once("rand_int", bounds, |source, [first, last]| {
-            let extension = source.branch(0);
-            let bits = source.bits();
-            let (high, low) = match word {
-                DType::U64 => (bits.joined(), extension.bits().joined()),
-                _ => (bits.high, bits.low),
-            };
             // The span of a whole type wraps to 0.
             let span = last - first + 1;
+            let is_short = span.known().is_some_and(|span| (1.0..=SHORT_SPAN).contains(&span));
+            let draw = |source: Source<'b>| match source.is_one_word() && !is_short {
+                true => Bits::new(source.copy().bits().high, source.branch(1).bits().high),
+                false => source.bits(),
+            };
+            let (extension, bits) = (source.branch(0), draw(source));
+            let (high, low) = match word {
+                DType::U64 => (bits.joined(), draw(extension).joined()),
+                _ => (bits.high, bits.low),
+            };
             let spill = low.high_product(span);
             let carry = (high * span + spill).lt(spill).cast(word);
             let offset = span.eq(0).select(high, high.high_product(span) + carry);

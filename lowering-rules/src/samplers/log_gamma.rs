@@ -12,19 +12,23 @@ pub(super) fn rules() -> Vec<Rule> {
     let law = Signature::new("LogGamma", "The logarithms of Gamma's floats, exact at a tiny alpha")
         .parameter(number("alpha", "the shape").within(0.0..))
         .samples(DType::FLOATS, "-inf only by overflow, or if alpha is 0");
-    vec![Rule::new(law, log_gamma).slopes("LogGammaSlope", &["alpha"], slope)]
+    vec![Rule::sampler(law, log_gamma).slopes("LogGammaSlope", &["alpha"], slope)]
 }
 
 fn log_gamma<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (draw, dtype, [alpha]) = Draw::of_floats(op)?;
-    draw.finish(dtype, |source| {
-        let x = Gamma::draw(source, alpha, draw.is_valid);
+    draw.try_finish(dtype, |source| {
+        let x = Gamma::of_its_own(source, alpha, draw.is_valid)?;
         // `abs` keeps a backend from fusing the decay's product into the difference, unrounded.
-        x.base.ln() - x.decay.abs() * (1.0 / DECAY_UNIT)
+        let decay = if op.is_direct() { x.decay } else { x.decay.abs() };
+        Ok(x.base.ln() - decay * (1.0 / DECAY_UNIT))
     })
 }
 
 fn slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
+    if op.is_direct() {
+        return op.direct_slope(log_gamma);
+    }
     let ln = op.sample(log_gamma)?;
     let [alpha] = op.parameters_like(ln)?;
     let slope = pathwise::gamma(alpha, Logged { value: ln.exp(), ln });

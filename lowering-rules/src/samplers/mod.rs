@@ -7,6 +7,7 @@ mod categorical;
 mod choice;
 mod continuous;
 mod counts;
+mod direct;
 mod gamma;
 mod integers;
 mod interval;

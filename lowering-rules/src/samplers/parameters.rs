@@ -5,7 +5,7 @@ use crate::{
     Attribute, AttributeKind, Call, Results, Role, Signature, Value, registry::flushed, results,
 };
 use randhlo_hlo::{DType, Dim, Error, Result, Tensor, TensorType, quoted};
-use randhlo_targets::ops::Source;
+use randhlo_targets::ops::{Key, Source};
 use std::fmt::Display;
 
 /// A parameter of a signature.
@@ -30,7 +30,7 @@ impl Signature {
         let shaped = self.attribute(shape);
         let typed =
             if dtypes.is_empty() { shaped } else { shaped.attribute(dtype_attribute(dtypes)) };
-        typed.result_as(Role::Sample, "sample", help).any_size().draws()
+        typed.with_method().result_as(Role::Sample, "sample", help).any_size().draws()
     }
 }
 
@@ -116,18 +116,33 @@ impl<'c, 'b> Draw<'c, 'b> {
         dtype: DType,
         sampler: impl FnOnce(Source<'b>) -> Tensor<'b>,
     ) -> Result<Results<'b>> {
-        let (source, key) = Source::reserve(self.op.key()?, &self.shape);
+        self.try_finish(dtype, |source| Ok(sampler(source)))
+    }
+
+    /// The same for a sampler that may fail.
+    pub fn try_finish(
+        &self,
+        dtype: DType,
+        sampler: impl FnOnce(Source<'b>) -> Result<Tensor<'b>>,
+    ) -> Result<Results<'b>> {
+        let (source, key) = self.op.source(&self.shape)?;
         if self.shape.contains(&0.into()) {
             return Ok(results![self.op.builder().full(0, &self.shape, dtype), key]);
         }
-        Ok(results![sampler(source).cast(dtype).invalid_unless(self.is_valid), key])
+        Ok(results![sampler(source)?.cast(dtype).invalid_unless(self.is_valid), key])
     }
 }
 
 /// A sampler's rule.
-type Sampler = for<'b> fn(&Call<'b>) -> Result<Results<'b>>;
+pub(super) type Sampler = for<'b> fn(&Call<'b>) -> Result<Results<'b>>;
 
 impl<'b> Call<'b> {
+    /// The bits that the op's method takes for a sample of `shape`, and the next key.
+    pub(super) fn source(&self, shape: &[Dim]) -> Result<(Source<'b>, Key<'b>)> {
+        let reserve = if self.is_direct() { Source::reserve_words } else { Source::reserve };
+        Ok(reserve(self.key()?, shape))
+    }
+
     /// For a slope: the sample, before it was rounded to 16 bits.
     pub(super) fn sample(&self, sampler: Sampler) -> Result<Tensor<'b>> {
         let sample = self.operand("sample")?;

@@ -2,17 +2,19 @@
 //! generation", 1986).
 
 use super::{
+    direct::fitted::{self, Fitted, fittable},
     gamma::{DECAY_UNIT, Gamma},
     interval::Format,
     parameters::{Draw, number},
     pathwise::{self, Logged},
     rows::{across, greatest, summable},
+    variates::Variates,
 };
 use crate::Derivative::{Linear, Through};
 use crate::Framework::{Aten, MegEngine};
 use crate::{Call, Results, Role, Rule, Signature, Step, registry::flushed, results};
 use randhlo_hlo::{DType, Result, Tensor};
-use randhlo_targets::ops::Source;
+use randhlo_targets::ops::{Source, quotient};
 
 const INFINITY: f64 = f64::INFINITY;
 
@@ -28,6 +30,7 @@ pub(super) fn rules() -> Vec<Rule> {
     let alpha = "the concentrations [..., K]: at least 0, not all 0, and at most one inf in a row";
     let dirichlet_law = Signature::new("Dirichlet", "Dirichlet vectors along the last axis")
         .operand("alpha", DType::FLOATS, alpha)
+        .with_method()
         .result_as(
             Role::Sample,
             "sample",
@@ -52,8 +55,8 @@ pub(super) fn rules() -> Vec<Rule> {
         derivative("DirichletBackward", "The gradient of Dirichlet", "dsample", "dalpha");
     let to_tangent = Step::new("DirichletTangent", "dalpha");
     vec![
-        Rule::new(beta_law, beta).slopes("BetaSlope", &["alpha", "beta"], beta_slope),
-        Rule::new(dirichlet_law, dirichlet).derivative("alpha", Through(to_tangent)),
+        Rule::sampler(beta_law, beta).slopes("BetaSlope", &["alpha", "beta"], beta_slope),
+        Rule::sampler(dirichlet_law, dirichlet).derivative("alpha", Through(to_tangent)),
         Rule::new(tangent, dirichlet_tangent)
             .derivative("dalpha", Linear(Step::new("DirichletBackward", "dsample"))),
         Rule::new(backward, dirichlet_backward).derivative("dsample", Linear(to_tangent)),
@@ -73,6 +76,9 @@ fn beta<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     }
     let is_extreme = alpha.max(beta).eq(INFINITY);
     let [alpha, beta] = [alpha, beta].map(|shape| finite_shape(shape, is_extreme));
+    if let (true, Some(a), Some(b)) = (op.is_direct(), fittable(alpha), fittable(beta)) {
+        return draw.try_finish(dtype, |source| fitted_beta(source, a, b));
+    }
     draw.finish(dtype, |source| {
         let [first, second] = source.split();
         let x = Gamma::draw(first, alpha, draw.is_valid);
@@ -84,6 +90,17 @@ fn beta<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         let (x, y) = (x.base * 0.5 * x_decay, y.base * 0.5 * y_decay);
         // The rest equals y. It is spelled otherwise so that y keeps one use, and is rounded with the sum.
         share(x, y_base * (y_decay * 0.5), |part| part / (x + y))
+    })
+}
+
+fn fitted_beta(source: Source, a: f64, b: f64) -> Result<Tensor> {
+    Ok(match fitted::beta(source.bits().point(DType::F32).normal(), a, b)? {
+        Fitted::Value(x) => x.max(0).min(1),
+        Fitted::Log(ratio) => {
+            let odds = ratio.exp() * (a / b);
+            let lesser = quotient(odds.min(1), odds + 1);
+            odds.lt(1).select(lesser, 1.0 - lesser)
+        }
     })
 }
 
@@ -104,6 +121,9 @@ fn share<'b>(
 }
 
 fn beta_slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
+    if op.is_direct() {
+        return op.direct_slope(beta);
+    }
     let value = op.sample(beta)?;
     let [a, b] = op.parameters_like(value)?;
     let (x, y) =
@@ -122,7 +142,7 @@ fn log_slope<'b>(shapes: [Tensor<'b>; 2], [x, y]: [Logged<'b>; 2]) -> Tensor<'b>
 /// Beta's formula, for K variates.
 fn dirichlet<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let given = concentrations(op)?;
-    let (source, key) = Source::reserve(op.key()?, given.shape());
+    let (source, key) = op.source(given.shape())?;
     if given.is_empty() {
         return Ok(results![given, key]);
     }

@@ -1,7 +1,8 @@
 //! TruncatedNormal: rejection from one of two proposals, each of which nearly is the law.
-//! Under a generator with direct methods, the first one in `F32` is the law itself.
+//! Under a hash, the first one in `F32` is the law itself.
 
 use super::{
+    direct::quantiles,
     interval::{Format, LowerBound, Scale, ends},
     parameters::{Draw, number},
     quadrature::integrate,
@@ -20,6 +21,9 @@ use randhlo_targets::{
 const FAR: f64 = 3.0;
 const NARROW: f64 = 0.5;
 
+/// An `F32` holds no probability past this many deviations.
+const REACH: f64 = 13.0;
+
 const ANY: std::ops::RangeInclusive<f64> = f64::NEG_INFINITY..=f64::INFINITY;
 
 pub(super) fn rules() -> Vec<Rule> {
@@ -30,18 +34,21 @@ pub(super) fn rules() -> Vec<Rule> {
             DType::FLOATS,
             "in (lower, upper), also after rounding; `lower` if the two are equal",
         );
-    let rule = Rule::new(law, truncated_normal);
+    let rule = Rule::sampler(law, truncated_normal);
     vec![rule.slopes("TruncatedNormalSlope", &["lower", "upper"], slope)]
 }
 
 fn truncated_normal<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (mut draw, dtype, bounds) = Draw::of_floats(op)?;
     draw.require_interval(bounds, LowerBound::Excluded, dtype)?;
-    draw.finish(dtype, |source| match source.methods() == Methods::Direct && dtype != DType::F64 {
-        true => inverted_unless_steep(source, bounds, dtype),
-        false => {
-            let interval = Interval::new(bounds, dtype);
-            interval.restore(by_rejection(source, interval.a, interval.b, draw.is_valid))
+    draw.finish(dtype, |source| {
+        match source.methods() == Methods::Inversion && dtype != DType::F64 {
+            _ if op.is_direct() => direct(source, bounds, dtype),
+            true => inverted_unless_steep(source, bounds, dtype),
+            false => {
+                let interval = Interval::new(bounds, dtype);
+                interval.restore(by_rejection(source, interval.a, interval.b, draw.is_valid))
+            }
         }
     })
 }
@@ -89,6 +96,21 @@ fn by_rejection<'b>(
     })
 }
 
+/// The quantile at one word. An interval that reaches well past 0 on both sides has a mass of 0.38 or more,
+/// so there the two tails can be subtracted.
+fn direct<'b>(source: Source<'b>, bounds: [Tensor<'b>; 2], dtype: DType) -> Tensor<'b> {
+    let interval @ Interval { a, b, .. } = Interval::new(bounds, dtype);
+    let mut point = source.bits().point(a.dtype());
+    point.is_upper = point.is_upper ^ interval.is_mirrored;
+    let is_wide = a.lt(quantiles::LEAST_BOUND);
+    // Both forms run, so each gets bounds for which it and its derivatives are finite.
+    let wide = inverted(a.max(-REACH), b.min(REACH), point, normal_tail, 0.0);
+    let start = is_wide.select(0, a);
+    interval.restore(
+        is_wide.select(wide, start + quantiles::past_bound(point, start, (b - start).min(REACH))),
+    )
+}
+
 /// With precise tails nothing has to be rejected, so the usual intervals take one pass.
 fn inverted_unless_steep<'b>(
     source: Source<'b>,
@@ -121,6 +143,9 @@ fn inverted_unless_steep<'b>(
 /// With u of the probability below z, dz/da = (1 - u) phi(a) / phi(z) and dz/db = u phi(b) / phi(z).
 /// Each mass is taken relative to the density at its inner end, so nothing underflows in a far tail.
 fn slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
+    if op.is_direct() {
+        return op.direct_slope(truncated_normal);
+    }
     let sample = op.sample(truncated_normal)?;
     let [lower, upper] = op.parameters_like(sample)?;
     // Mirrored if need be, so that z >= 0.

@@ -3,6 +3,7 @@
 //! distribution works from its distance to 1. Both tails then reach 2^-65, and neither reaches 0.
 
 use super::{
+    direct::quantiles,
     interval::Format,
     special::{normal_quantile, series},
 };
@@ -17,12 +18,14 @@ pub(super) struct Point<'b> {
     pub is_upper: Tensor<'b>,
     /// In (0, 1/2].
     pub tail: Tensor<'b>,
+    /// Whether it comes from one word, so that its tail is at least 2^-33.
+    is_one_word: bool,
 }
 
 impl<'b> Point<'b> {
     /// The point from its distances to 0 and to 1.
     pub fn between(below: Tensor<'b>, above: Tensor<'b>) -> Self {
-        Self { is_upper: above.lt(below), tail: below.min(above) }
+        Self { is_upper: above.lt(below), tail: below.min(above), is_one_word: false }
     }
 
     /// The distances to 0 and to 1.
@@ -32,7 +35,11 @@ impl<'b> Point<'b> {
     }
 
     pub fn normal(self) -> Tensor<'b> {
-        let magnitude = normal_quantile(self.tail);
+        let magnitude = if self.is_one_word {
+            quantiles::normal(self.tail)
+        } else {
+            normal_quantile(self.tail)
+        };
         self.is_upper.select(magnitude, -magnitude)
     }
 
@@ -64,7 +71,13 @@ impl<'b> Variates<'b> for Bits<'b> {
 
     fn point(self, real: DType) -> Point<'b> {
         let is_upper = self.high.bitcast(DType::I32).lt(0);
-        Point { is_upper, tail: fraction(self.mirrored_where(is_upper), real) }
+        let mut tail = fraction(self.mirrored_where(is_upper), real);
+        if self.is_one_word {
+            // This is the same number. More processors convert a signed word in one instruction.
+            let word = self.high.bitcast(DType::I32);
+            tail = ((word ^ word >> 31).cast(real) + 0.5) * WORD;
+        }
+        Point { is_upper, tail, is_one_word: self.is_one_word }
     }
 }
 

@@ -80,11 +80,14 @@ pub(crate) enum Storage {
     Decisions,
     /// Anything is too much, since the user has asked for no mask.
     Unwanted,
+    /// Nothing may be stored, since the op promises one pass.
+    Forbidden,
 }
 
 impl Sharing {
     pub(crate) fn shares(self, lanes: &Lanes, storage: Storage) -> bool {
         match self {
+            _ if storage == Storage::Forbidden => false,
             Self::Always => true,
             Self::WhereStored => storage != Storage::Unwanted && !lanes.plane_size().is_dynamic(),
             Self::OnlyDecisions => storage == Storage::Decisions && lanes.run_length() != 1,

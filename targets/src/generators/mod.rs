@@ -37,7 +37,7 @@ pub enum Methods {
     /// Poisson, Binomial and TruncatedNormal reject candidates.
     Rejection,
     /// Those three look their sample up, or invert their law, where they can.
-    Direct,
+    Inversion,
 }
 
 impl Generator {
@@ -100,7 +100,7 @@ impl Generator {
     }
 
     pub(crate) fn methods(&self) -> Methods {
-        self.hash().map_or(Methods::Rejection, |_| Methods::Direct)
+        self.hash().map_or(Methods::Rejection, |_| Methods::Inversion)
     }
 
     /// The cipher behind it. A derived key must come from that, since a hash's words reveal their key.

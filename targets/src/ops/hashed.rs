@@ -7,7 +7,7 @@ use crate::{
     generators::{Hash, run_keys},
     layout::{Lanes, counter::index_type, words},
 };
-use randhlo_hlo::{DType, Dim, Tensor, TensorType};
+use randhlo_hlo::{DType, Dim, Tensor, TensorType, replaced};
 
 /// What a variant adds to a run's key. The first is 2^32 over the golden ratio, whose first 144
 /// multiples lie more than a run apart. Both are part of the format.
@@ -62,10 +62,25 @@ impl<'b> Key<'b> {
         let table = self.table(builder.product(&rows), per_run);
         let first = table[0].at(0, 0);
         // We add the negation, because XLA would cancel a subtraction and then hoist the index.
-        let row = from(first, &rows, &own_rows) + (0 - first.cast(dtype));
-        let [a, b] = look_up(table, row >> per_run.ilog2());
-        let counter = words::low_bits(from(first, draw, shape), DType::U32);
-        hash(counter + (a - first).broadcast_to(shape), b.broadcast_to(shape))
+        let number = |own_rows: &[Dim]| from(first, &rows, own_rows) + (0 - first.cast(dtype));
+        let keys_of = |run: Tensor<'b>| {
+            let [a, b] = look_up(table, run);
+            [a - first, b].map(|word| word.broadcast_to(shape))
+        };
+        let last = rows.iter().rposition(|&size| size != 1);
+        let [a, b] = match last.filter(|&axis| axis > 0 && rows[axis].is_below(per_run)) {
+            // A row that lies in at most two runs finds both keys once, and each element picks one.
+            Some(axis) if table[0].shape()[0] != 1 => {
+                let start = number(&replaced(&own_rows, axis, 1));
+                let (run, place) = (start >> per_run.ilog2(), builder.iota(shape, axis, dtype));
+                let left = (per_run as i64 - (start & (per_run - 1))).broadcast_to(shape);
+                let place = locate(axis, place) - locate(axis, builder.scalar(0, dtype));
+                let [own, next] = [run, run + 1].map(keys_of);
+                [0, 1].map(|word| place.lt(left).select(own[word], next[word]))
+            }
+            _ => keys_of(number(&own_rows) >> per_run.ilog2()),
+        };
+        hash(words::low_bits(from(first, draw, shape), DType::U32) + a, b)
     }
 
     /// The words 2 `index` and 2 `index` + 1, in a draw of `count` such pairs.

@@ -101,7 +101,7 @@ impl<'b> Source<'b> {
         if real == DType::F64 {
             return self.split().map(draw);
         }
-        let Bits { high, low } = draw(self);
-        [Bits { high, low: low << 16 }, Bits { high: low, low: high << 16 }]
+        let Bits { high, low, .. } = draw(self);
+        [Bits::new(high, low << 16), Bits::new(low, high << 16)]
     }
 }

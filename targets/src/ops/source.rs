@@ -1,9 +1,9 @@
-//! The random bits of one op: 64 per element, as often as it needs them.
+//! The random bits of one op: 64 or 32 per element, as often as it needs them.
 
 use super::{Key, abstract_op};
 use crate::{
     Methods,
-    layout::{counter::flat_index, words},
+    layout::{Lanes, counter::flat_index, words},
 };
 use randhlo_hlo::{Builder, DType, Dim, Operand, Tensor, TensorType};
 
@@ -14,9 +14,16 @@ pub struct Bits<'b> {
     pub high: Tensor<'b>,
     /// The less significant one.
     pub low: Tensor<'b>,
+    /// Whether only `high` is random. `low` is then 2^31, which is halfway to the next word.
+    pub is_one_word: bool,
 }
 
 impl<'b> Bits<'b> {
+    /// Two random words.
+    pub fn new(high: Tensor<'b>, low: Tensor<'b>) -> Self {
+        Self { high, low, is_one_word: false }
+    }
+
     /// The bits as one `U64`.
     pub fn joined(self) -> Tensor<'b> {
         words::join(self.low, self.high)
@@ -25,23 +32,29 @@ impl<'b> Bits<'b> {
     /// The complement where `is_mirrored`, which turns the fraction u into 1 - u.
     pub fn mirrored_where(self, is_mirrored: Tensor<'b>) -> Self {
         let flip = is_mirrored.select(is_mirrored.builder().scalar(u32::MAX, DType::U32), 0);
-        Self { high: self.high ^ flip, low: self.low ^ flip }
+        Self {
+            high: self.high ^ flip,
+            low: if self.is_one_word { self.low } else { self.low ^ flip },
+            ..self
+        }
     }
 }
 
-/// A stretch of a key's `ui64` stream, one value per element in row-major order.
+/// A stretch of a key's `ui64` stream, one value per element in row-major order. For a direct sampler
+/// it is a draw of `ui32`.
 ///
 /// An op that needs more takes the same stretch under other cipher keys, its *branches*. So an
 /// element's bits depend on neither the shape nor the luck of other elements.
 pub struct Source<'b> {
     pub(super) key: Key<'b>,
     shape: Vec<Dim>,
+    is_one_word: bool,
 }
 
 impl<'b> Source<'b> {
     /// The stretch that starts where `key` stands.
     pub(super) fn at(key: &Key<'b>, shape: &[Dim]) -> Self {
-        Self { key: key.with_state(key.state), shape: shape.to_vec() }
+        Self { key: key.with_state(key.state), shape: shape.to_vec(), is_one_word: false }
     }
 
     /// The source for a tensor of `shape`, and the key past it.
@@ -49,6 +62,18 @@ impl<'b> Source<'b> {
         let source = Self::at(&key, shape);
         let blocks = key.in_order(shape, DType::U64).cell_count();
         (source, key.advance(blocks))
+    }
+
+    /// The same with one word for each element: that of a `U32` draw of `shape`.
+    pub fn reserve_words(key: Key<'b>, shape: &[Dim]) -> (Self, Key<'b>) {
+        let source = Self { is_one_word: true, ..Self::at(&key, shape) };
+        let blocks = key.layouts(shape, DType::U32).measure(Lanes::cell_count);
+        (source, key.advance(blocks))
+    }
+
+    /// Whether it is [for a direct sampler](Self::reserve_words).
+    pub fn is_one_word(&self) -> bool {
+        self.is_one_word
     }
 
     /// The source for a matrix of at most `shape`, and the key past as many rows of `width`, an `I32`
@@ -79,7 +104,7 @@ impl<'b> Source<'b> {
 
     /// The same stream twice. The two users must take different branches of it.
     pub fn copy(&self) -> Self {
-        Self::at(&self.key, &self.shape)
+        Self { is_one_word: self.is_one_word, ..Self::at(&self.key, &self.shape) }
     }
 
     /// The start of the stretch, for a tensor of `shape`.
@@ -95,7 +120,7 @@ impl<'b> Source<'b> {
         let state = state.pad(0, 0, words - self.key.state_size(), 0);
         let is_key = self.builder().iota(&[words], 0, DType::U32).eq(0);
         let state = is_key.select(scramble(state.at(0, 0)) ^ label, state);
-        Self { key: self.key.with_state(state), shape: self.shape.clone() }
+        Self { key: self.key.with_state(state), ..self.copy() }
     }
 
     /// Independent sources.
@@ -105,6 +130,10 @@ impl<'b> Source<'b> {
 
     /// The bits of every element.
     pub fn bits(self) -> Bits<'b> {
+        if self.is_one_word {
+            let high = self.key.unshared_words(&self.shape);
+            return Bits { high, low: high.full_like(1u32 << 31), is_one_word: true };
+        }
         let (generator, ty) = (self.key.generator, TensorType::of(&self.shape, DType::U32));
         let shape = self.shape;
         let words = abstract_op("words", &[self.key.state], [ty.clone(), ty], move |how, state| {
@@ -112,10 +141,10 @@ impl<'b> Source<'b> {
             if source.key.native(how).is_some() {
                 return words::split(source.key.bits(&shape, DType::U64).0).into();
             }
-            let Bits { high, low } = source.bits_at(flat_index(source.builder(), &shape));
+            let Bits { high, low, .. } = source.bits_at(flat_index(source.builder(), &shape));
             vec![low, high]
         });
-        Bits { high: words[1], low: words[0] }
+        Bits::new(words[1], words[0])
     }
 
     /// The bits of the elements `index`, each of which is below the source's size.
@@ -130,12 +159,12 @@ impl<'b> Source<'b> {
         };
         if self.key.generator.values_per_block() == 1 {
             let block = block(index);
-            return Bits { high: block[1], low: block[0] };
+            return Bits::new(block[1], block[0]);
         }
         // Both elements of such a block compute it: interleaving would not shard.
         let block = block(index >> 1);
         let word = |word: usize| (index & 1).eq(0).select(block[word], block[word + 2]);
-        Bits { high: word(1), low: word(0) }
+        Bits::new(word(1), word(0))
     }
 
     /// Computes `body` of the source and `arguments` once, however many ops use the result.
@@ -157,8 +186,11 @@ impl<'b> Source<'b> {
         arguments: &[Tensor<'b>],
         body: impl FnOnce(Self, &[Tensor<'b>]) -> Tensor<'b>,
     ) -> Tensor<'b> {
-        let Self { key, shape } = self;
-        key.once(name, arguments, |key, inner| body(Self { key, shape }, inner))
+        // A direct sampler is one kernel as a whole.
+        if self.is_one_word {
+            return body(self, arguments);
+        }
+        self.key.once(name, arguments, |key, inner| body(Self::at(&key, &self.shape), inner))
     }
 }
 

@@ -39,6 +39,19 @@ impl<'b> Key<'b> {
         (drawn[0], self.with_state(drawn[1]))
     }
 
+    /// The words of a `U32` draw. Each element computes its own, so they fuse with what uses them.
+    pub(super) fn unshared_words(&self, shape: &[Dim]) -> Tensor<'b> {
+        let (generator, ty) = (self.generator, TensorType::of(shape, DType::U32));
+        abstract_op("unshared_words", &[self.state], [ty.clone()], move |how, state| {
+            let key = Key::at(state[0], generator);
+            if key.native(how).is_some() {
+                return vec![key.bits(ty.shape(), DType::U32).0];
+            }
+            let layouts = key.layouts(ty.shape(), DType::U32);
+            layouts.each(|lanes| [key.deal(how, lanes, DType::U32, Storage::Forbidden)]).into()
+        })[0]
+    }
+
     /// What to ask of `stablehlo.rng_bit_generator`, if the bits are to come from that.
     pub(super) fn native(&self, how: Expansion) -> Option<RngAlgorithm> {
         self.generator.native.filter(|_| how.is_native)

@@ -17,9 +17,9 @@ pub(super) fn count<'b>(
     p: Tensor<'b>,
     dtype: DType,
 ) -> Tensor<'b> {
-    let z = source
-        .branch(BRANCH)
-        .once("normal", [], |source, []| source.bits().point(real(dtype)).normal());
+    // The direct method takes the word that it has already drawn.
+    let source = if source.is_one_word() { source } else { source.branch(BRANCH) };
+    let z = source.once("normal", [], |source, []| source.bits().point(real(dtype)).normal());
     let z = z.cast(mean.dtype());
     let offset = z * (mean * (1.0 - p)).sqrt() + (z * z - 1) * (1.0 - p * 2) * (1.0 / 6.0);
     let Some(range) = dtype.range() else { return mean + offset };

@@ -44,19 +44,23 @@ impl<'b> Count<'b> {
 }
 
 /// The number of k >= 1 with u < P(count >= k), where `ratio(k)` is P(k) / P(k - 1).
-///
-/// The tails are summed from the far end, so that even the smallest has full precision.
 pub(super) fn inversion<'b>(source: Source<'b>, ratio: impl Fn(f64) -> Tensor<'b>) -> Tensor<'b> {
-    let mut terms = vec![ratio(1.0)];
-    for k in 2..=LAST_SMALL_COUNT {
-        terms.push(terms[terms.len() - 1] * ratio(k.into()));
+    let tails = tails(LAST_SMALL_COUNT, ratio);
+    let level = source.bits().uniform(tails[0].dtype()) * (tails[0] + 1);
+    count_above(level, &tails)
+}
+
+/// P(count >= k) / P(0), for k from 1 to `last`. They are summed from the far end, so that even the
+/// smallest has full precision.
+pub(super) fn tails<'b>(last: u32, ratio: impl Fn(f64) -> Tensor<'b>) -> Vec<Tensor<'b>> {
+    let mut tails = vec![ratio(1.0)];
+    for k in 2..=last {
+        tails.push(tails[tails.len() - 1] * ratio(k.into()));
     }
-    let mut tails = terms;
     for k in (1..tails.len()).rev() {
         tails[k - 1] = tails[k - 1] + tails[k];
     }
-    let level = source.bits().uniform(tails[0].dtype()) * (tails[0] + 1);
-    count_above(level, &tails)
+    tails
 }
 
 /// The proposal (2a / (1/2 - |u|) + b) u + shift, for u uniform on (-1/2, 1/2), as an offset from

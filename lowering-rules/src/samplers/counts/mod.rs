@@ -1,6 +1,7 @@
 //! Poisson and Binomial. A small mean is drawn by inversion, a large one by rejection, and a huge one
-//! from the law's normal limit. Under a generator with direct methods, attributes give a table.
+//! from the law's normal limit. Under a hash, attributes give a table.
 
+mod direct;
 mod given;
 mod huge;
 mod methods;
@@ -10,6 +11,7 @@ use super::{
     interval::Format,
     parameters::{Draw, number},
     special::{poisson_mass, stirling_error},
+    variates::Variates,
 };
 use crate::Derivative::Zero;
 use crate::Framework::{Aten, MegEngine};
@@ -44,8 +46,8 @@ pub(super) fn rules() -> Vec<Rule> {
         .samples(DType::NUMBERS, "a whole number in [0, n]")
         .known_as([Aten.calls(&["binomial"]).with("count", "n").with("prob", "p")]);
     vec![
-        Rule::new(poisson_law, poisson).derivative("lam", Zero),
-        Rule::new(binomial_law, binomial).derivative("n", Zero).derivative("p", Zero),
+        Rule::sampler(poisson_law, poisson).derivative("lam", Zero),
+        Rule::sampler(binomial_law, binomial).derivative("n", Zero).derivative("p", Zero),
     ]
 }
 
@@ -87,10 +89,11 @@ fn poisson<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         let for_huge = source.copy();
         let k = match for_table(op, &source).and_then(|[lam]| Table::of(lam.floor(), |k| lam / k)) {
             Some(table) => table.draw(source),
+            None if op.is_direct() => direct::poisson(source.bits().point(lam.dtype()), mean),
             None => either(&draw, source, mean, small, large),
         };
         let k = k.min(top(dtype).min(u32::MAX.into())).cast(dtype).invalid_unless(k.ne(NO_COUNT));
-        replaced_where(is_huge, k, || {
+        replaced_where(op, is_huge, k, || {
             let lam = is_huge.select(given.float, 0);
             huge::count(for_huge, lam, lam.full_like(0), dtype).cast(dtype)
         })
@@ -145,6 +148,12 @@ fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         };
         let k = match for_table(op, &source).and_then(of_rarer) {
             Some(table) => table.draw(source),
+            None if op.is_direct() => direct::binomial(
+                source.bits().mirrored_where(chance.is_likely).point(real),
+                mean,
+                n,
+                p,
+            ),
             None => either(&draw, source, mean, small, large),
         };
         let successes = chance.is_likely.select(few.whole - k, k);
@@ -152,9 +161,9 @@ fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
             true => successes.min(rounded_down(few.whole, dtype)),
             false => successes,
         };
-        let successes = replaced_where(are_many, successes.cast(dtype), || {
+        let successes = replaced_where(op, are_many, successes.cast(dtype), || {
             let trials = given.exact(wide);
-            let k = replaced_where(is_huge, k.cast(trials.dtype()), || {
+            let k = replaced_where(op, is_huge, k.cast(trials.dtype()), || {
                 huge::count(for_huge, is_huge.select(many * rarer, 0), rarer, dtype)
             });
             huge::at_most(chance.is_likely.select(trials - k, k), trials, dtype)
@@ -183,7 +192,8 @@ fn binomial_mass<'b>([whole, fraction, others]: [Tensor<'b>; 3], offset: Tensor<
 
 /// The parameters, if they are all attributes and the generator's methods include a table.
 fn for_table<const N: usize>(op: &Call, source: &Source) -> Option<[f64; N]> {
-    op.each_parameter(|name| op.number(name)).ok().filter(|_| source.methods() == Methods::Direct)
+    let has_tables = source.methods() == Methods::Inversion && !op.is_direct();
+    op.each_parameter(|name| op.number(name)).ok().filter(|_| has_tables)
 }
 
 /// The count from the method that suits each element's mean. A branch skips a method that none needs.
@@ -202,12 +212,16 @@ fn either<'b>(
     is_any(is_large).branch(with_large, || [k])[0]
 }
 
-/// `counts`, with what `others` gives where `mask` is true. If it is nowhere true, that does not run.
+/// `counts`, with what `others` gives where `mask` is true. If it is nowhere true, the exact method skips that.
 fn replaced_where<'b>(
+    op: &Call,
     mask: Tensor<'b>,
     counts: Tensor<'b>,
     others: impl FnOnce() -> Tensor<'b>,
 ) -> Tensor<'b> {
+    if op.is_direct() && mask.known().is_none() {
+        return mask.select(others(), counts);
+    }
     is_any(mask).branch(|| [mask.select(others(), counts)], || [counts])[0]
 }
 

@@ -2,8 +2,8 @@
 
 A parameter is a number or an array, and may be traced. Parameters broadcast against each other and
 against `shape`. `attrs` may hold more attributes of the op, such as `algorithm`, and also `emit`,
-`target` and `out_sharding`. In JAX, `mode` and `method` trade precision for speed. Here they are
-checked and then ignored, since every draw is as precise as with their best setting.
+`target` and `out_sharding`. `method="direct"` takes the faster samplers that have no loop. JAX's
+`mode` and its `method="approximate"` are checked and then ignored, since they only lower precision.
 """
 
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ DType: TypeAlias = DTypeLike | None
 
 FLOATS = [DTYPES[name] for name in ("f16", "bf16", "f32", "f64")]
 _MODES = (None, "low", "high", "highest")
-_METHODS = ("exact", "approximate")
+_METHODS = ("exact", "approximate", "direct")
 
 
 def bits(key: ArrayLike, shape: Shape = (), dtype: DType = None, **attrs: Any) -> Array:
@@ -128,7 +128,7 @@ def gamma(
     **attrs: Any,
 ) -> Array:
     """Gamma floats with mean a * scale, differentiable in both."""
-    _check("gamma", "method", method, _METHODS)
+    attrs |= _method("gamma", method)
     return _sample("Gamma", key, shape, canonical(dtype, float), attrs, alpha=a, scale=scale)
 
 
@@ -142,7 +142,7 @@ def loggamma(
     **attrs: Any,
 ) -> Array:
     """The logarithms of gamma floats, exact at a tiny `a`, and differentiable in it."""
-    _check("loggamma", "method", method, _METHODS)
+    attrs |= _method("loggamma", method)
     return _sample("LogGamma", key, shape, canonical(dtype, float), attrs, alpha=a)
 
 
@@ -157,7 +157,7 @@ def beta(
     **attrs: Any,
 ) -> Array:
     """Beta floats with mean a / (a + b), differentiable in both."""
-    _check("beta", "method", method, _METHODS)
+    attrs |= _method("beta", method)
     return _sample("Beta", key, shape, canonical(dtype, float), attrs, alpha=a, beta=b)
 
 
@@ -191,7 +191,7 @@ def poisson(
     **attrs: Any,
 ) -> Array:
     """Poisson counts with mean `lam`."""
-    _check("poisson", "method", method, _METHODS)
+    attrs |= _method("poisson", method)
     return _sample("Poisson", key, shape, canonical(dtype, int), attrs, lam=lam)
 
 
@@ -225,6 +225,11 @@ def sizes(shape: Shape) -> tuple[int, ...]:
 
 def check_mode(function: str, mode: str | None) -> None:
     _check(function, "mode", mode, _MODES)
+
+
+def _method(function: str, method: str) -> dict[str, str]:
+    _check(function, "method", method, _METHODS)
+    return {"method": method} if method == "direct" else {}
 
 
 def _check(function: str, name: str, value: str | None, allowed: tuple[str | None, ...]) -> None:
