@@ -7,7 +7,8 @@ import pytest
 import torch
 
 import randhlo
-from randhlo.torch._xla import Executable, refined
+from randhlo._bridge.xla import refined
+from randhlo.torch._xla import Executable
 
 KEY = torch.tensor([[42, 0], [0, 0]], dtype=torch.int32)
 

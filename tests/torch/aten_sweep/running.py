@@ -13,11 +13,12 @@ from torch.utils import _pytree as pytree
 
 from randhlo import Error
 from randhlo._bridge.repairs.aten.dtypes import is_pointwise
+from randhlo._bridge.xla import refined
 from randhlo.torch._checks import Checks
 from randhlo.torch._lowering import Lowering, decomposed
 from randhlo.torch._proven import table
 from randhlo.torch._sizes import Assumptions
-from randhlo.torch._xla import Executable, refined
+from randhlo.torch._xla import Executable
 
 from .comparing import eager, fault, results_of
 from .extremes import variants

@@ -1,6 +1,6 @@
 """The uses of ONNX's ops that tests have shown to be lowered correctly.
 
-`table.tsv` holds them. `tests/torch/onnx_sweep.py` writes that file.
+`table.tsv` holds them. `python -m onnx_sweep` in tests/torch writes that file.
 """
 
 import functools

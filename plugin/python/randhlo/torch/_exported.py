@@ -10,10 +10,11 @@ from torch.fx.experimental.symbolic_shapes import is_concrete_int
 from torch.utils import _pytree as pytree
 
 from randhlo import Error
+from randhlo._bridge.xla import refined
 from randhlo.torch._keys import INVALID, as_key
 from randhlo.torch._sizes import Assumptions
 from randhlo.torch._state import is_size
-from randhlo.torch._xla import Executable, refined
+from randhlo.torch._xla import Executable
 
 # How many sets of sizes stay compiled.
 _KEPT = 64

@@ -1,6 +1,6 @@
 """Which ATen ops a test has shown to be right through torch-mlir, and for which types.
 
-tests/torch/sweep.py writes the table, proven.json.
+`python -m aten_sweep` in tests/torch writes the table, proven.json.
 """
 
 import functools
