@@ -33,12 +33,13 @@ def spoil(monkeypatch):
 
 @pytest.mark.parametrize(("target", "algorithm"), [("xla-cpu", "three_fry"), ("portable", "mix32")])
 def test_a_wrong_node_is_named(spoil, target, algorithm):
-    export(model(NOISY), target, algorithm=algorithm)
+    options = {"algorithm": algorithm, "shapes": {"x": (3, 8)} if target == "portable" else None}
+    export(model(NOISY), target, **options)
     spoil(lambda x: arrays.apply("sine", x))
     with pytest.raises(
         randhlo.Error, match="result of the Tanh node that gives 'bent' is"
     ) as raised:
-        export(model(NOISY), target, algorithm=algorithm)
+        export(model(NOISY), target, **options)
     assert raised.value.kind == "bug"
     assert "stablehlo.sine" in export(model(NOISY), check=False)
 

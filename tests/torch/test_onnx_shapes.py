@@ -1,4 +1,4 @@
-"""Symbolic sizes: pinned with `shapes`, or left for IREE."""
+"""Symbolic sizes: pinned with `shapes`, or left for XLA to refine."""
 
 import runpy
 import sys
@@ -6,9 +6,9 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from backends import for_iree, run_on_iree
+from backends import on_iree
 from huggingface_hub import hf_hub_download
-from onnx_support import FAILED, KEY, assert_close, call, model, normal
+from onnx_support import KEY, assert_close, call, model, normal
 from onnx_sweep.verdicts import on_onnxruntime
 
 import randhlo
@@ -94,7 +94,7 @@ def whole(*shape):
 
 
 # Each model, with its inputs for a given batch.
-PORTABLE = {
+MODELS = {
     "reshape": (
         """g (float[N,6] x, float[K,1,1] scale) => (float[M,2,3] y)
             <int64[3] shape = {0, 2, 3}, bool yes = {1}> {
@@ -137,44 +137,33 @@ PORTABLE = {
     ),
 }
 # IREE takes long to compile, so the default run has only the first.
-ON_IREE = ["reshape", *(pytest.param(it, marks=pytest.mark.exhaustive) for it in [*PORTABLE][1:])]
+ON_IREE = ["reshape", *(pytest.param(it, marks=pytest.mark.exhaustive) for it in [*MODELS][1:])]
 
 
 @pytest.mark.parametrize("name", ON_IREE)
-def test_one_binary_of_iree_runs_every_batch(name):
-    source, inputs_for = PORTABLE[name]
-    binary, on_xla = for_iree(export(model(source), "portable")), export(model(source), check=False)
-    for batch in (1, 3, 5):
-        arguments = [*inputs_for(batch), KEY]
-        assert_close(run_on_iree(binary, arguments), call(on_xla, *arguments), 1e-4)
+def test_pinned_sizes_on_iree_agree_with_symbolic_ones_on_xla(name):
+    text, inputs_for = MODELS[name]
+    source, inputs = model(text), inputs_for(3)
+    shapes = {it.name: array.shape for it, array in zip(source.graph.input, inputs, strict=True)}
+    found = on_iree(export(source, "portable", shapes=shapes), [*inputs, KEY])
+    assert_close(found, call(export(source, check=False), *inputs, KEY), 1e-4)
 
 
-def test_a_pool_of_a_symbolic_batch_is_refused_for_iree():
-    source = model("g (float[N,1,4] x) => (float[N,1,3] y) { y = MaxPool<kernel_shape = [2]>(x) }")
-    with pytest.raises(randhlo.Error, match='(?s)the MaxPool node .*"portable" lacks.*`shapes=`'):
-        export(source, "portable")
-
-
-@pytest.mark.exhaustive
-def test_sizes_that_do_not_fit_fail_the_run_on_iree():
-    source = model("""g (float[N] a, float[M] b, float[K,1] c, float[2,L] left, float[R,2] right)
-        => (float[S] sum, float[P,2] pairs, float[2,2] product) <int64[2] shape = {-1, 2}> {
-        sum = Add(a, b)  pairs = Reshape(c, shape)  product = MatMul(left, right)
-    }""")
-    binary = for_iree(export(source, "portable"))
-
-    def key_for(b, c, right):
-        inputs = normal(3), normal(b), normal(c, 1), normal(2, 4), normal(right, 2)
-        return run_on_iree(binary, [*inputs, KEY])[-1]
-
-    found = [
-        key_for(3, 4, 4),
-        key_for(1, 4, 4),
-        key_for(2, 4, 4),
-        key_for(3, 5, 4),
-        key_for(3, 4, 5),
+def test_portable_refuses_symbolic_inputs():
+    with pytest.raises(randhlo.Error) as raised:
+        export(model(PAIR), "portable", shapes={"b": (3, 1, 2)})
+    assert str(raised.value).splitlines() == [
+        """the input 'a' has a symbolic size, but the target "portable" takes only static sizes""",
+        "It may help to pin the sizes of 'a', with `shapes=` or `--shape`.",
     ]
-    assert_close(found, [KEY, KEY, FAILED, FAILED, FAILED], 0)
+
+
+def test_portable_refuses_a_size_that_comes_from_a_value():
+    source = model("""g (int64 n) => (int64[N] y) <int64 zero = {0}, int64 one = {1}> {
+        y = Range(zero, n, one)
+    }""")
+    with pytest.raises(randhlo.Error, match="^the Range node .* needs a size at run time"):
+        export(source, "portable")
 
 
 @pytest.mark.exhaustive

@@ -34,7 +34,7 @@ def export(
     pipeline.check_options(target, algorithm)
     model = prepared(model_or_path, shapes or {})
     with suggesting_shapes(model):
-        refuse_unsupported(model)
+        refuse_unsupported(model, target)
         inputs = None if examples is None else given_inputs(model, examples)
         text = lowered(model, target, algorithm)
         if check:

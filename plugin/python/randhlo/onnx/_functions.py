@@ -12,7 +12,7 @@ from onnx import GraphProto, ModelProto, NodeProto, helper
 from torch_mlir import ir
 
 from randhlo._aliases import aliases
-from randhlo._bridge import editing, pipeline, portable
+from randhlo._bridge import editing, pipeline
 from randhlo._bridge.editing import Operation, Type, Value
 from randhlo._bridge.onnx.graphs import Scope, captured, free_in, subgraphs
 from randhlo._bridge.onnx.nodes import Node
@@ -46,11 +46,11 @@ class _Repaired:
 
 
 class Functions:
-    def __init__(self, model: ModelProto, algorithm: str, checks_sizes: bool) -> None:
+    def __init__(self, model: ModelProto, algorithm: str) -> None:
         self._model, self._algorithm = model, algorithm
         self._context = pipeline.new_context()
         self._module = ir.Module.create(ir.Location.unknown(self._context))
-        self._checks_sizes = self._uses_state = checks_sizes
+        self._uses_state = False
 
     def module(self) -> Any:
         with self._context, ir.Location.unknown():
@@ -108,9 +108,6 @@ class Functions:
                     pairs = zip(built, types, strict=True)
                     editing.replace(op, [editing.cast(*it) for it in pairs])
         with ir.InsertionPoint(end):
-            for op in list(block.operations) if self._checks_sizes else ():
-                for condition in portable.size_conditions(op):
-                    state.require(condition)
             results = list(end.operands)
             if not is_main:
                 results += state.values

@@ -2,13 +2,14 @@
 
 from onnx import ModelProto
 
-from randhlo._bridge import pipeline, portable
-from randhlo._bridge.onnx.graphs import Scope, shape_of
+from randhlo._bridge import pipeline
+from randhlo._bridge.onnx.graphs import Scope
 from randhlo._bridge.onnx.nodes import respell
 from randhlo._bridge.repairs.onnx import RESPELLINGS
 from randhlo._op import Target
 from randhlo.onnx._functions import Functions
 from randhlo.onnx._guards import add_guards
+from randhlo.onnx._refusals import refuse_dynamic_ops
 from randhlo.onnx._sizes import inferred
 
 
@@ -19,8 +20,7 @@ def lowered(source: ModelProto, target: Target, algorithm: str) -> str:
     for spelling in RESPELLINGS:
         if respell(model.graph, Scope(), spelling):
             model = inferred(model)
-    is_dynamic = any(None in shape_of(it) for it in model.graph.input)
-    module = Functions(model, algorithm, checks_sizes=is_dynamic and target == "portable").module()
+    module = Functions(model, algorithm).module()
     if target == "portable":
-        portable.rewrite_dynamic_ops(module)
+        refuse_dynamic_ops(module)
     return pipeline.legalized(module, target)

@@ -3,17 +3,24 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from onnx import ModelProto
 
 from randhlo import Error
 from randhlo._aliases import aliases
-from randhlo._bridge.errors import error_of
+from randhlo._bridge.editing import operations
+from randhlo._bridge.errors import error_of, origin_of
 from randhlo._bridge.onnx.graphs import STANDARD_DOMAINS, Scope, graphs, has_rank, shape_of
 from randhlo._bridge.onnx.nodes import FLOATS, Node, nodes_of
+from randhlo._op import Target
 from randhlo.onnx import _control
 from randhlo.onnx._model import opset_of
 from randhlo.onnx._table import TYPE_CLASSES, has_op, objection, type_class, use_of
+
+# IREE 3.14 lacks the ops that torch-mlir emits for dynamic sizes. With gathers in their place, it
+# compiled an encoder to wrong values.
+_ONLY_STATIC = 'but the target "portable" takes only static sizes'
 
 
 @dataclass(frozen=True)
@@ -41,16 +48,35 @@ def suggesting_shapes(model: ModelProto) -> Iterator[None]:
         yield
     except Error as error:
         message = str(error)
-        names = ", ".join(repr(it.name) for it in model.graph.input if None in shape_of(it))
+        names = ", ".join(map(repr, _symbolic_inputs(model)))
         may_help = error.wants_shapes if isinstance(error, Refused) else error.kind != "input"
         if names and may_help:
             message += f"\nIt may help to pin the sizes of {names}, with `shapes=` or `--shape`."
         raise error_of(error.kind, message) from None
 
 
-def refuse_unsupported(model: ModelProto) -> None:
-    if refusals := [*_of_values(model), *_of_nodes(model)]:
+def refuse_unsupported(model: ModelProto, target: Target) -> None:
+    symbolic = _symbolic_inputs(model) if target == "portable" else []
+    reason = f"has a symbolic size, {_ONLY_STATIC}"
+    refusals = [Refusal(f"the input {it!r}", reason, wants_shapes=True) for it in symbolic]
+    if refusals := [*refusals, *_of_values(model), *_of_nodes(model)]:
         raise Refused(refusals)
+
+
+def refuse_dynamic_ops(module: Any) -> None:
+    """Even if the inputs have static sizes, a node may compute a size from their values."""
+    origins = [
+        origin_of(op.location)
+        for op in operations(module)
+        if not all(it.type.has_static_shape for it in op.results)
+    ]
+    if origins:
+        subject = next(filter(None, origins), "the model")
+        raise Refused([Refusal(subject, f"needs a size at run time, {_ONLY_STATIC}")])
+
+
+def _symbolic_inputs(model: ModelProto) -> list[str]:
+    return [it.name for it in model.graph.input if None in shape_of(it)]
 
 
 def _of_values(model: ModelProto) -> Iterator[Refusal]:
