@@ -207,6 +207,18 @@ def test_the_check_allows_a_gradient_that_is_nothing_but_rounding():
     export(Function(function, torch.randn(4)), (torch.randn(64, 4),), loss)
 
 
+@pytest.mark.parametrize("objective", [None, loss])
+def test_the_check_allows_the_rounding_of_a_large_value_on_the_way(objective, monkeypatch):
+    def function(x, w):
+        return F.batch_norm(x + 1000, None, None, w, w, training=True).sin()
+
+    model, x = Function(function, torch.randn(4) / 4), torch.randn(8, 4, 5, 5)
+    export(model, (x,), objective)
+    monkeypatch.setitem(decompositions(), torch.ops.aten.sin.default, torch.cos)
+    with pytest.raises(randhlo.Error, match="fails its check"):
+        export(model, (x,), objective)
+
+
 def test_every_op_that_is_refused_is_named_at_once():
     def function(x):
         first = torch.linalg.eigvalsh(x)

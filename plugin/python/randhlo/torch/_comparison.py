@@ -3,9 +3,12 @@
 import contextlib
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from randhlo import Error
 from randhlo._bridge.errors import error_of
@@ -20,6 +23,11 @@ _SEED = 0
 _ULPS, _MOST = 16, 1 / 32
 # How often we measure what rounding does to eager's results, and how much more we allow than that.
 _TRIALS, _MARGIN = 3, 4
+# A backend may round these otherwise than ATen does, by the order of a sum or by fusing two ops.
+_ROUNDING = {
+    *("add", "sub", "mul", "div", "sum", "mean", "mm", "bmm", "addmm", "convolution"),
+    *("native_batch_norm", "native_group_norm", "native_layer_norm"),
+}
 
 
 def require_same_as_eager(
@@ -30,13 +38,13 @@ def require_same_as_eager(
     if not all(it.is_cpu for it in tensors):
         raise Error("`check` runs the model on the CPU; move it there, or pass `check=False`")
 
-    def eager(tensors: Sequence[Tensor]) -> list[Tensor]:
-        with left_as_it_was(step.model), replay(_SEED, algorithm) as draws:
+    def eager(tensors: Sequence[Tensor], mode: Any) -> list[Tensor]:
+        with left_as_it_was(step.model), replay(_SEED, algorithm) as draws, mode:
             results = step(tensors, contextlib.nullcontext())
         return [*results, draws.key]
 
     try:
-        expected = eager(tensors)
+        expected = eager(tensors, contextlib.nullcontext())
     except (IndexError, RuntimeError, ValueError) as raised:
         if isinstance(raised, Error) or not _raises(exported, inputs):
             raise
@@ -54,15 +62,14 @@ def require_same_as_eager(
         allowed[place] += min(_ULPS * eps, _MOST / 32) * largest
 
     # Rounding errors grow by a factor that depends on the model, and a gradient may be nothing but
-    # such errors. So we measure how far eager's own results move when its inputs move by a few ulps.
+    # such errors. So we measure how far eager's own results move when its inputs, and the values
+    # that it computes on the way, move by a few ulps.
     for trial in range(_TRIALS):
         if all(error <= limit for error, limit in zip(errors, allowed, strict=True)):
             return
         with contextlib.suppress(IndexError, RuntimeError, ValueError):
-            generator = torch.Generator().manual_seed(trial)
-            # Each trial moves them further, but by no more than one ulp of a 16-bit float.
-            size = min(8 ** (trial + 1) * eps, max(eps, 1e-4))
-            moved = eager([_nudged(it, size, generator) for it in tensors])
+            noise = _Noise(trial)
+            moved = eager([noise.added_to(it, eps) for it in tensors], noise)
             distances = (
                 _distance(*it, only_finite=True) for it in zip(moved, expected, strict=True)
             )
@@ -122,8 +129,34 @@ def _distance(found: Tensor, expected: Tensor, only_finite: bool = False) -> flo
     return _norm(found.to(wide) - expected.to(wide))
 
 
-def _nudged(tensor: Tensor, size: float, generator: torch.Generator) -> Tensor:
-    if not _is_inexact(tensor):
-        return tensor
-    noise = torch.rand(tensor.shape, generator=generator, dtype=tensor.dtype.to_real())
-    return tensor + tensor.nan_to_num(0, 0, 0) * ((2 * noise - 1) * size)
+class _Noise(TorchDispatchMode):
+    """Moves the results of the ops that round. Each trial moves them further."""
+
+    def __init__(self, trial: int) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._ulps, self._generator = 8 ** (trial + 1), torch.Generator().manual_seed(trial)
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        results = op(*args, **(kwargs or {}))
+        if op.overloadpacket.__name__ not in _ROUNDING or op._schema.is_mutable:
+            return results
+        return pytree.tree_map_only(Tensor, self._rounded_otherwise, results)
+
+    def _rounded_otherwise(self, result: Tensor) -> Tensor:
+        if not result.is_floating_point():
+            return result
+        # A whole number is likely to be exact, and may become an index or a mask.
+        moved = self.added_to(result, torch.finfo(result.dtype).eps)
+        return result.copy_(result.where(result == result.round(), moved))
+
+    def added_to(self, tensor: Tensor, eps: float) -> Tensor:
+        if not _is_inexact(tensor):
+            return tensor
+        # A 16-bit float moves by no more than one ulp.
+        size = min(self._ulps * eps, max(eps, 1e-4))
+        # Within `replay`, the draw would otherwise reach our rules.
+        with _disable_current_modes():
+            noise = torch.rand(
+                tensor.shape, generator=self._generator, dtype=tensor.dtype.to_real()
+            )
+        return tensor + tensor.nan_to_num(0, 0, 0) * ((2 * noise - 1) * size)
