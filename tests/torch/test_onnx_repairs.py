@@ -39,6 +39,13 @@ def bound(sample, constants=(), symbolic=(), measured=()):
 LARGE = np.full((1, 2, 32, 32), 300, np.float16)
 BYTES = bound(corner("Mod", np.uint8([250, 3]), np.uint8([7, 2])), constants=[1])
 EXPAND = bound(corner("Expand", (1, 3), [2, 4, 1]), symbolic=[0], measured=[1])
+OVERFLOWN = corner(
+    "BatchNormalization",
+    np.float32([[1, -np.inf], [2, -np.inf], [4, -np.inf]]),
+    *[np.float32([2, 3])] * 4,
+    training_mode=1,
+    outputs=3,
+)
 SAMPLES = {
     respellings.compute_halves_in_f32: [
         corner("GlobalAveragePool", LARGE),
@@ -50,6 +57,7 @@ SAMPLES = {
     respellings.log_sum_exp: [corner("ReduceLogSumExp", np.float32([1000, 1000]))],
     respellings.localize_unsigned_constants: [BYTES],
     arithmetic.unsigned_constant: [BYTES],
+    arithmetic.batch_norm: [OVERFLOWN, bound(OVERFLOWN, symbolic=[0])],
     arithmetic.bit_shift: [corner("BitShift", np.uint8([250]), np.uint8([1]), direction="RIGHT")],
     arithmetic.lp_normalization: [corner("LpNormalization", np.float32([[0, 0], [3, 4]]))],
     arithmetic.mod: [

@@ -29,6 +29,7 @@ RESPELLINGS: list[Respelling] = [
 
 # Each lowering, with the test for the nodes that need it.
 LOWERINGS: dict[Lowering, Callable[[Node], bool]] = {
+    arithmetic.batch_norm: arithmetic.trains_batch_norm,
     arithmetic.bit_shift: lambda node: node.op == "BitShift",
     arithmetic.integer_power: arithmetic.has_integer_exponent,
     arithmetic.lp_normalization: lambda node: node.op == "LpNormalization",

@@ -1,18 +1,57 @@
 """Arithmetic, and constants, that we lower ourselves."""
 
+import functools
 from collections.abc import Sequence
 
 from torch_mlir import ir
 
 from randhlo._bridge import arrays
 from randhlo._bridge.arrays import apply, compare
-from randhlo._bridge.editing import Type, Value, emit
+from randhlo._bridge.editing import Type, Value, cast, emit, tensor
 from randhlo._bridge.onnx.nodes import FLOATS, UNSIGNED, Node
 
 
 def _broadcast_together(left: Value, right: Value) -> list[Value]:
     to = arrays.broadcast_sizes(arrays.sizes(left), arrays.sizes(right))
     return [arrays.stretch(it, range(len(to) - it.type.rank, len(to)), to) for it in (left, right)]
+
+
+def trains_batch_norm(node: Node) -> bool:
+    is_training = node.op == "BatchNormalization" and node.get("training_mode")
+    return bool(is_training) and len(node.shape) > 1
+
+
+def batch_norm(node: Node, operands: Sequence[Value], _: Sequence[Type]) -> list[Value]:
+    """torch-mlir turns a running statistic into NaN when the batch's own is infinite."""
+    x, *others = operands
+    element, sizes = x.type.element_type, arrays.sizes(x)
+    per_channel = tensor([x.type.shape[1]], element)
+    scale, bias, old_mean, old_variance = (cast(it, per_channel) for it in others)
+    axes = [it for it in range(x.type.rank) if it != 1]
+    lengths = (arrays.scalar(sizes[it], element) for it in axes)
+    count = functools.reduce(functools.partial(apply, "multiply"), lengths)
+    momentum = node.get("momentum", 0.9)
+
+    def average(values: Value) -> Value:
+        return apply("divide", arrays.reduce("add", values, 0, axes), count)
+
+    def spread(values: Value) -> Value:
+        return arrays.broadcast(values, [1], sizes)
+
+    def running(old: Value, new: Value) -> Value:
+        return apply("add", apply("multiply", old, momentum), apply("multiply", new, 1 - momentum))
+
+    mean = average(x)
+    centred = apply("subtract", x, spread(mean))
+    variance = average(apply("multiply", centred, centred))
+    deviation = apply("sqrt", apply("add", variance, node.get("epsilon", 1e-5)))
+    y = apply("multiply", centred, spread(apply("divide", scale, deviation)))
+    results = (
+        apply("add", y, spread(bias)),
+        running(old_mean, mean),
+        running(old_variance, variance),
+    )
+    return [it for it, name in zip(results, node.proto.output, strict=False) if name]
 
 
 def bit_shift(node: Node, operands: Sequence[Value], _: Sequence[Type]) -> list[Value]:
