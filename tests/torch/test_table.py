@@ -10,7 +10,8 @@ from aten_sweep import page, running
 from models import Function
 from reference import seeded
 
-from randhlo._bridge.repairs import scalars
+import randhlo
+from randhlo._bridge.repairs import folding, scalars
 from randhlo.torch import export
 from randhlo.torch._proven import CLASSES, table
 
@@ -37,6 +38,14 @@ def test_constants_still_need_their_rounding(monkeypatch):
     assert "f64" not in text()
     monkeypatch.setattr(scalars, "round_constants", lambda module: None)
     assert "f64" in text()
+
+
+def test_constants_still_need_hiding(monkeypatch):
+    model = Function(lambda: torch.zeros(3).sinc())
+    export(model, ())
+    monkeypatch.setattr(folding, "hidden", lambda node, value: value)
+    with pytest.raises(randhlo.Error, match="fails its check"):
+        export(model, ())
 
 
 def test_the_page_is_the_tables():

@@ -8,7 +8,12 @@ import torch
 from torch import Tensor, fx
 from torch._dispatch.python import enable_python_dispatcher
 from torch.fx import traceback as fx_traceback
-from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing, make_fx
+from torch.fx.experimental.proxy_tensor import (
+    disable_proxy_modes_tracing,
+    get_proxy_mode,
+    get_proxy_slot,
+    make_fx,
+)
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -18,6 +23,7 @@ from randhlo._bridge.errors import unsupported
 from randhlo._bridge.fx.graphs import grouped, part_of
 from randhlo._bridge.fx.importing import op_and_line, to_module
 from randhlo._bridge.fx.lines import current_line
+from randhlo._bridge.repairs import folding
 from randhlo._bridge.repairs.aten import decompositions
 from randhlo._bridge.repairs.aten.dtypes import repaired_call
 from randhlo._op import Target
@@ -57,7 +63,7 @@ class Lowering(TorchDispatchMode):
             reason = self._objection(Use.of(op, args, kwargs, like))
         try:
             if reason is None:
-                return repaired_call(op, args, kwargs, like)
+                return _marked(repaired_call(op, args, kwargs, like))
         except (Error, *_DECOMPOSITION_ERRORS) as error:
             reason = str(error).partition("\n")[0]
         self._refusals.append(f"cannot lower {op} at {current_line()}: {reason}")
@@ -113,6 +119,16 @@ _CHECKED_WHEN_TRACED = (aten._assert_tensor_metadata, aten._assert_scalar)
 _DECOMPOSITION_ERRORS = (AssertionError, IndexError, RuntimeError, TypeError, ValueError)
 
 
+def _marked(results: Any) -> Any:
+    """Tells the importer where one of the model's ops ends, which the decomposed graph forgets."""
+    proxies = get_proxy_mode()
+    assert proxies, "a Lowering runs within `decomposed`"
+    for result in pytree.tree_leaves(results):
+        if isinstance(result, Tensor) and (slot := get_proxy_slot(result, proxies.tracer, None)):
+            slot.proxy.node.meta[folding.RESULT] = True
+    return results
+
+
 def _is_size(node: fx.Node) -> bool:
     return node.op == "call_function" and not isinstance(
         node.meta.get("val"), Tensor | list | tuple
@@ -150,4 +166,5 @@ def _to_stablehlo(traced: fx.GraphModule, target: Target) -> str:
     module = to_module(traced.graph)
     pipeline.run(module, "torchdynamo-export-to-torch-backend-pipeline")
     pipeline.to_stablehlo(module)
+    folding.remove_conversions(module)
     return pipeline.legalized(module, target)

@@ -14,6 +14,7 @@ from randhlo._bridge.editing import Type, Value
 from randhlo._bridge.errors import cannot_lower
 from randhlo._bridge.fx.calls import APPLY, Call
 from randhlo._bridge.fx.lines import line_in
+from randhlo._bridge.repairs import folding
 
 _SIZE_OPS = {
     torch.sym_float: torch.ops.aten.Float.Scalar,
@@ -71,6 +72,10 @@ class _NodeImporter(GraphNodeImporter):  # type: ignore[misc]
             ValueError,
         ) as error:
             raise cannot_lower(op_and_line(self.node), str(error).partition(", {")[0]) from error
+
+    def bind_node_value(self, node: fx.Node, value: Value, result_index: int = 0) -> None:
+        with ir.Location.unknown(self._c):
+            super().bind_node_value(node, folding.hidden(node, value), result_index)
 
     def _import_torch_op_overload(self, loc: Any, node: fx.Node, target: Any = None) -> None:
         location = ir.Location.name(op_and_line(node), context=self._c)
