@@ -145,6 +145,20 @@ EXACT = {
     "indices of infinities": lambda x, n: F.max_pool2d(
         (-x[6]).expand(2, 4, 4), 3, 2, 1, return_indices=True
     ),
+    "constant operands": lambda x, n: (
+        torch.zeros(6).xlogy(x[:6]),
+        torch.tensor(0.0).heaviside(x[:6]),
+        x.new_zeros(3).any((0,)),
+        (x**0 * 0).sinc(),
+    ),
+    "numbers on either side": lambda x, n: (
+        x.clamp_max(1),
+        7 % n[4:],
+        1 << n[3:7],
+        torch.bitwise_and(6, n),
+        torch.bitwise_right_shift(n, 1),
+        torch.isin(n, 2),
+    ),
     "empty": lambda x, n: (x[:0].sum(), torch.cat([x[:0], x]), x[5:2] * 2),
 }
 

@@ -2,8 +2,9 @@
 
     python -m aten_sweep [REGEX]
 
-Outcomes are kept in target/aten_sweep, so a run that was stopped goes on where it was. The ops that
-match REGEX run again. After a change of PyTorch or torch-mlir, delete that folder.
+Outcomes are kept in target/aten_sweep, so a run that was stopped goes on where it was. After a change
+of PyTorch or torch-mlir, delete that folder. With REGEX, only the ops that match run, whatever is
+kept, and the table keeps its other entries.
 """
 
 import dataclasses
@@ -16,7 +17,7 @@ from pathlib import Path
 
 import torch
 
-from randhlo.torch._proven import CLASSES, TABLE
+from randhlo.torch._proven import CLASSES, TABLE, table
 
 from . import page, running, samples
 
@@ -85,18 +86,20 @@ def main(again=None):
         (CACHE / "sources").write_text(json.dumps(samples.sources()))
     sources = json.loads((CACHE / "sources").read_text())
     sources |= {name: [] for name in samples.own_ops() if name not in sources}
-    for name in sources:
-        if again and re.fullmatch(again, name):
+    if again:
+        sources = {name: it for name, it in sources.items() if re.fullmatch(again, name)}
+        for name in sources:
             file_of(name).unlink(missing_ok=True)
     samples.opinfos()
     # The collector would otherwise scan all of PyTorch again and again.
     gc.freeze()
     run_missing(sources)
 
-    table = {name: it for name in sorted(sources) if (it := entry(name, sources[name]))}
-    lines = (f"{json.dumps(name)}: {json.dumps(it)}" for name, it in table.items())
+    found = (table() if again else {}) | {name: entry(name, it) for name, it in sources.items()}
+    entries = {name: found[name] for name in sorted(found) if found[name]}
+    lines = (f"{json.dumps(name)}: {json.dumps(it)}" for name, it in entries.items())
     TABLE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    page.PATH.write_text(page.text(table))
+    page.PATH.write_text(page.text(entries))
 
 
 main(*sys.argv[1:])

@@ -56,6 +56,7 @@ COMPARISONS = [aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge]
 ARITHMETIC = [aten.add, aten.sub, aten.mul, aten.div, aten.fmod, aten.remainder, aten.rsub]
 BITWISE = [aten.bitwise_and, aten.bitwise_or, aten.bitwise_xor]
 SHIFTS = [aten.__lshift__, aten.__rshift__]
+NAMED_SHIFTS = [aten.bitwise_left_shift, aten.bitwise_right_shift]
 
 # Ops that only a trace has, such as those that stand for a write, and overloads for numbers.
 ORDINARY = [
@@ -88,6 +89,14 @@ ORDINARY = [
     lambda: [F.scaled_dot_product_attention(*[x(2, 2, 4, 3)] * 3, attn_mask=AHEAD.T)],
     lambda: aten._safe_softmax(plain(3, 4), -1),
     lambda: [torch.polar(x(3, 4), x(3, 4)), torch.view_as_real(torch.view_as_complex(x(3, 4, 2)))],
+    *(lambda op=op: op.Scalar_Tensor(5, zeros(4) + 2) for op in (*BITWISE, *NAMED_SHIFTS)),
+    *(lambda op=op: op.Tensor_Scalar(plain(3, 4).long(), 2) for op in NAMED_SHIFTS),
+    lambda: [aten.clamp_max(plain(3, 4), it) for it in (3, 0.1, -2.5)],
+    lambda: [aten.remainder.Scalar_Tensor(it, plain(3, 4)) for it in (7, -7, 0.1)],
+    lambda: [aten.xlogy.Scalar_Self(it, plain(3, 4)) for it in (0, 0.1)],
+    lambda: [aten.xlogy.Scalar_Other(plain(3, 4), it) for it in (0, 0.1)],
+    lambda: aten.floor_divide.Scalar(plain(3, 4), 2),
+    lambda: [aten.isin.Tensor_Scalar(plain(3, 4).round(), 1, invert=it) for it in (False, True)],
 ]
 
 DTYPES = [torch.float64, torch.float32, torch.bfloat16, torch.float16]

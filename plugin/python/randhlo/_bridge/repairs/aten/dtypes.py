@@ -19,6 +19,8 @@ HALVES = (torch.float16, torch.bfloat16)
 _NUMBERS = (bool, int, float, complex, torch.SymInt, torch.SymFloat)
 
 _FILL_VALUES = ("fill", "fill_value", "s", "value")
+# These overloads take a number for one of two operands, and torch-mlir lacks them.
+_WITH_A_NUMBER = ("Scalar_Tensor", "Tensor_Scalar", "Scalar_Self", "Scalar_Other")
 
 # An op and its arguments by name.
 _Call: TypeAlias = tuple[Any, dict[str, Any]]
@@ -68,6 +70,8 @@ def _promote(op: Any, arguments: dict[str, Any], like: list[Tensor]) -> _Call:
     # Widening here, and not afterwards, spares a Python number the rounding to 16 bits.
     dtype = torch.float32 if dtype in HALVES and _computes_in_f32(op, like) else dtype
     operands = {name: _as_type(it, dtype) for name, it in _operands(arguments).items()}
+    if "other" in operands and op._overloadname in _WITH_A_NUMBER:
+        return op.overloadpacket.Tensor, arguments | operands
     if not isinstance(op._schema.arguments[0].type, torch.TensorType):
         operands.pop("self", None)
     if "other" in operands and op._overloadname.startswith("Scalar"):
