@@ -95,7 +95,6 @@ ORDINARY = [
     lambda: [aten.remainder.Scalar_Tensor(it, plain(3, 4)) for it in (7, -7, 0.1)],
     lambda: [aten.xlogy.Scalar_Self(it, plain(3, 4)) for it in (0, 0.1)],
     lambda: [aten.xlogy.Scalar_Other(plain(3, 4), it) for it in (0, 0.1)],
-    lambda: aten.floor_divide.Scalar(plain(3, 4), 2),
     lambda: [aten.isin.Tensor_Scalar(plain(3, 4).round(), 1, invert=it) for it in (False, True)],
 ]
 

@@ -8,12 +8,7 @@ import torch
 from torch import Tensor, fx
 from torch._dispatch.python import enable_python_dispatcher
 from torch.fx import traceback as fx_traceback
-from torch.fx.experimental.proxy_tensor import (
-    disable_proxy_modes_tracing,
-    get_proxy_mode,
-    get_proxy_slot,
-    make_fx,
-)
+from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing, make_fx
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -63,7 +58,7 @@ class Lowering(TorchDispatchMode):
             reason = self._objection(Use.of(op, args, kwargs, like))
         try:
             if reason is None:
-                return _marked(repaired_call(op, args, kwargs, like))
+                return repaired_call(op, args, kwargs, like)
         except (Error, *_DECOMPOSITION_ERRORS) as error:
             reason = str(error).partition("\n")[0]
         self._refusals.append(f"cannot lower {op} at {current_line()}: {reason}")
@@ -117,16 +112,6 @@ _ABOUT_TYPES += [aten.is_contiguous, aten.is_same_size, aten.result_type]
 _CHECKED_WHEN_TRACED = (aten._assert_tensor_metadata, aten._assert_scalar)
 # What a decomposition raises for arguments that it was not written for.
 _DECOMPOSITION_ERRORS = (AssertionError, IndexError, RuntimeError, TypeError, ValueError)
-
-
-def _marked(results: Any) -> Any:
-    """Tells the importer where one of the model's ops ends, which the decomposed graph forgets."""
-    proxies = get_proxy_mode()
-    assert proxies, "a Lowering runs within `decomposed`"
-    for result in pytree.tree_leaves(results):
-        if isinstance(result, Tensor) and (slot := get_proxy_slot(result, proxies.tracer, None)):
-            slot.proxy.node.meta[folding.RESULT] = True
-    return results
 
 
 def _is_size(node: fx.Node) -> bool:

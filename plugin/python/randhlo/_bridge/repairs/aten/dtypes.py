@@ -12,6 +12,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils import _pytree as pytree
 
 from randhlo._bridge.fx.calls import named_arguments
+from randhlo._bridge.repairs import folding
 
 aten = torch.ops.aten
 
@@ -180,8 +181,11 @@ def repaired_call(op: Any, args: Any, kwargs: Any, like: Any) -> Any:
     if all(map(_is_empty, tensors)):
         return pytree.tree_map_only(Tensor, lambda it: torch.zeros(it.shape).to(it.dtype), like)
     arguments = named_arguments(op, args, kwargs)
+    # The steps convert the operands, and make tensors of numbers. We hide both the old and the new.
+    folding.mark(arguments)
     for step in STEPS:
         op, arguments = step(op, arguments, tensors)
+    folding.mark(arguments)
     results = op(*_positional(op, arguments), **_keywords(op, arguments))
     if isinstance(like, Tensor):
         return _conformed(results, like)
