@@ -1,6 +1,7 @@
 """`torch.compile(model, backend="randhlo")` behaves as PyTorch's users expect."""
 
 import copy
+import functools
 import random
 import re
 
@@ -10,8 +11,9 @@ import torch
 import torch.nn.functional as F
 from aten_sweep.samples import opinfos
 from models import WIDTH, Function, convolutional, encoder, loss
-from reference import SameMasks, assert_close, next_key, step
+from reference import SameMasks, assert_close, next_key, seeded, step
 from torch import nn
+from torch.utils._pytree import tree_map_only
 from torch.utils.checkpoint import checkpoint
 
 from randhlo._bridge.repairs.aten import decompositions
@@ -313,25 +315,36 @@ def test_a_proven_op_that_torch_mlir_refuses_runs_eagerly(monkeypatch, caplog):
     assert re.match(r"aten.cos.* at .*test_compile.py:\d+ runs eagerly: .*not this time", message)
 
 
-@pytest.mark.exhaustive
-def test_a_sample_of_the_opinfos_runs():
-    names = random.Random(0).sample(sorted(opinfos()), 120)
-    for info in (opinfos()[name] for name in names):
-        if torch.float32 not in info.supported_dtypes("cpu") or info.has_nondeterministic_output:
-            continue
-        sample = next(iter(info.sample_inputs("cpu", torch.float32)))
+@functools.cache
+def sampled_opinfos():
+    """The jiterator's ops claim the CPU, but need CUDA."""
+    usable = [
+        it
+        for name, it in sorted(opinfos().items())
+        if torch.float32 in it.supported_dtypes("cpu") and not name.startswith("jiterator")
+    ]
+    return random.Random(0).sample(usable, 120)
 
-        def function(x, info=info, sample=sample):
-            return info.op(x, *sample.args, **sample.kwargs)
 
-        torch.compiler.reset()
-        found = torch.compile(function, backend="randhlo")(copy.deepcopy(sample.input))
-        with NoticesDraws() as noticed:
-            expected = function(copy.deepcopy(sample.input))
-        if not noticed.draws and "empty" not in info.name:
-            torch.testing.assert_close(
-                found, expected, rtol=1e-3, atol=1e-3, equal_nan=True, msg=info.full_name
-            )
+@pytest.mark.parametrize("place", seeded(range(120), 2))
+def test_a_sampled_opinfo_runs(place):
+    info = sampled_opinfos()[place]
+    sample = next(iter(info.sample_inputs("cpu", torch.float32)))
+
+    def function(x):
+        return info.op(x, *sample.args, **sample.kwargs)
+
+    found = torch.compile(function, backend="randhlo")(
+        tree_map_only(torch.Tensor, torch.clone, sample.input)
+    )
+    with NoticesDraws() as noticed:
+        expected = function(tree_map_only(torch.Tensor, torch.clone, sample.input))
+    if noticed.draws or info.has_nondeterministic_output or "empty" in info.name:
+        # The values are open, so we compare only the shapes and the types.
+        found, expected = tree_map_only(torch.Tensor, torch.zeros_like, (found, expected))
+    torch.testing.assert_close(
+        found, expected, rtol=1e-3, atol=1e-3, equal_nan=True, msg=f"{info.full_name}: {{}}".format
+    )
 
 
 class NoticesDraws(torch.utils._python_dispatch.TorchDispatchMode):
