@@ -142,6 +142,16 @@ def convolution(stride, groups):
     aten.convolution_backward(dy, x, weight, [6], *window, [True] * 3)
 
 
+def group_norm(channels, inner):
+    x, weight, sizes = (
+        torch.randn(11, channels, inner),
+        torch.randn(channels),
+        (11, channels, inner),
+    )
+    y, *statistics = aten.native_group_norm(x, weight, weight, *sizes, 2, 1e-5)
+    aten.native_group_norm_backward(y, x, *statistics, weight, *sizes, 2, [True] * 3)
+
+
 # These run first. Their batch is unlike their other sizes, so it can be dynamic alone.
 BATCHED = [
     lambda: [convolution(*it) for it in ((1, 1), (2, 2), (2, 1))],
@@ -155,4 +165,5 @@ BATCHED = [
     lambda: aten.nll_loss_backward(
         torch.randn(()), torch.randn(11, 3), torch.randint(3, (11,)), None, 1, -100, torch.rand(())
     ),
+    lambda: [group_norm(*it) for it in ((4, 3), (6, 5))],
 ]
