@@ -6,8 +6,9 @@ import itertools
 import pytest
 import torch
 from backends import on_iree
-from models import MODELS, gpt2, loss
+from models import MODELS, bert, convolutional, encoder, gpt2, loss
 from reference import KEY, SameMasks, assert_close, next_key, run, seeded, step
+from tiers import by_default
 
 import randhlo.torch
 
@@ -20,7 +21,7 @@ def assert_all_differ(masks):
         assert not torch.equal(left, right)
 
 
-@pytest.mark.parametrize("build", MODELS)
+@pytest.mark.parametrize("build", by_default(MODELS, encoder, bert, convolutional))
 def test_the_exported_step_is_eagers(build):
     model, inputs_for = build()
     inputs, key, masks = inputs_for(BATCH), KEY, []

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from models import Function, loss
 from reference import KEY, SameMasks, assert_close, next_key, rule, run, step
 from scipy import stats
+from tiers import by_default
 
 import randhlo
 import randhlo.torch
@@ -103,7 +104,7 @@ def test_a_parameter_that_aten_takes_gives_no_marker():
     assert_close(found[:-1], function(*inputs), 0)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("dtype", by_default([torch.float32, torch.float64], torch.float32))
 def test_a_count_may_have_any_mean(dtype):
     def function(mean):
         return torch.poisson(mean), torch.binomial(2 * mean, torch.full_like(mean, 0.5))
@@ -188,11 +189,15 @@ DISTRIBUTIONS = {
 }
 
 
+RSAMPLES = [*(f"{it} export" for it in DISTRIBUTIONS), "Beta compile", "Gamma compile"]
+
+
 @pytest.mark.parametrize(
-    ("name", "route"),
-    [*((it, "export") for it in DISTRIBUTIONS), ("Beta", "compile"), ("Gamma", "compile")],
+    "case", by_default(RSAMPLES, "Normal export", "Gamma export", "Beta export", "Gamma compile")
 )
-def test_rsample_has_the_gradient_of_the_mean(name, route):
+def test_rsample_has_the_gradient_of_the_mean(case):
+    name, route = case.split()
+
     def first(sample):
         return sample.view(N, -1)[:, 0].sum()
 
