@@ -159,6 +159,7 @@ EXACT = {
         torch.bitwise_right_shift(n, 1),
         torch.isin(n, 2),
     ),
+    "rolls by a whole axis": lambda x, n: (x.roll(0), n.view(2, 4).roll((1, 4), (0, 1))),
     "empty": lambda x, n: (x[:0].sum(), torch.cat([x[:0], x]), x[5:2] * 2),
 }
 

@@ -157,8 +157,11 @@ def _unfold(x: Tensor, dim: int, size: int, step: int) -> Any:
 
 
 def _roll(x: Tensor, shifts: Sequence[Any], dims: Sequence[int] = ()) -> Any:
-    """torch-mlir does not wrap a shift that is longer than a dynamic axis."""
-    if all(isinstance(it, int) for it in (*x.shape, *shifts)):
+    """torch-mlir does not wrap a shift that is longer than a dynamic axis, and fails on a shift by
+    a whole axis."""
+    sizes = [x.shape[axis] for axis in dims] or [x.numel()]
+    is_static = all(isinstance(it, int) for it in (*x.shape, *shifts))
+    if is_static and all(shift % size for shift, size in zip(shifts, sizes, strict=True)):
         return NotImplemented
     if not dims:
         return _roll(x.reshape(-1), shifts, [0]).reshape(x.shape)
