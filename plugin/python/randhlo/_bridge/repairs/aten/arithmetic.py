@@ -174,7 +174,6 @@ TABLE: dict[Any, Callable[..., Any]] = {
     aten.floor_divide.default: _divide,
     aten.clamp.Tensor: _clamp,
     aten.clamp_min.Tensor: _clamp,
-    aten.clamp_max.Tensor: lambda x, high: _clamp(x, None, high),
     **dict.fromkeys((aten.__lshift__.Tensor, aten.bitwise_left_shift.Tensor), _shift_left),
     **dict.fromkeys((aten.__rshift__.Tensor, aten.bitwise_right_shift.Tensor), _shift_right),
     aten.__lshift__.Scalar: _shift_left,
