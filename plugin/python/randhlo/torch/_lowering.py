@@ -18,6 +18,7 @@ from randhlo._bridge.errors import unsupported
 from randhlo._bridge.fx.graphs import grouped, part_of
 from randhlo._bridge.fx.importing import op_and_line, to_module
 from randhlo._bridge.fx.lines import current_line
+from randhlo._bridge.repairs import folding
 from randhlo._bridge.repairs.aten import decompositions
 from randhlo._bridge.repairs.aten.dtypes import repaired_call
 from randhlo._op import Target
@@ -150,4 +151,5 @@ def _to_stablehlo(traced: fx.GraphModule, target: Target) -> str:
     module = to_module(traced.graph)
     pipeline.run(module, "torchdynamo-export-to-torch-backend-pipeline")
     pipeline.to_stablehlo(module)
+    folding.remove_conversions(module)
     return pipeline.legalized(module, target)

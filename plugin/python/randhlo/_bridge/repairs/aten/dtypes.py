@@ -12,6 +12,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils import _pytree as pytree
 
 from randhlo._bridge.fx.calls import named_arguments
+from randhlo._bridge.repairs import folding
 
 aten = torch.ops.aten
 
@@ -19,6 +20,8 @@ HALVES = (torch.float16, torch.bfloat16)
 _NUMBERS = (bool, int, float, complex, torch.SymInt, torch.SymFloat)
 
 _FILL_VALUES = ("fill", "fill_value", "s", "value")
+# These overloads take a number for one of two operands, and torch-mlir lacks them.
+_WITH_A_NUMBER = ("Scalar_Tensor", "Tensor_Scalar", "Scalar_Self", "Scalar_Other")
 
 # An op and its arguments by name.
 _Call: TypeAlias = tuple[Any, dict[str, Any]]
@@ -68,6 +71,8 @@ def _promote(op: Any, arguments: dict[str, Any], like: list[Tensor]) -> _Call:
     # Widening here, and not afterwards, spares a Python number the rounding to 16 bits.
     dtype = torch.float32 if dtype in HALVES and _computes_in_f32(op, like) else dtype
     operands = {name: _as_type(it, dtype) for name, it in _operands(arguments).items()}
+    if "other" in operands and op._overloadname in _WITH_A_NUMBER:
+        return op.overloadpacket.Tensor, arguments | operands
     if not isinstance(op._schema.arguments[0].type, torch.TensorType):
         operands.pop("self", None)
     if "other" in operands and op._overloadname.startswith("Scalar"):
@@ -176,8 +181,11 @@ def repaired_call(op: Any, args: Any, kwargs: Any, like: Any) -> Any:
     if all(map(_is_empty, tensors)):
         return pytree.tree_map_only(Tensor, lambda it: torch.zeros(it.shape).to(it.dtype), like)
     arguments = named_arguments(op, args, kwargs)
+    # The steps convert the operands, and make tensors of numbers. We hide both the old and the new.
+    folding.mark(arguments)
     for step in STEPS:
         op, arguments = step(op, arguments, tensors)
+    folding.mark(arguments)
     results = op(*_positional(op, arguments), **_keywords(op, arguments))
     if isinstance(like, Tensor):
         return _conformed(results, like)
