@@ -6,9 +6,10 @@ from typing import Any
 
 import jax
 import numpy as np
-from groups.install import installed
 from harness import Table, compiled, race, times
 from jax import Array, random
+
+from randhlo.jax import installed
 
 # It takes a key and a number of draws.
 Sampler = Callable[[Array, int], Any]

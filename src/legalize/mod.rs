@@ -213,7 +213,8 @@ fn legalize_source(
 /// Legalizes `module` and the modules in it, each of which has symbols of its own. After an error
 /// the module is half changed.
 fn rewrite(registry: &Registry, module: Node, options: &LegalizeOptions) -> Result<(), Fault> {
-    let find = || placeholder::find(module, registry, options);
+    let ciphers = threefry::functions(module);
+    let find = || placeholder::find(module, &ciphers, registry, options);
     let mut placeholders = find();
     let leaving: Vec<_> = placeholders.iter().map(|placeholder| placeholder.node).collect();
     if symbols::remove_decompositions(module, &leaving) {

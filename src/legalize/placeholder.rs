@@ -8,6 +8,7 @@ use super::{
 use crate::{Error, Op, Registry, Result, Value, function::Apply, hlo::quoted};
 use melior::ir::{Attribute, operation::OperationLike};
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 /// Where the forms keep a rule's attributes.
 const DICTIONARIES: [&str; 3] = ["mhlo.backend_config", "backend_config", "composite_attributes"];
@@ -105,13 +106,14 @@ pub struct Request<'c> {
     pub foreign: Attributes<'c>,
 }
 
-/// The placeholders in `module`, and the ops by which stock exporters draw.
+/// The placeholders in `module`, and the ops by which stock exporters draw. Those include the calls of
+/// the functions named in `ciphers`.
 pub fn find<'c>(
     module: Node<'c>,
+    ciphers: &HashSet<String>,
     registry: &Registry,
     options: &LegalizeOptions,
 ) -> Vec<Placeholder<'c>> {
-    let ciphers = threefry::functions(module);
     let cipher = |node: Node<'c>| {
         let form = match ir::hlo_name(node) {
             Some("custom_call")

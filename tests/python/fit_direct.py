@@ -109,7 +109,10 @@ def nested(coefficients):
 
 FITS = {
     "NORMAL": ("z / (1/2 - p), where z has the tail p, in √(3 - ln(4p (1 - p))) - 2.", normal),
-    "HAZARD": ("The normal law's hazard rate less z, from z = -1/2 on, in 1 / (1 + 0.3 z).", hazard),
+    "HAZARD": (
+        "The normal law's hazard rate less z, from z = -1/2 on, in 1 / (1 + 0.3 z).",
+        hazard,
+    ),
     "GAMMA": ("ln(x / α) for Gamma's quantile x, from α = 1 on, in z / √α and 1 / α.", gamma),
     "POISSON": (
         "(k - mean) / v for a count k, from a variance v of 6 on, in z / √v and 1 / v.",
@@ -122,13 +125,19 @@ FITS = {
 }
 
 if __name__ == "__main__":
-    print("//! Polynomials that tests/python/fit_direct.py has fitted. They are part of the format.")
+    print(
+        "//! Polynomials that tests/python/fit_direct.py has fitted. They are part of the format."
+    )
     print("//! z is the normal deviate of the same probability, and the constant term comes first.")
     for name, (meaning, make) in FITS.items():
         coefficients, error = make()
         if name == "POISSON":
             coefficients = {powers[:2]: it for powers, it in coefficients.items()}
         rank = len(next(iter(coefficients)))
-        body = nested(coefficients)[2:-1].replace("], &[" if rank == 2 else "]], &[", "]" * (rank - 1) + ",\n    &[")
-        print(f"\n/// {meaning}\n/// Its error is {error:.2f} of what the script allows.\n#[rustfmt::skip]")
+        body = nested(coefficients)[2:-1].replace(
+            "], &[" if rank == 2 else "]], &[", "]" * (rank - 1) + ",\n    &["
+        )
+        print(
+            f"\n/// {meaning}\n/// Its error is {error:.2f} of what the script allows.\n#[rustfmt::skip]"
+        )
         print(f"pub const {name}: {'&[' * rank}f64{']' * rank} = &[\n    {body},\n];")

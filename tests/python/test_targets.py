@@ -38,6 +38,12 @@ def test_mix32_dropout_on_a_gpu_is_one_pass(h100, mask):
     assert ours["large kernels"] == 1 and ours["scratch"] <= 1 << 11
 
 
+@pytest.mark.parametrize("op", ["Gamma", "Beta", "Binomial"])
+def test_a_direct_sampler_on_a_gpu_is_one_pass(h100, op):
+    ours, _ = h100[f"direct {op}"]
+    assert ours["large kernels"] == 1 and ours["scratch"] <= 1 << 12
+
+
 @pytest.mark.parametrize("name", ["Gamma", "Poisson"])
 def test_rejection_on_a_gpu_takes_less_than_jaxs(h100, name):
     ours, stock = h100[name]
@@ -74,7 +80,7 @@ def test_an_export_for_several_platforms_holds_each_form():
 def test_a_target_that_is_given_wins():
     text = jax.jit(lambda key: rj.normal(key, (4,), target="portable")).lower(jax.random.key(0))
     assert CPU_TRICK not in text.as_text()
-    with pytest.raises(randhlo.Error, match="unknown target `tpu`; expected xla-cpu, xla-gpu or"):
+    with pytest.raises(randhlo.Error, match="unknown target `tpu`; expected xla-cpu, xla-gpu, "):
         randhlo.lower("Gumbel", shape=4, target="tpu")
 
 

@@ -84,7 +84,7 @@ fn bad_usage_exits_2() {
 fn an_unknown_target_lists_the_known_ones() {
     for line in ["lower Dropout", "legalize m.mlir", "run Dropout"] {
         let message = refusal(command(line).args(["--target", "tpu"]), 2);
-        assert!(message.contains("xla-cpu, xla-gpu, portable"), "{message}");
+        assert!(message.contains("xla-cpu, xla-gpu, generic, portable"), "{message}");
     }
 }
 

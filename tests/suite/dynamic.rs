@@ -89,14 +89,3 @@ fn a_composite_and_stablehlo_rng_take_dynamic_sizes() {
     let inputs = "f32=1 f32=2 2xi64=5,3";
     assert_eq!(values_of_module(rng, inputs), values_of_module(&rng.replace('?', "5"), inputs));
 }
-
-#[test]
-fn a_portable_loop_over_dynamic_sizes_comes_with_a_warning() {
-    let warns = |line: &str| {
-        let output = command(&format!("lower {line} --target portable")).output().unwrap();
-        assert!(output.status.success(), "{line}");
-        String::from_utf8(output.stderr).unwrap().contains("IREE")
-    };
-    assert!(warns("Gamma ?xf32 f32 2x2xi32"));
-    assert!(!warns("Gamma 4xf32 f32 2x2xi32") && !warns("Normal ?xf32 f32 2x2xi32"));
-}

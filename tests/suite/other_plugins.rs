@@ -43,7 +43,7 @@ fn cache(client: &Client, capacity: usize) -> Result<KvCache, Error> {
 
 #[test]
 fn the_platform_chooses_the_target() {
-    for (platform, target) in [("cuda", Target::XlaGpu), ("tpu", Target::Portable)] {
+    for (platform, target) in [("cuda", Target::XlaGpu), ("tpu", Target::Generic)] {
         let plugin = plugin(platform, target, &[&format!("-DPLATFORM=\"{platform}\"")]);
         assert_eq!(on(&plugin, DROPOUT).output().unwrap().stdout, stdout(DROPOUT).as_bytes());
         let message = refusal(on(&plugin, DROPOUT).args(["--target", "xla-cpu"]), 1);

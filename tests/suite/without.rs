@@ -14,9 +14,11 @@ use randhlo::{
 fn use_of<'t>(text: &'t str, features: &[&str]) -> Option<&'t str> {
     let has = |line: &str, feature: &str| match feature {
         "unsigned" => line.contains("xui") || line.contains("<ui"),
-        _ => [format!("stablehlo.{feature}\""), format!("x{feature}>"), format!("<{feature}>")]
-            .iter()
-            .any(|it| line.contains(it)),
+        _ => {
+            [format!("stablehlo.{feature}\""), format!("x{feature}>"), format!("tensor<{feature}>")]
+                .iter()
+                .any(|it| line.contains(it))
+        }
     };
     let is_edge = |line: &str| {
         line.contains("convert\"")

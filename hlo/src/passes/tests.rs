@@ -44,11 +44,11 @@ fn a_derivative_is_the_jvp_of_its_region() {
     let body: Body = |b, x| Ok(vec![b.derivative(x, 1, |x| Ok(x[0] * x[1].ln()))?]);
     assert_snapshot!(after(differentiate, "f32 f32", body), @"
     block(%0: f32, %1: f32)
-      %2 = log %1 : f32
-      %3 = constant 1.0 : f32
-      %4 = divide %3, %1 : f32
+      %2 = constant 1.0 : f32
+      %3 = log %1 : f32
+      %4 = divide %2, %1 : f32
       %5 = constant 0.0 : f32
-      %6 = multiply %5, %2 : f32
+      %6 = multiply %5, %3 : f32
       %7 = multiply %0, %4 : f32
       %8 = add %6, %7 : f32
       return %8

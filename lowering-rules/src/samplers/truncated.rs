@@ -106,9 +106,9 @@ fn direct<'b>(source: Source<'b>, bounds: [Tensor<'b>; 2], dtype: DType) -> Tens
     // Both forms run, so each gets bounds for which it and its derivatives are finite.
     let wide = inverted(a.max(-REACH), b.min(REACH), point, normal_tail, 0.0);
     let start = is_wide.select(0, a);
-    interval.restore(
-        is_wide.select(wide, start + quantiles::past_bound(point, start, (b - start).min(REACH))),
-    )
+    // Past 1e15 the distance is lost in rounding, and the hazard rate could overflow.
+    let distance = quantiles::past_bound(point, start.min(1e15), (b - start).min(REACH));
+    interval.restore(is_wide.select(wide, start + distance))
 }
 
 /// With precise tails nothing has to be rejected, so the usual intervals take one pass.

@@ -57,7 +57,7 @@ fn a_complex_number_of_two_f32_is_no_64_bit_type() {
         Ok(randhlo::rules::results![(count + 1).cast(DType::U32), op.operand("x")?])
     });
     registry.register(count).unwrap();
-    let op = Op::new("Count").target(Target::Portable);
+    let op = Op::new("Count").target(Target::Generic);
     for (ty, is_wide) in [("2xc64", false), ("2xc128", true)] {
         let lowered = randhlo::lower(&registry, &op, &[ty.parse().unwrap()]).unwrap();
         assert_eq!(lowered.text().contains("ui64"), is_wide, "{ty}");

@@ -135,8 +135,10 @@ fn jaxs_own_dropout() {
 
 #[test]
 fn a_module_with_no_placeholder_comes_back_equivalent() {
-    let pretty = sample("native-jax-dropout.mlir");
-    for source in [&pretty, &sample("native-jax-dropout.generic.mlir")] {
+    // With another constant its cipher is no longer ThreeFry, which `legalize` would replace.
+    let altered = |name| sample(name).replace("466688986", "466688987");
+    let pretty = altered("native-jax-dropout.mlir");
+    for source in [&pretty, &altered("native-jax-dropout.generic.mlir")] {
         assert_eq!(verified(&legalize(source)).trim_end(), pretty.trim_end());
     }
 }

@@ -33,7 +33,9 @@ fn an_edge_gives_the_laws_limit() {
         let operands: Vec<_> =
             parameters.split(' ').map(|it| &it[it.find('=').unwrap()..]).collect();
         for given in [parameters.to_owned(), format!("f32{}", operands.join(" f32"))] {
-            assert_eq!(draw(&format!("{op} {given} shape=50")), [limit; 50], "{op} {given}");
+            for line in ["exact", "direct"].map(|it| format!("{op} {given} shape=50 method={it}")) {
+                assert_eq!(draw(&line), [limit; 50], "{line}");
+            }
         }
     }
 }
@@ -206,8 +208,9 @@ fn every_edge_gives_the_invalid_value_or_one_in_the_laws_range() {
             .map(|it| it.name())
             .all(|name| SUPPORTS.iter().any(|(own, _)| *own == name))
     );
-    for ((name, support), dtype) in
-        SUPPORTS.iter().flat_map(|it| [(it, DType::F32), (it, DType::F64)])
+    let ways = [(DType::F32, "exact"), (DType::F32, "direct"), (DType::F64, "exact")];
+    for ((name, support), (dtype, method)) in
+        SUPPORTS.iter().flat_map(|it| ways.map(|way| (it, way)))
     {
         let (least, most) = if dtype == DType::F32 {
             (f32::MIN_POSITIVE.into(), f32::MAX.into())
@@ -238,6 +241,7 @@ fn every_edge_gives_the_invalid_value_or_one_in_the_laws_range() {
         let columns: Vec<_> = (0..parameters.len()).map(column).collect();
         let op =
             if *name == "Bernoulli" { Op::new(*name) } else { Op::new(*name).attr("dtype", dtype) };
+        let op = op.attr("method", method);
         let program = CLIENT.compile(crate::support::lower(&op, &columns).text()).unwrap();
 
         proptest!(seeded(12), |(seed: u64, row in select(rows.clone()))| {
@@ -250,7 +254,7 @@ fn every_edge_gives_the_invalid_value_or_one_in_the_laws_range() {
                         && (x <= high.max(-most) + least || high >= most)
                         && !x.is_nan()
                 });
-                prop_assert!(is_right, "{name} on {given:?} gave {x}");
+                prop_assert!(is_right, "{op} on {given:?} gave {x}");
             }
             let attributes = parameters.iter().zip(&row).fold(op.clone(), |op, (name, &x)| op.attr(*name, x));
             let lowered = randhlo::lower(&REGISTRY, &attributes.attr("shape", 2).target(Target::Portable), &[]);

@@ -1,6 +1,7 @@
 //! Keys and samplers.
 
 mod categorical;
+mod direct;
 mod edges;
 mod extremes;
 mod independence;

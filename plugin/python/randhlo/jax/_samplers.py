@@ -212,6 +212,11 @@ def widened(dtype: Any) -> np.dtype[Any]:
     return np.dtype(np.float64 if dtype == np.float64 else np.float32)
 
 
+def fastest_method(dtype: Any) -> str:
+    """The direct method is not precise enough for 64 bits."""
+    return "exact" if np.dtype(dtype).itemsize == 8 else "direct"
+
+
 def canonical(dtype: DType, default: DTypeLike) -> np.dtype[Any]:
     """As in jax.random, a 64-bit type, and so every default, becomes 32 bits unless x64 is on."""
     return np.dtype(jax.dtypes.canonicalize_dtype(default if dtype is None else dtype))

@@ -4,6 +4,7 @@ JAX builds most of its samplers on these two, so those samplers draw from mix32 
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -16,12 +17,22 @@ from randhlo.jax._call import run
 from randhlo.jax._install import mode, patch
 from randhlo.jax._install.patch import Function, Patch
 from randhlo.jax._install.stand_in import stand_in
-from randhlo.jax._samplers import FLOATS, bits, gamma, loggamma, widened
+from randhlo.jax._samplers import FLOATS, bits, fastest_method, gamma, loggamma, widened
 from randhlo.jax._sharding import sharded_as
 
 
 def patches() -> list[Patch]:
-    stock_slope = patch.find(f"{patch.RANDOM}._gamma_grad")
+    with_slope = _attach_slope(patch.find(f"{patch.RANDOM}._gamma_grad"))
+
+    def gamma_patch(name: str, suits: Callable[..., bool]) -> Patch:
+        return patch.helper(
+            name,
+            lambda stock: stand_in(stock, _gamma, 2, suits, with_slope),
+            "key a shape dtype log_space",
+            "out_sharding",
+        )
+
+    has_approximation = hasattr(patch.find(patch.RANDOM), "_gamma_approx")
     return [
         patch.helper(
             "random_bits",
@@ -30,12 +41,8 @@ def patches() -> list[Patch]:
             "num_streams out_sharding order",
             module="jax._src.random.prng",
         ),
-        patch.helper(
-            "_gamma",
-            lambda stock: stand_in(stock, _gamma, 2, _has_known_type, _attach_slope(stock_slope)),
-            "key a shape dtype log_space",
-            "out_sharding",
-        ),
+        gamma_patch("_gamma", _has_known_type),
+        *([gamma_patch("_gamma_approx", _is_below_f64)] if has_approximation else []),
         patch.helper("_gamma_grad", _with_our_slope, "sample a log_space"),
     ]
 
@@ -58,10 +65,15 @@ def _has_known_type(dtype: Any, **_: Any) -> bool:
     return dtype in FLOATS
 
 
+def _is_below_f64(dtype: Any, **_: Any) -> bool:
+    return dtype in FLOATS and fastest_method(dtype) == "direct"
+
+
 def _gamma(like: ShapedArray, key: Array, a: Array, log_space: bool = False) -> Array:
     """As in JAX, an infinite shape gives an infinite sample."""
     a = lax.stop_gradient(_for_each_element(like, a))
-    sample = (loggamma if log_space else gamma)(key, a, None, a.dtype, algorithm="mix32")
+    sampler = loggamma if log_space else gamma
+    sample = sampler(key, a, None, a.dtype, method=fastest_method(a.dtype), algorithm="mix32")
     return jnp.where(a == np.inf, a, sample)
 
 

@@ -20,7 +20,7 @@ from randhlo.jax._install import patch
 from randhlo.jax._install.narrow import with_wide
 from randhlo.jax._install.patch import Patch
 from randhlo.jax._install.stand_in import stand_in
-from randhlo.jax._samplers import FLOATS, binomial, poisson, widened
+from randhlo.jax._samplers import FLOATS, binomial, fastest_method, poisson, widened
 
 # Below these sizes JAX's own methods are faster, once they draw from mix32. Changing a size would
 # change users' values.
@@ -39,7 +39,7 @@ def patches() -> list[Patch]:
         # JAX 0.10.2 rounds the mean to f32 before it calls the helper, so we step in earlier.
         *patch.public(
             "poisson",
-            lambda stock: stand_in(stock, _poisson, 2, _is_exact),
+            lambda stock: stand_in(stock, _poisson, 2, _is_slower_in_jax),
             "key lam shape dtype",
             "method out_sharding",
         ),
@@ -66,17 +66,24 @@ def patches() -> list[Patch]:
     ]
 
 
-def _is_exact(method: str = "exact", **_: Any) -> bool:
-    return method == "exact"
+def _is_slower_in_jax(lam: Array, method: str = "exact", **_: Any) -> bool:
+    return method == "exact" or _poisson_method(lam) == "direct"
+
+
+def _poisson_method(lam: Array) -> str:
+    """A Python number takes the same method whether or not x64 is on."""
+    mean = jnp.asarray(lam)
+    return "direct" if mean.weak_type else fastest_method(mean.dtype)
 
 
 def _poisson(like: ShapedArray, key: Array, lam: Array) -> Array:
     """As in JAX, an invalid mean gives -1, and a count that the type cannot hold gives its top."""
-    lam = lax.stop_gradient(jnp.asarray(lam))
+    method, lam = _poisson_method(lam), lax.stop_gradient(jnp.asarray(lam))
     lam = lam.astype(np.float64 if lam.dtype.itemsize == 8 else np.float32)
     first, second = jax.random.split(key)
     # We draw 32-bit counts for every type. They are faster, and x64 then changes no value.
-    counts = poisson(first, jnp.minimum(lam, _MOST_MEAN), like.shape, np.uint32, algorithm="mix32")
+    part = jnp.minimum(lam, _MOST_MEAN)
+    counts = poisson(first, part, like.shape, np.uint32, method=method, algorithm="mix32")
     lam, top = jnp.broadcast_to(lam, like.shape), jnp.iinfo(like.dtype).max
     if top < _MOST_MEAN:
         counts = jnp.minimum(counts, np.uint32(top))
@@ -113,9 +120,12 @@ def _binomial(like: ShapedArray, key: Array, n: Array, p: Array) -> Array:
     n, p = lax.stop_gradient((jnp.asarray(n), jnp.asarray(p)))
     is_whole = jnp.issubdtype(n.dtype, np.integer) and n.dtype.itemsize >= 4
     n, p = n if is_whole else jnp.floor(_widened(n)), _widened(p)
+    dtype = widened(like.dtype)
     # We need only one key, but drawing without the split would change users' values.
     first = jax.random.split(key)[0]
-    counts = binomial(first, n, p, like.shape, widened(like.dtype), algorithm="mix32")
+    counts = binomial(
+        first, n, p, like.shape, dtype, method=fastest_method(dtype), algorithm="mix32"
+    )
 
     n, p = (jnp.broadcast_to(it, like.shape) for it in (n, p))
     is_valid = (n >= 0) & (p >= 0) & (p <= 1)
