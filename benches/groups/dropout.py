@@ -19,6 +19,8 @@ RATE = 0.1
 FLOOR = "`x * c`"
 FASTEST_JAX = "JAX, fastest key, no mask"
 PYTORCH = "PyTorch"
+# The widths of real models, and a power of two.
+WIDTHS = [768, 1000, 1024, 1280, 5120]
 OTHER_INPUTS = [
     ("bf16", (4096, 1024)),
     ("f32", (4095, 1023)),
@@ -27,7 +29,6 @@ OTHER_INPUTS = [
     ("f32", (4096, 341, 3)),
     ("f32", (32, 128)),
     ("f32", (4096, 1024)),
-    ("f32", (40960, 1024)),
 ]
 
 
@@ -87,6 +88,19 @@ def inputs() -> Table:
     return Table("dropout-inputs", ["Time over `x * c`", "`x * c`, ms", *seconds], rows)
 
 
+def widths() -> Table:
+    rows = []
+    for width in WIDTHS:
+        shape = (40_960_000 // width, width)
+        field = contestants("f32", shape, [MIX32, MIX32_BOOL])
+        seconds = race({name: field[name] for name in (FLOOR, MIX32, MIX32_BOOL)}, rounds=9)
+        floor = seconds.pop(FLOOR)
+        ratios = (times(own / floor) for own in seconds.values())
+        rows.append([f"f32[{shape[0]},{width}]", ms(floor), *ratios])
+    return Table("dropout-widths", ["Time over `x * c`", "`x * c`, ms", *seconds], rows)
+
+
 def tables() -> Iterator[Table]:
     yield variants()
     yield inputs()
+    yield widths()

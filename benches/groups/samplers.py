@@ -31,9 +31,17 @@ class Contest:
     numpy: Callable[..., Any]
     operands: tuple[Any, ...] = ()
 
-    def compile_ours(self, algorithm: str) -> Compiled:
+    def compile_ours(self, algorithm: str, **attrs: Any) -> Compiled:
         inputs = jax.device_put((*self.operands, KEY))
-        return compiled(lambda *inputs: self.ours(*inputs, algorithm=algorithm), *inputs)
+        return compiled(lambda *inputs: self.ours(*inputs, algorithm=algorithm, **attrs), *inputs)
+
+    @property
+    def has_direct_method(self) -> bool:
+        return not self.name.startswith(("Categorical", "Multinomial", "Permutation", "Shuffle"))
+
+    @property
+    def has_approximation_in_jax(self) -> bool:
+        return self.name.startswith(("Gamma", "Beta", "Poisson"))
 
 
 def op(name: str, **attrs: Any) -> Callable[..., Any]:
@@ -83,13 +91,13 @@ def elementwise(n: int) -> list[Contest]:
         Contest(
             "Gamma (2.5)",
             op("Gamma", shape=n, alpha=2.5),
-            lambda key: random.gamma(key, 2.5, (n,)),
+            lambda key, **method: random.gamma(key, 2.5, (n,), **method),
             lambda rng: rng.standard_gamma(2.5, n, f32),
         ),
         Contest(
             "Beta (2, 3)",
             op("Beta", shape=n, alpha=2, beta=3),
-            lambda key: random.beta(key, 2, 3, (n,)),
+            lambda key, **method: random.beta(key, 2, 3, (n,), **method),
             lambda rng: rng.beta(2, 3, n),
         ),
         Contest(
@@ -107,27 +115,56 @@ def elementwise(n: int) -> list[Contest]:
         Contest(
             "Poisson (3)",
             op("Poisson", shape=n, lam=3),
-            lambda key: random.poisson(key, 3, (n,)),
+            lambda key, **method: random.poisson(key, 3, (n,), **method),
             lambda rng: rng.poisson(3, n),
         ),
         Contest(
             "Poisson (30)",
             op("Poisson", shape=n, lam=30),
-            lambda key: random.poisson(key, 30, (n,)),
+            lambda key, **method: random.poisson(key, 30, (n,), **method),
             lambda rng: rng.poisson(30, n),
-        ),
-        Contest(
-            "Poisson (30), an operand",
-            op("Poisson"),
-            lambda lam, key: random.poisson(key, lam),
-            lambda lam, rng: rng.poisson(lam),
-            (np.full(n, 30, f32),),
         ),
         Contest(
             "Binomial (100, 0.3)",
             op("Binomial", shape=n, n=100, p=0.3),
             lambda key: random.binomial(key, 100, 0.3, (n,)),
             lambda rng: rng.binomial(100, 0.3, n),
+        ),
+    ]
+
+
+def with_a_parameter_each(n: int) -> list[Contest]:
+    first, second, means, p = (
+        RNG.uniform(*ends, n).astype(np.float32) for ends in [(0.5, 9), (0.5, 9), (1, 60), (0, 1)]
+    )
+    return [
+        Contest(
+            "Gamma, a shape each",
+            op("Gamma", scale=1),
+            lambda alpha, key, **method: random.gamma(key, alpha, **method),
+            lambda alpha, rng: rng.standard_gamma(alpha, dtype=np.float32),
+            (first,),
+        ),
+        Contest(
+            "Beta, two shapes each",
+            op("Beta"),
+            lambda a, b, key, **method: random.beta(key, a, b, **method),
+            lambda a, b, rng: rng.beta(a, b),
+            (first, second),
+        ),
+        Contest(
+            "Poisson, a mean each",
+            op("Poisson"),
+            lambda lam, key, **method: random.poisson(key, lam, **method),
+            lambda lam, rng: rng.poisson(lam),
+            (means,),
+        ),
+        Contest(
+            "Binomial (100), a p each",
+            op("Binomial", n=100),
+            lambda p, key: random.binomial(key, 100, p),
+            lambda p, rng: rng.binomial(100, p),
+            (p,),
         ),
     ]
 
@@ -262,7 +299,16 @@ def other_peers(n: int) -> dict[str, tuple[Callable[..., Any] | None, Callable[.
         ),
         "Poisson (3)": (lambda: torch.poisson(three), lambda state: state.poisson(3, n)),
         "Poisson (30)": (lambda: torch.poisson(thirty), lambda state: state.poisson(30, n)),
-        "Poisson (30), an operand": (torch.poisson, lambda lam, state: state.poisson(lam)),
+        "Gamma, a shape each": (torch._standard_gamma, lambda a, state: state.standard_gamma(a)),
+        "Beta, two shapes each": (
+            lambda a, b: torch.distributions.Beta(a, b, validate_args=False).sample(),
+            lambda a, b, state: state.beta(a, b),
+        ),
+        "Poisson, a mean each": (torch.poisson, lambda lam, state: state.poisson(lam)),
+        "Binomial (100), a p each": (
+            functools.partial(torch.binomial, trials),
+            lambda p, state: state.binomial(100, p),
+        ),
         "Binomial (100, 0.3)": (
             lambda: torch.binomial(trials, p),
             lambda state: state.binomial(100, 0.3, n),
@@ -298,7 +344,7 @@ def torch_top_p(logits: torch.Tensor) -> torch.Tensor:
 
 
 def contests(n: int) -> list[Contest]:
-    return elementwise(n) + by_rows(n)
+    return elementwise(n) + with_a_parameter_each(n) + by_rows(n)
 
 
 def footprint(function: Compiled) -> int:
@@ -306,7 +352,7 @@ def footprint(function: Compiled) -> int:
     return function.scratch_bytes + int(function.executable.memory_analysis().output_size_in_bytes)
 
 
-PEERS = ["JAX", "JAX, fastest key", "NumPy", "PyTorch", "MKL"]
+PEERS = ["JAX", "JAX, fastest key", "JAX, approximate", "NumPy", "PyTorch", "MKL"]
 
 
 def rivals(contest: Contest, by_key: dict[str, Compiled]) -> dict[str, Callable[[], Any]]:
@@ -315,6 +361,10 @@ def rivals(contest: Contest, by_key: dict[str, Compiled]) -> dict[str, Callable[
         "JAX, fastest key": fastest(by_key),
         "NumPy": functools.partial(contest.numpy, *contest.operands, RNG),
     }
+    if contest.has_approximation_in_jax:
+        approximate = functools.partial(contest.jax, method="approximate")
+        operands = jax.device_put(contest.operands)
+        found["JAX, approximate"] = fastest(jax_by_key(approximate, *operands))
     pytorch, mkl = other_peers(DRAWS).get(contest.name, (None, None))
     if pytorch:
         found["PyTorch"] = functools.partial(pytorch, *map(torch.from_numpy, contest.operands))
@@ -324,25 +374,31 @@ def rivals(contest: Contest, by_key: dict[str, Compiled]) -> dict[str, Callable[
 
 
 def tables() -> Iterator[Table]:
-    speeds, costs = [], []
+    speeds, costs, own = [], [], ["`direct`", "`mix32`", "default"]
     # The first compilation in a process also starts the compiler.
     compiled(random.normal, random.key(0))
     for contest, larger in zip(contests(DRAWS), contests(10 * DRAWS), strict=True):
-        ours = {name: contest.compile_ours(name) for name in ("mix32", "three_fry")}
+        ours = {
+            "`mix32`": contest.compile_ours("mix32"),
+            "default": contest.compile_ours("three_fry"),
+        }
+        if contest.has_direct_method:
+            ours["`direct`"] = contest.compile_ours("mix32", method="direct")
         by_key = jax_by_key(contest.jax, *jax.device_put(contest.operands))
         tenfold = larger.compile_ours("mix32")
         time = race({**ours, **rivals(contest, by_key), "tenfold": tenfold}, rounds=5)
         best = min(time[peer] for peer in PEERS if peer in time)
-        figures = (ms(time[who]) if who in time else "" for who in (*ours, *PEERS))
-        speeds.append([contest.name, *figures, times(best / time["mix32"])])
+        figures = (ms(time[who]) if who in time else "" for who in (*own, *PEERS))
+        speeds.append([contest.name, *figures, times(best / time.get("`direct`", time["`mix32`"]))])
         costs.append(
             [
                 contest.name,
-                *(ms(it.compile_seconds) for it in (*ours.values(), by_key["threefry2x32"])),
-                times(time["tenfold"] / time["mix32"]),
-                times(footprint(tenfold) / footprint(ours["mix32"])),
+                *(ms(ours[who].compile_seconds) if who in ours else "" for who in own),
+                ms(by_key["threefry2x32"].compile_seconds),
+                times(time["tenfold"] / time["`mix32`"]),
+                times(footprint(tenfold) / footprint(ours["`mix32`"])),
             ]
         )
-    yield Table("samplers", ["ms", "`mix32`", "default", *PEERS, "`mix32` over the best"], speeds)
-    header = ["ms to compile", "`mix32`", "default", "JAX", "10× draws: time", "Memory"]
+    yield Table("samplers", ["ms", *own, *PEERS, "First column over the best peer"], speeds)
+    header = ["ms to compile", *own, "JAX", "10× draws of `mix32`: time", "Memory"]
     yield Table("sampler-costs", header, costs)
