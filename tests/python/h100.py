@@ -92,10 +92,9 @@ def contests():
         ("Poisson", {"lam": 30}, lambda key: random.poisson(key, 30, (N,))),
     ]:
         yield op, ours(op, shape=N, **attrs), (stock, KEY)
-    each, stock_gamma = like((N,), "float32"), lambda key, a: random.gamma(key, a)
-    for op, operands in ("Gamma", [each]), ("Beta", [each] * 2), ("Binomial", [each] * 2):
-        direct = ours(op, *operands, method="direct", algorithm="mix32")
-        yield f"direct {op}", direct, (stock_gamma, KEY, each)
+        if op in ("Normal", "Gamma", "Poisson"):
+            direct = ours(op, shape=N, method="direct", algorithm="mix32", **attrs)
+            yield f"direct {op}", direct, (stock, KEY)
     hashed = functools.partial(rj.dropout, algorithm="mix32")
     stock_gradient = gradient(lambda *given: jax_dropout(*given)[0])
     yield "gradient with mix32", gradient(hashed), stock_gradient

@@ -72,6 +72,13 @@ Gamma shape=a alpha=2.5
 Poisson a,b,f32=3,40
 ShuffleBackward a,5,b,f32 5,i32=2,0,1,9,-3 axis=1
 PagedCacheWrite a,2,1,2,f32 a,2,1,2,f32 a,5,1,2,2,f32=0 a,5,1,2,2,f32=0 a,2,i32=1,2,0,9 a,2,3,i32=3,1,4,0,2,9,9 batch_dims=1
+Poisson a,4,f32=3,40
+Gamma shape=3,a alpha=2.5
+Binomial a,3,i32=9,500 f32=0.25
+TruncatedNormal shape=a,b,4 lower=-1 upper=2
+Dirichlet a,3,f32=0.5,3,1
+Beta a,4,f32=0.5,3 f32=2 method=direct algorithm=mix32
+Poisson a,4,f32=3,40 method=direct
 """.strip().splitlines()
 
 

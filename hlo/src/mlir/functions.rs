@@ -18,10 +18,12 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::{HashMap, HashSet};
 
-/// A function's name and its body, with the values numbered from 0. A line with no op starts or ends
-/// a block.
+/// An op, its operands and its last result's type. A line with no op starts or ends a block.
+type Line = (Option<Op>, SmallVec<[usize; 3]>, Option<TensorType>);
+
+/// A function's name and its body, with the values numbered from 0.
 #[derive(Default, PartialEq, Eq, Hash)]
-pub(super) struct Structure(String, Vec<(Option<Op>, SmallVec<[usize; 3]>, Option<TensorType>)>);
+pub(super) struct Structure(String, Vec<Line>);
 
 impl Structure {
     pub fn of(name: &str, body: &ir::Block, recorder: &Recorder) -> Self {

@@ -68,7 +68,6 @@ macro_rules! integers {
 }
 
 /// Each of these can be decomposed or named in `--without`. A probe uses few features of later ones.
-#[expect(clippy::unnecessary_cast, reason = "one macro serves every integer type")]
 pub const PROBES: &[Probe] = &[
     each!("add", |x, y| x + y, x.wrapping_add(y)),
     each!("subtract", |x, y| x - y, x.wrapping_sub(y)),

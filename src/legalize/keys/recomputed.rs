@@ -68,9 +68,9 @@ fn feeds_every_step(call: Node) -> bool {
         for user in ir::users(value) {
             let names = |scope| names_scope(user.location(), scope, &mut HashSet::new());
             if !is_loop(user) {
-                waiting.extend(
-                    seen.insert(ir::id(user)).then(|| ir::results(user)).unwrap_or_default(),
-                );
+                if seen.insert(ir::id(user)) {
+                    waiting.extend(ir::results(user));
+                }
             } else if constants_of(user).contains(&value) && (names("jvp") || !names("jit")) {
                 return true;
             }

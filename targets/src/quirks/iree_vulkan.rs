@@ -5,7 +5,7 @@
 //! - A kernel loses the elements past a buffer's last whole word.
 //! - A kernel takes `F16` for `F32`, unless all that it does is a vectorised bitcast.
 
-use super::iree::stored;
+use super::iree::{isolated, stored};
 use randhlo_hlo::{
     DType::{self, Bool, F16, I8, I16, I32},
     Error, Graph, Result, Tensor,
@@ -42,7 +42,9 @@ fn read(x: Tensor) -> Tensor {
         own if own.is_integer() => x.bitcast(dtype),
         _ => x,
     };
-    on_longer_copy(x, never_vectorized, |copy| copy.bitcast(dtype).cast(I32)) & mask
+    let words = on_longer_copy(x, never_vectorized, |copy| copy.bitcast(dtype).cast(I32));
+    // IREE would copy a widening into a gather that reads it, and put all of it on the stack.
+    isolated(&[words])[0] & mask
 }
 
 fn write(bits: Tensor, dtype: DType) -> Tensor {
