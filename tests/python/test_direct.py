@@ -76,6 +76,27 @@ def test_the_derivatives_of_an_expectation_are_unbiased(alpha):
     assert_allclose([first, second], special.polygamma([1, 2], alpha), rtol=0.02)
 
 
+def test_slopes_at_the_edges_are_the_exact_methods():
+    inf, nan = np.inf, np.nan
+    shapes = [0, 1e-20, 1e-15, 3e38, inf, nan, -1]
+    for sampler, rows in [
+        (rj.truncated_normal, [(0, 2), (-2, 0), (0, inf), (1e4, inf), (-inf, -1e20), (-inf, inf)]),
+        (
+            lambda key, a, scale, *more, **how: rj.gamma(key, a, *more, scale=scale, **how),
+            [(a, 1) for a in shapes],
+        ),
+        (rj.beta, [(a, 1) for a in shapes] + [(1, 0), (1, inf), (0, 0)]),
+    ]:
+
+        def slopes(method, sampler=sampler, rows=rows):
+            def total(*given):
+                return sampler(KEY, *given, (4000, len(rows)), method=method).sum() / 4000
+
+            return jax.jit(jax.grad(total, (0, 1)))(*np.float32(rows).T)
+
+        assert_allclose(slopes("direct"), slopes("exact"), rtol=0.05, atol=0.02)
+
+
 def test_dirichlet_has_an_unbiased_gradient():
     def mean(alpha):
         return rj.dirichlet(KEY, alpha, (100_000,), **DIRECT)[:, 0].mean()

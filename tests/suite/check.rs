@@ -105,6 +105,14 @@ fn a_kernel_is_judged_by_its_law_and_its_key() {
 }
 
 #[test]
+fn a_check_in_which_no_case_runs_fails() {
+    let output = command("check Gumbel --runner false --without add").output().unwrap();
+    assert!(
+        !output.status.success() && String::from_utf8_lossy(&output.stderr).contains("no case ran")
+    );
+}
+
+#[test]
 fn an_exported_case_runs_by_itself() {
     let folder = tempfile::tempdir().unwrap();
     assert!(

@@ -69,6 +69,16 @@ fn without_branches_counts_of_bits_and_indexing() {
     ]);
 }
 
+#[test]
+fn a_removable_op_rules_out_no_case() {
+    let ops = "shift_right_logical remainder xor not negate popcnt pad iota gather scatter sort";
+    for (line, op) in every(3, all_known_cases()).zip(ops.split(' ').cycle()) {
+        let mut case = Case::new(&line);
+        case.op = case.op.target(Target::Generic).without([op]);
+        assert_eq!(case.lower(Emit::Fused).map(drop), Ok(()), "{line} without {op}");
+    }
+}
+
 type Formula = for<'b> fn(Tensor<'b>, Tensor<'b>) -> Vec<Tensor<'b>>;
 
 /// Runs `formula` on random and extreme bits of `dtype`, with `features` and without them.

@@ -92,6 +92,8 @@ fn of_function<'b>(
     dx: &[Tensor<'b>],
     y: Tensor<'b>,
 ) -> Option<Tensor<'b>> {
+    // A factor that does not vary adds no term, even if the other factor is infinite.
+    let times = |slope: Tensor<'b>, x| if slope.known() == Some(0.0) { slope } else { slope * x };
     Some(match function {
         Convert => dx[0].cast(y.dtype()),
         Select => x[0].select(dx[1], dx[2]),
@@ -100,8 +102,8 @@ fn of_function<'b>(
         Abs => x[0].lt(0).select(-dx[0], dx[0]),
         Add => dx[0] + dx[1],
         Sub => dx[0] - dx[1],
-        Mul => dx[0] * x[1] + x[0] * dx[1],
-        Div => (dx[0] - y * dx[1]) / x[1],
+        Mul => times(dx[0], x[1]) + times(dx[1], x[0]),
+        Div => (dx[0] - times(dx[1], y)) / x[1],
         Sqrt => dx[0] / (y * 2),
         Exp => dx[0] * y,
         ExpM1 => dx[0] * (y + 1),

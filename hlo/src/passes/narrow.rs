@@ -216,7 +216,7 @@ fn map<'b>(function: Function, of: &[Value<'b>], from: DType, to: DType) -> Opti
         (Sub, &[Wide(a), Wide(b)]) => [a[0] - b[0], a[1] - b[1] - a[0].lt(b[0]).cast(U32)],
         (Neg, &[Wide(x)]) => negated_where(x[0].builder().scalar(1, Bool), x),
         (Abs, &[Wide(x)]) => negated_where(x[1].bitcast(I32).lt(0), x),
-        (Shl | Shr, &[Wide(x), Wide([distance, high])]) if high.known() == Some(0.0) => {
+        (Shl | Shr | Sar, &[Wide(x), Wide([distance, high])]) if high.known() == Some(0.0) => {
             shifted(function, x, distance.known()? as u32)?
         }
         _ => return None,
@@ -249,6 +249,10 @@ fn shifted(function: Function, [low, high]: Words, distance: u32) -> Option<Word
     let zero = low.full_like(0);
     Some(match (function, distance) {
         (_, 0) => [low, high],
+        (Sar, _) => {
+            let sign = (high.bitcast(I32) >> 31).bitcast(U32);
+            shifted(Shr, [low ^ sign, high ^ sign], distance)?.map(|word| word ^ sign)
+        }
         (Shl, 1..32) => [low << distance, high << distance | low >> (32 - distance)],
         (Shl, 32..64) => [zero, low << (distance - 32)],
         (_, 1..32) => [low >> distance | high << (32 - distance), high >> distance],

@@ -45,13 +45,11 @@ fn a_derivative_is_the_jvp_of_its_region() {
     assert_snapshot!(after(differentiate, "f32 f32", body), @"
     block(%0: f32, %1: f32)
       %2 = constant 1.0 : f32
-      %3 = log %1 : f32
-      %4 = divide %2, %1 : f32
-      %5 = constant 0.0 : f32
-      %6 = multiply %5, %3 : f32
-      %7 = multiply %0, %4 : f32
-      %8 = add %6, %7 : f32
-      return %8
+      %3 = divide %2, %1 : f32
+      %4 = constant 0.0 : f32
+      %5 = multiply %3, %0 : f32
+      %6 = add %4, %5 : f32
+      return %6
     ");
 }
 

@@ -60,14 +60,17 @@ fn slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
     if op.word("of")? == "scale" {
         return op.sample_with(gamma, &[("scale", 1)]);
     }
-    if op.is_direct() {
-        return op.direct_slope(gamma);
-    }
     let x = op.sample(gamma)?;
-    let [alpha, scale] = op.parameters_like(x)?;
-    let standard = Logged { value: x / scale, ln: x.ln() - scale.ln() };
+    let slope = if op.is_direct() {
+        op.direct_slope(gamma)?
+    } else {
+        let [alpha, scale] = op.parameters_like(x)?;
+        let of_log = pathwise::gamma(alpha, Logged { value: x / scale, ln: x.ln() - scale.ln() });
+        // The logarithm's slope is about 1 / alpha, which underflows for the greatest shapes.
+        alpha.gt(1e35).select(scale, x * of_log)
+    };
     // For a sample of 0 or infinity the formula would give NaN, so we return the sample.
-    Ok((x.eq(0) | x.eq(f64::INFINITY)).select(x, x * pathwise::gamma(alpha, standard)))
+    Ok((x.eq(0) | x.eq(f64::INFINITY)).select(x, slope))
 }
 
 /// A decay is counted in this unit, which keeps ln(u) / alpha finite down to the least alpha.

@@ -13,7 +13,7 @@ pub(super) fn rules() -> Vec<Rule> {
     let bound = |name, help| Attribute::new(name, AttributeKind::Integer, help);
     let bernoulli_law = Signature::new("Bernoulli", "True with probability p")
         .parameter(number("p", "the probability").within(0.0..=1.0))
-        .samples(&[], "i1, true with probability p to within 2^-64")
+        .samples(&[], "i1, true with probability p to within 2^-64, or 2^-33 if direct")
         .known_as([
             Onnx.calls(&["Bernoulli"]).with("input", "p"),
             Aten.calls(&["bernoulli", "bernoulli_"])
@@ -23,7 +23,7 @@ pub(super) fn rules() -> Vec<Rule> {
     let rand_int_law = Signature::new("RandInt", "Uniform integers in [low, high)")
         .parameter(bound("low", "the lower bound, included"))
         .parameter(bound("high", "the upper bound, excluded; it may be one past the type's top"))
-        .samples(DType::INTEGERS, "in [low, high), with a bias below 2^-32")
+        .samples(DType::INTEGERS, "in [low, high), with a bias below 2^-32, or 2^-16 if direct")
         .known_as([
             Aten.calls(&["randint", "randint_like"])
                 .with_default("low", "low", 0)

@@ -26,11 +26,12 @@ fn log_gamma<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 }
 
 fn slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
-    if op.is_direct() {
-        return op.direct_slope(log_gamma);
-    }
     let ln = op.sample(log_gamma)?;
-    let [alpha] = op.parameters_like(ln)?;
-    let slope = pathwise::gamma(alpha, Logged { value: ln.exp(), ln });
+    let slope = if op.is_direct() {
+        op.direct_slope(log_gamma)?
+    } else {
+        let [alpha] = op.parameters_like(ln)?;
+        pathwise::gamma(alpha, Logged { value: ln.exp(), ln })
+    };
     Ok(ln.eq(f64::NEG_INFINITY).select(f64::INFINITY, slope))
 }

@@ -121,10 +121,11 @@ fn share<'b>(
 }
 
 fn beta_slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
-    if op.is_direct() {
-        return op.direct_slope(beta);
-    }
     let value = op.sample(beta)?;
+    if op.is_direct() {
+        // At an end the formula may multiply 0 by infinity.
+        return Ok((value.eq(0) | value.eq(1)).select(0, op.direct_slope(beta)?));
+    }
     let [a, b] = op.parameters_like(value)?;
     let (x, y) =
         (Logged { value, ln: value.ln() }, Logged { value: 1.0 - value, ln: (-value).ln_1p() });

@@ -43,7 +43,10 @@ fn truncated_normal<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     draw.require_interval(bounds, LowerBound::Excluded, dtype)?;
     draw.finish(dtype, |source| {
         match source.methods() == Methods::Inversion && dtype != DType::F64 {
-            _ if op.is_direct() => direct(source, bounds, dtype),
+            _ if op.is_direct() => {
+                let interval = Interval::new(bounds, dtype);
+                interval.restore(direct(source, &interval))
+            }
             true => inverted_unless_steep(source, bounds, dtype),
             false => {
                 let interval = Interval::new(bounds, dtype);
@@ -71,9 +74,14 @@ impl<'b> Interval<'b> {
         Self { a: scale.apply(a), b: scale.apply(b), is_mirrored, scale, ends }
     }
 
+    /// A number of [a, b], with the sign and the scale in which the bounds came.
+    fn as_given(&self, x: Tensor<'b>) -> Tensor<'b> {
+        self.is_mirrored.select(-x, x) * self.scale.inverse()
+    }
+
     /// A sample from [a, b], between the bounds as they came.
     fn restore(&self, x: Tensor<'b>) -> Tensor<'b> {
-        (self.is_mirrored.select(-x, x) * self.scale.inverse()).max(self.ends[0]).min(self.ends[1])
+        self.as_given(x).max(self.ends[0]).min(self.ends[1])
     }
 }
 
@@ -98,8 +106,8 @@ fn by_rejection<'b>(
 
 /// The quantile at one word. An interval that reaches well past 0 on both sides has a mass of 0.38 or more,
 /// so there the two tails can be subtracted.
-fn direct<'b>(source: Source<'b>, bounds: [Tensor<'b>; 2], dtype: DType) -> Tensor<'b> {
-    let interval @ Interval { a, b, .. } = Interval::new(bounds, dtype);
+fn direct<'b>(source: Source<'b>, interval: &Interval<'b>) -> Tensor<'b> {
+    let Interval { a, b, .. } = *interval;
     let mut point = source.bits().point(a.dtype());
     point.is_upper = point.is_upper ^ interval.is_mirrored;
     let is_wide = a.lt(quantiles::LEAST_BOUND);
@@ -108,7 +116,19 @@ fn direct<'b>(source: Source<'b>, bounds: [Tensor<'b>; 2], dtype: DType) -> Tens
     let start = is_wide.select(0, a);
     // Past 1e15 the distance is lost in rounding, and the hazard rate could overflow.
     let distance = quantiles::past_bound(point, start.min(1e15), (b - start).min(REACH));
-    interval.restore(is_wide.select(wide, start + distance))
+    is_wide.select(wide, start + distance)
+}
+
+/// The direct sample, without the two steps that have no slope: the flush of a bound near 0, and the
+/// clamp to the type's values inside the bounds.
+fn smooth_direct<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    let (draw, dtype, [lower, upper]) = Draw::of_floats(op)?;
+    let off_zero = |bound: Tensor<'b>, name, step: f64| -> Result<Tensor<'b>> {
+        Ok(bound.eq(0).select(draw.given(name)?.cast(bound.dtype()) + step, bound))
+    };
+    let bounds = [off_zero(lower, "lower", -1e-15)?, off_zero(upper, "upper", 1e-15)?];
+    let interval = Interval::new(bounds, dtype);
+    draw.finish(dtype, |source| interval.as_given(direct(source, &interval)))
 }
 
 /// With precise tails nothing has to be rejected, so the usual intervals take one pass.
@@ -144,7 +164,7 @@ fn inverted_unless_steep<'b>(
 /// Each mass is taken relative to the density at its inner end, so nothing underflows in a far tail.
 fn slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
     if op.is_direct() {
-        return op.direct_slope(truncated_normal);
+        return op.direct_slope(smooth_direct);
     }
     let sample = op.sample(truncated_normal)?;
     let [lower, upper] = op.parameters_like(sample)?;

@@ -21,13 +21,34 @@ impl Answer {
         })
     }
 
+    /// The index in `found` of each element that is shown, with its known value.
+    fn places(&self, found: &Array) -> impl Iterator<Item = (usize, &Value)> {
+        let last = found.ty().size().saturating_sub(1);
+        let step = last as f64 / self.shown.len().saturating_sub(1).max(1) as f64;
+        let index = move |place| match place + 1 == self.shown.len() {
+            true => last,
+            false => (place as f64 * step) as usize,
+        };
+        self.shown.iter().enumerate().map(move |(place, known)| (index(place), known))
+    }
+
+    /// Other random values must still be NaN where the known ones are, and nowhere else.
+    pub fn check_nans(&self, found: &Array) -> Result<()> {
+        let is_nan = |value: &Value| value.as_number().is_some_and(f64::is_nan);
+        for (index, known) in self.places(found) {
+            let value = found.get(index).context("it has too few elements")?;
+            ensure!(
+                is_nan(&value) == is_nan(known),
+                "element {index} is {value}, where ours is {known}"
+            );
+        }
+        Ok(())
+    }
+
     /// Names the first difference in `found`, which has the right type.
     pub fn check(&self, found: &Array) -> Result<()> {
-        let (dtype, last) = (found.ty().dtype(), found.ty().size().saturating_sub(1));
-        let step = last as f64 / self.shown.len().saturating_sub(1).max(1) as f64;
-        for (place, known) in self.shown.iter().enumerate() {
-            let index =
-                if place + 1 == self.shown.len() { last } else { (place as f64 * step) as usize };
+        let dtype = found.ty().dtype();
+        for (index, known) in self.places(found) {
             let value = found.get(index).context("it has too few elements")?;
             ensure!(agree(&value, known, dtype), "element {index} is {value}, not {known}");
         }

@@ -106,7 +106,14 @@ impl Case {
             Expected::AnswersOrOwnValues(answers) => {
                 run(&self.inputs).and_then(|found| match compare(answers, &names, &found) {
                     Ok(()) => Ok(Verdict::Passed),
-                    Err(_) => self.check_own_key(answers, &found).map(|()| Verdict::OwnValues),
+                    Err(_) => {
+                        self.check_own_key(answers, &found)?;
+                        answers
+                            .iter()
+                            .zip(&found)
+                            .try_for_each(|(known, own)| known.check_nans(own))?;
+                        Ok(Verdict::OwnValues)
+                    }
                 })
             }
         };

@@ -1,7 +1,7 @@
 //! Prints each verdict as it comes, and keeps the files of the cases that fail.
 
 use crate::cli::output;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -9,7 +9,7 @@ use std::{
 
 pub enum Verdict {
     Passed,
-    /// A kept op has given values of its own, with the right types and a new key.
+    /// A kept op has given values of its own, with the right types and NaNs, and a new key.
     OwnValues,
     /// It needs what the backend is said to lack.
     LeftOut(String),
@@ -64,7 +64,11 @@ impl Report {
             ))?;
         }
         output::print(format!("{} passed, {} failed\n", self.passed, self.failed))?;
-        if self.failed > 0 { Err(SomeFailed.into()) } else { Ok(()) }
+        if self.failed > 0 {
+            return Err(SomeFailed.into());
+        }
+        ensure!(self.passed > 0, "no case ran, since each needs what the backend lacks");
+        Ok(())
     }
 }
 

@@ -49,7 +49,7 @@ fn a_float8_literal_is_rounded_once_and_must_fit() {
 }
 
 #[test]
-fn a_complex_number_of_two_f32_is_no_64_bit_type() {
+fn only_a_64_bit_integer_shows_that_the_backend_has_them() {
     let signature = Signature::new("Count", "").operand("x", DType::MOVABLE, "").result("y", "");
     let mut registry = REGISTRY.clone();
     let count = Rule::new(signature.result("x", ""), |op| {
@@ -58,7 +58,7 @@ fn a_complex_number_of_two_f32_is_no_64_bit_type() {
     });
     registry.register(count).unwrap();
     let op = Op::new("Count").target(Target::Generic);
-    for (ty, is_wide) in [("2xc64", false), ("2xc128", true)] {
+    for (ty, is_wide) in [("2xc64", false), ("2xc128", false), ("2xi64", true)] {
         let lowered = randhlo::lower(&registry, &op, &[ty.parse().unwrap()]).unwrap();
         assert_eq!(lowered.text().contains("ui64"), is_wide, "{ty}");
     }

@@ -67,7 +67,8 @@ impl Features {
 }
 
 fn unknown(name: &str) -> Error {
-    let types = Vec::from_iter(DType::MOVABLE.iter().map(|dtype| dtype.name())).join(", ");
+    let optional = DType::MOVABLE.iter().filter(|&&dtype| dtype != DType::Bool);
+    let types = Vec::from_iter(optional.map(|dtype| dtype.name())).join(", ");
     Error::input(format!(
         "unknown feature {}; expected unsigned, an element type ({types}) or a StableHLO op ({})",
         quoted(name),

@@ -111,7 +111,8 @@ fn poisson_hat([whole, fraction]: [Tensor; 2]) -> Hat {
 fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (mut draw, dtype) = (Draw::new(op)?, op.dtype("dtype")?);
     let given = Given::read(&mut draw, "n", top(dtype), dtype)?;
-    draw.check(given.float.eq(given.float.floor()), "n", "be a whole number")?;
+    // LLVM turns `n == floor(n)` into a call of `truncf`, which a runtime without libm cannot link.
+    draw.check(!(given.float - given.float.floor()).gt(0), "n", "be a whole number")?;
     let (real, chance) = (real(dtype), draw.probability("p", real(dtype))?);
 
     // A `U32` cannot hold this many trials, so their mean is a product of floats.

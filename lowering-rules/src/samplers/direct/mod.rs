@@ -51,9 +51,11 @@ impl<'b> Call<'b> {
         self.word("method") == Ok("direct")
     }
 
-    /// For a slope: the derivative of a direct sampler's own formula.
+    /// For a slope: the derivative of a direct sampler's own formula. It is NaN where the sample is.
     pub(super) fn direct_slope(&self, sampler: Sampler) -> Result<Tensor<'b>> {
-        self.differentiated(self.word("of")?, |op| op.sample_with(sampler, &[]))
+        let slope = self.differentiated(self.word("of")?, |op| op.sample_with(sampler, &[]))?;
+        let sample = self.operand("sample")?;
+        Ok(slope.invalid_unless(sample.eq(sample)))
     }
 }
 

@@ -32,7 +32,8 @@ pub fn normal(tail: Tensor) -> Tensor {
 
 /// Gamma's quantile, for `alpha` >= 1.
 pub fn gamma<'b>(point: Point<'b>, alpha: Tensor<'b>) -> Tensor<'b> {
-    let inverse = quotient(alpha.full_like(1), alpha);
+    // Past 1e30 the variate rounds to alpha, and an inverse of 0 would make its slope NaN.
+    let inverse = quotient(alpha.full_like(1), alpha.min(1e30));
     let y = surface(point.normal() * settled(inverse.sqrt()), inverse, fits::GAMMA);
     // Near 1, the exponential would round away most of what a large alpha varies by.
     let near =

@@ -35,7 +35,7 @@ static void lowers(void) {
   expect(randhlo_lower("Gumbel", NULL, LIST("shape=4"), LIST("target=xla-gpu"), &out), RANDHLO_OK,
          &out, "lowering.target = \"xla-gpu\"");
   expect(randhlo_lower("Gumbel", NULL, LIST("shape=4"), LIST("target=tpu"), &out),
-         RANDHLO_BAD_INPUT, &out, "expected xla-cpu, xla-gpu or portable");
+         RANDHLO_BAD_INPUT, &out, "expected xla-cpu, xla-gpu, generic or portable");
   expect(randhlo_lower("Dropout", LIST("4xf32"), LIST("drop_prob=2"), NULL, &out),
          RANDHLO_BAD_INPUT, &out, "got `2`");
   expect(randhlo_lower("Dropout", LIST("?xf32"), LIST("drop_prob=0.5"), NULL, &out), RANDHLO_OK,
@@ -61,6 +61,8 @@ static void legalizes(void) {
          "= stablehlo.rng_bit_generator");
   expect(randhlo_legalize(source, size, LIST("target=portable", "expand_rng=true"), &out),
          RANDHLO_OK, &out, "lowering.target = \"portable\"");
+  expect(randhlo_legalize(source, size, LIST("keep=Dropout", "without=unsigned,case"), &out),
+         RANDHLO_OK, &out, "stablehlo.composite");
   expect(randhlo_legalize(source, size / 2, LIST("file_name=half.mlir"), &out), RANDHLO_BAD_INPUT,
          &out, "half.mlir:");
   expect(randhlo_legalize(source, size + 1, NULL, &out), RANDHLO_BAD_INPUT, &out, "byte 0x00");

@@ -77,8 +77,11 @@ fn it_takes_a_target_and_expands_the_generator() {
         assert!(!printed.contains("stablehlo.rng_bit_generator"), "{printed}");
         assert!(printed.contains(&format!(r#"lowering.target = "{target}""#)), "{printed}");
     }
+    let kept = stdout(&mut pass("target=generic keep=rng_bit_generator"));
+    assert!(kept.contains("stablehlo.rng_bit_generator"), "{kept}");
+    assert!(!stdout(&mut pass("target=generic without=xor,not")).contains("stablehlo.xor"));
     let stderr = String::from_utf8(pass("target=tpu").output().unwrap().stderr).unwrap();
-    assert!(stderr.contains("xla-cpu, xla-gpu or portable"), "{stderr}");
+    assert!(stderr.contains("xla-cpu, xla-gpu, generic or portable"), "{stderr}");
 }
 
 #[test]
