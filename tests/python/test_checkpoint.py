@@ -75,8 +75,17 @@ def test_a_draw_with_a_side_effect_may_stand_beside_a_checkpoint():
 
 @pytest.mark.parametrize("is_marked", [False, True])
 def test_a_draw_that_jax_moves_out_of_a_differentiated_scan_is_refused(is_marked):
-    with pytest.raises(randhlo.Error, match="every step of a loop reads it"):
-        legalized_step(lambda x: x * bernoulli(is_marked), in_scan=True)
+    def layer(x):
+        return x * bernoulli(is_marked)
+
+    if jax.__version_info__ < (0, 11):
+        with pytest.raises(randhlo.Error, match="every step of a loop reads it"):
+            legalized_step(layer, in_scan=True)
+    else:
+        # A newer JAX leaves the draw in the loop, so it is accepted and its gradient is right.
+        y, gradient, _ = on_xla(legalized_step(layer, in_scan=True), [X, KEY])
+        assert 0 < np.count_nonzero(y) < X.size
+        np.testing.assert_array_equal(gradient, y)
 
 
 def test_a_scan_may_draw_in_each_step_or_share_a_draw_on_purpose():
