@@ -70,12 +70,12 @@ def stock(function: Callable[..., Any], *inputs: Any, cpu: str = "host") -> Call
     """The faster of JAX's two forms of ThreeFry: a loop for a CPU, and unrolled for a TPU."""
     arguments = np.array([1, 2], np.uint32), *inputs
     traced = jax.jit(function, keep_unused=True).trace(*arguments)
-    forms = {
-        platform: on_iree(
-            traced.lower(lowering_platforms=(platform,)).as_text(), *arguments, cpu=cpu
-        )
-        for platform in ("cpu", "tpu")
-    }
+    forms = {}
+    for platform in "cpu", "tpu":
+        text = traced.lower(lowering_platforms=(platform,)).as_text()
+        # For a CPU, some of JAX's samplers call a kernel of jaxlib's, which IREE lacks.
+        if "_ffi(" not in text:
+            forms[platform] = on_iree(text, *arguments, cpu=cpu)
     seconds = race(forms, rounds=3)
     return forms[min(seconds, key=seconds.__getitem__)]
 

@@ -140,7 +140,7 @@ def with_a_parameter_each(n: int) -> list[Contest]:
     return [
         Contest(
             "Gamma, a shape each",
-            op("Gamma", scale=1),
+            op("Gamma", alpha="operand"),
             lambda alpha, key, **method: random.gamma(key, alpha, **method),
             lambda alpha, rng: rng.standard_gamma(alpha, dtype=np.float32),
             (first,),
@@ -161,7 +161,7 @@ def with_a_parameter_each(n: int) -> list[Contest]:
         ),
         Contest(
             "Binomial (100), a p each",
-            op("Binomial", n=100),
+            op("Binomial", n=100, p="operand"),
             lambda p, key: random.binomial(key, 100, p),
             lambda p, rng: rng.binomial(100, p),
             (p,),
