@@ -67,7 +67,7 @@ fn slope<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {
         let [alpha, scale] = op.parameters_like(x)?;
         let of_log = pathwise::gamma(alpha, Logged { value: x / scale, ln: x.ln() - scale.ln() });
         // The logarithm's slope is about 1 / alpha, which underflows for the greatest shapes.
-        alpha.gt(1e35).select(scale, x * of_log)
+        (alpha.gt(1e35) & x.eq(x)).select(scale, x * of_log)
     };
     // For a sample of 0 or infinity the formula would give NaN, so we return the sample.
     Ok((x.eq(0) | x.eq(f64::INFINITY)).select(x, slope))
