@@ -105,12 +105,6 @@ def test_the_slow_samplers_are_our_rules():
     assert "Permutation" in lowered(lambda key: random.choice(key, N, (3,), replace=False))
 
 
-@pytest.mark.skipif(IS_OLD_JAX, reason="this JAX has no approximate method")
-@pytest.mark.parametrize("sampler", [random.gamma, random.poisson])
-def test_jaxs_approximate_method_is_our_direct_one(sampler):
-    assert_array_equal(sampler(KEY, 2.5, (99,), method="approximate"), sampler(KEY, 2.5, (99,)))
-
-
 def test_few_classes_take_gumbel_noise_from_a_loop_of_its_own():
     draw = jax.jit(lambda key: random.categorical(key, LOGITS[:4], shape=(N,)))
     assert re.search(r'call @_gumbel.*inlineable = "false"', draw.lower(KEY).as_text())

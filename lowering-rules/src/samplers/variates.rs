@@ -71,12 +71,13 @@ impl<'b> Variates<'b> for Bits<'b> {
 
     fn point(self, real: DType) -> Point<'b> {
         let is_upper = self.high.bitcast(DType::I32).lt(0);
-        let mut tail = fraction(self.mirrored_where(is_upper), real);
-        if self.is_one_word {
-            // This is the same number. More processors convert a signed word in one instruction.
+        let tail = if self.is_one_word {
+            // This equals the fraction below. More processors convert a signed word in one instruction.
             let word = self.high.bitcast(DType::I32);
-            tail = ((word ^ word >> 31).cast(real) + 0.5) * WORD;
-        }
+            ((word ^ word >> 31).cast(real) + 0.5) * WORD
+        } else {
+            fraction(self.mirrored_where(is_upper), real)
+        };
         Point { is_upper, tail, is_one_word: self.is_one_word }
     }
 }

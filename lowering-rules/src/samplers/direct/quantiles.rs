@@ -19,6 +19,11 @@ fn surface<'b>(x: Tensor<'b>, y: Tensor<'b>, rows: &[&[f64]]) -> Tensor<'b> {
     estrin(x, &Vec::from_iter(rows.iter().map(|row| polynomial(y, row))))
 }
 
+/// (e^x - 1) / x for a small `x`, by its series.
+fn exprel(x: Tensor, terms: i32) -> Tensor {
+    series(x, terms, |n| 1.0 / (1..=n + 1).map(f64::from).product::<f64>())
+}
+
 /// -ln(4 p (1 - p))
 fn depth(tail: Tensor) -> Tensor {
     -(tail * (4.0 - tail * 4)).ln()
@@ -36,8 +41,7 @@ pub fn gamma<'b>(point: Point<'b>, alpha: Tensor<'b>) -> Tensor<'b> {
     let inverse = quotient(alpha.full_like(1), alpha.min(1e30));
     let y = surface(point.normal() * settled(inverse.sqrt()), inverse, fits::GAMMA);
     // Near 1, the exponential would round away most of what a large alpha varies by.
-    let near =
-        alpha + alpha * y * series(y, 4, |n| 1.0 / (1..=n + 1).map(f64::from).product::<f64>());
+    let near = alpha + alpha * y * exprel(y, 4);
     y.abs().lt(1.0 / 16.0).select(near, alpha * y.exp())
 }
 
@@ -81,7 +85,7 @@ pub fn past_bound<'b>(point: Point<'b>, a: Tensor<'b>, width: Tensor<'b>) -> Ten
     // No word reaches past this width.
     let (total, _) = integral(width.min(8).min(quotient(a.full_like(40), start)));
     let (beyond, [below, above]) = ((-total).exp(), point.distances());
-    let near = total * series(-total, 6, |n| 1.0 / (1..=n + 1).map(f64::from).product::<f64>());
+    let near = total * exprel(-total, 6);
     let mass = total.lt(0.25).select(near, 1.0 - beyond);
     let wanted = Point::between(below * mass, beyond + above * mass).exponential();
 
