@@ -5,9 +5,10 @@ from typing import Any
 
 import jax
 import mkl_random
-from harness import Compiled, compiled, race
+from harness import Compiled, race
 
-JAX_KEYS = ["threefry2x32", "threefry4x32", "philox2x32", "philox4x32", "rbg"]
+from randhlo.check.race import for_each_key
+
 MKL_GENERATORS = ["SFMT19937", "MT19937", "MT2203", "MCG31", "MCG59", "PHILOX4X32X10", "ARS5"]
 
 
@@ -18,13 +19,7 @@ def fastest(candidates: Mapping[str, Callable[[], Any]]) -> Callable[[], Any]:
 
 def jax_by_key(function: Callable[..., Any], *operands: Any) -> dict[str, Compiled]:
     """`function(*operands, key)` for each type of key that it takes."""
-    found = {}
-    for impl in JAX_KEYS:
-        try:
-            found[impl] = compiled(function, *operands, jax.random.key(7, impl=impl))
-        except NotImplementedError:
-            continue
-    return found
+    return for_each_key(function, *operands, jax.random.key(7))
 
 
 def fastest_mkl(draw: Callable[[Any], Any]) -> Callable[[], Any]:

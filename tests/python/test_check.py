@@ -51,7 +51,7 @@ def test_several_calls_share_each_wait(by_name, monkeypatch):
     counted = dataclasses.replace(ours, executable=lambda key: events.append("launch"))
     monkeypatch.setattr(jax, "block_until_ready", lambda _: events.append("wait"))
     timing.row(dataclasses.replace(contest, peers={}, pytorch=None), counted, rounds=1)
-    assert events[-4:] == ["launch"] * 3 + ["wait"]
+    assert events[-3:] == ["launch"] * 2 + ["wait"]
 
 
 def test_a_wrong_draw_fails_the_command_and_a_cpu_is_called_out(by_name, monkeypatch, capsys):

@@ -1,7 +1,7 @@
 //! What every subject's tests share.
 
 use proptest::test_runner::{Config, RngSeed};
-use randhlo::{Array, Emit, Lowered, Op, Registry, TensorType, Value, runtime::Client};
+use randhlo::{Array, Emit, Lowered, Op, Registry, Target, TensorType, Value, runtime::Client};
 use std::sync::LazyLock;
 
 pub static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::standard);
@@ -72,9 +72,16 @@ pub fn array(literal: &str) -> Array {
     literal.parse().unwrap()
 }
 
+/// `op` for the plugin's target, unless it names another than the default. So `RANDHLO_PJRT_PLUGIN`
+/// runs the tests of values on a GPU.
+pub fn for_plugin(op: &Op) -> Op {
+    let is_default = op.chosen_target() == Target::default();
+    op.clone().target(if is_default { CLIENT.target() } else { op.chosen_target() })
+}
+
 pub fn lower(op: &Op, inputs: &[Array]) -> Lowered {
     let types: Vec<_> = inputs.iter().map(|input| input.ty().clone()).collect();
-    randhlo::lower(&REGISTRY, op, &types).unwrap_or_else(|error| panic!("{error}"))
+    randhlo::lower(&REGISTRY, &for_plugin(op), &types).unwrap_or_else(|error| panic!("{error}"))
 }
 
 /// Lowers `op` in its own mode and runs it on PJRT. The key must be among `inputs`.

@@ -1,5 +1,7 @@
 import argparse
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 
@@ -19,18 +21,23 @@ If this machine has a GPU or a TPU, install JAX's plugin for it, such as
 def check_known_answers(cases: list[answers.Case]) -> int:
     """Prints each wrong answer, and returns how many there are."""
     wrong = 0
-    for case in cases:
-        try:
-            with jax.enable_x64(case.has_64_bit_types):
-                results = randhlo.jax.call(case.op, *case.inputs, **case.attrs)
-                problems = case.mismatches(jax.tree.leaves(results))
-        except jax.errors.JaxRuntimeError as error:
-            problems = [str(error).splitlines()[0]]
-        wrong += bool(problems)
-        for problem in problems:
-            print(f"WRONG {case.text}: {problem}", flush=True)
+    # Nearly all the time goes to XLA's compiler, which runs beside other threads.
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for case, problems in zip(cases, pool.map(_problems, cases), strict=True):
+            wrong += bool(problems)
+            for problem in problems:
+                print(f"WRONG {case.text}: {problem}", flush=True)
     print(f"known answers: {len(cases) - wrong} passed, {wrong} failed\n", flush=True)
     return wrong
+
+
+def _problems(case: answers.Case) -> list[str]:
+    try:
+        with jax.enable_x64(case.has_64_bit_types):
+            results = randhlo.jax.call(case.op, *case.inputs, **case.attrs)
+            return case.mismatches(jax.tree.leaves(results))
+    except jax.errors.JaxRuntimeError as error:
+        return [str(error).splitlines()[0]]
 
 
 def check_and_time_large_draws(is_small: bool) -> int:

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import importlib.util
+import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -36,6 +37,8 @@ class Contest:
     peers: dict[str, Program]
     # This takes no arguments. It is None where PyTorch is missing, or has no equal program.
     pytorch: Program | None = None
+    # This is JAX's approximate method, where it has one.
+    approximate: Program | None = None
     # These describe the first output, if that is a plain draw.
     moments: Moments | None = None
     # A sampler that rejects candidates may give a few other elements on another device.
@@ -62,6 +65,7 @@ def _dropouts(shape: tuple[int, int], in_pytorch: dict[str, Program]) -> Iterato
         {"mask": "none"},
         {"mask": "packed", "random_bits": 16},
         {"mask": "bool", "algorithm": "philox"},
+        {"mask": "bool", "algorithm": "mix32"},
         {"mask": "none", "algorithm": "mix32"},
     ]
     for attrs in variants:
@@ -73,7 +77,7 @@ def _dropouts(shape: tuple[int, int], in_pytorch: dict[str, Program]) -> Iterato
             {"JAX": functools.partial(_stock_dropout, mask=attrs["mask"]), "floor": _scaled},
             # PyTorch's kernel always writes a byte of mask for each element.
             in_pytorch.get("dropout") if attrs["mask"] == "bool" else None,
-            Moments(1, RATE / (1 - RATE)),
+            moments=Moments(1, RATE / (1 - RATE)),
         )
 
 
@@ -109,16 +113,18 @@ def _samplers(shape: tuple[int, int], in_pytorch: dict[str, Program]) -> Iterato
             functools.partial(getattr(library, name), shape=shape, **parameters)
             for library in (rj, random)
         )
-        title = f"{name} [{shape[0]},{shape[1]}]"
-        yield Contest(
-            title,
-            (random.key(0),),
-            ours,
-            {"JAX": stock},
-            in_pytorch.get(name),
-            moments,
-            rejects=name in ("gamma", "poisson"),
-        )
+        has_methods = "method" in inspect.signature(stock).parameters
+        for attrs in {}, {"algorithm": "mix32", "method": "direct"}:
+            yield Contest(
+                f"{name} [{shape[0]},{shape[1]}]{' mix32, direct' * bool(attrs)}",
+                (random.key(0),),
+                functools.partial(ours, **attrs),
+                {"JAX": stock},
+                in_pytorch.get(name),
+                functools.partial(stock, method="approximate") if has_methods else None,
+                moments,
+                rejects=name in ("gamma", "poisson"),
+            )
 
 
 def _training_step(model: Transformer) -> Contest:

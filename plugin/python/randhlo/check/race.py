@@ -8,6 +8,8 @@ from typing import Any
 
 import jax
 
+KEY_TYPES = ["threefry2x32", "threefry4x32", "philox2x32", "philox4x32", "rbg"]
+
 
 @dataclass(frozen=True)
 class Compiled:
@@ -31,6 +33,28 @@ def compiled(function: Callable[..., Any], *arguments: Any) -> Compiled:
     start = time.perf_counter()
     executable = lowered.compile()
     return Compiled(executable, arguments, time.perf_counter() - start)
+
+
+def for_each_key(function: Callable[..., Any], *arguments: Any) -> dict[str, Compiled]:
+    """Compiles `function` with each type of key in place of its own, if JAX has both."""
+
+    def with_type(impl: str) -> Compiled | None:
+        try:
+            key = jax.random.key(7, impl=impl)
+        except ValueError:
+            return None
+        try:
+            return compiled(function, *(key if _is_key(it) else it for it in arguments))
+        except NotImplementedError:
+            return None
+
+    return {impl: program for impl in KEY_TYPES if (program := with_type(impl))}
+
+
+def _is_key(argument: Any) -> bool:
+    return isinstance(argument, jax.Array) and jax.dtypes.issubdtype(
+        argument.dtype, jax.dtypes.prng_key
+    )
 
 
 def race(contestants: Mapping[str, Callable[[], Any]], rounds: int = 15) -> dict[str, float]:

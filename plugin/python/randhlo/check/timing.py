@@ -10,11 +10,12 @@ from typing import Any
 import jax
 
 from randhlo.check.contests import Contest, pytorch_device
-from randhlo.check.race import Compiled, compiled, ms, race, times
+from randhlo.check.race import Compiled, compiled, for_each_key, ms, race, times
 
-PEERS = ["JAX", "PyTorch", "floor"]
+PEERS = ["JAX", "JAX, fastest", "PyTorch", "floor"]
 HEADER = f"""\
 A ratio is the peer's time over ours. JAX and PyTorch write the same outputs as we do.
+"JAX, fastest" has the fastest type of key, and the approximate method if that is faster.
 The floor is `x * c`, or the step without dropout.
 
 | Case | randhlo, ms | {" | ".join(PEERS)} |
@@ -41,10 +42,9 @@ class Queue:
 
 def row(contest: Contest, ours: Compiled, rounds: int) -> str:
     peers = {name: compiled(peer, *contest.arguments) for name, peer in contest.peers.items()}
-    queues = {
-        name: _queue(functools.partial(it.executable, *it.arguments), jax.block_until_ready)
-        for name, it in {"randhlo": ours, **peers}.items()
-    }
+    queues = {name: _queue_of(it) for name, it in {"randhlo": ours, **peers}.items()}
+    if "JAX" in peers:
+        queues["JAX, fastest"] = _fastest([queues["JAX"], *_other_settings(contest)])
     if contest.pytorch:
         device = pytorch_device()
         queues["PyTorch"] = _queue(contest.pytorch, lambda _: device.synchronize())
@@ -53,10 +53,25 @@ def row(contest: Contest, ours: Compiled, rounds: int) -> str:
     return f"| {contest.name} | {ms(seconds['randhlo'])} | {' | '.join(ratios)} |"
 
 
+def _other_settings(contest: Contest) -> list[Queue]:
+    """JAX's program with each type of key that it takes. An approximate method always wins."""
+    program = contest.approximate or contest.peers["JAX"]
+    return [_queue_of(it) for it in for_each_key(program, *contest.arguments).values()]
+
+
+def _fastest(queues: list[Queue]) -> Queue:
+    totals = race({str(place): queue for place, queue in enumerate(queues)}, rounds=1).values()
+    return min(zip(totals, queues, strict=True), key=lambda it: it[0] / it[1].calls)[1]
+
+
+def _queue_of(program: Compiled) -> Queue:
+    return _queue(functools.partial(program.executable, *program.arguments), jax.block_until_ready)
+
+
 def _queue(launch: Callable[[], Any], wait: Callable[[Any], Any]) -> Queue:
-    """Queues about 20 ms of work, in 3 to 32 calls. Each call may hold its outputs' memory."""
+    """Queues about 20 ms of work, in 2 to 32 calls. Each call may hold its outputs' memory."""
     wait(launch())
     start = time.perf_counter()
     wait(launch())
     calls = math.ceil(0.02 / (time.perf_counter() - start))
-    return Queue(launch, wait, min(max(calls, 3), 32))
+    return Queue(launch, wait, min(max(calls, 2), 32))
