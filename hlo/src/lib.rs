@@ -27,4 +27,4 @@ pub use error::{Error, ErrorKind, Result, alternatives, quoted};
 pub use ir::{Abstract, Block, Function, Op, RngAlgorithm, Size};
 #[cfg(feature = "mlir")]
 pub use mlir::{ModuleBuilder, Visibility, context};
-pub use types::{DType, Dim, TensorType, replaced, sizes_without, to_dims};
+pub use types::{DType, Dim, NarrowFloat, Specials, TensorType, replaced, sizes_without, to_dims};

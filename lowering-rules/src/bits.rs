@@ -10,6 +10,7 @@ pub(crate) fn rules() -> Vec<Rule> {
         Signature::new("RngBitGenerator", "Uniform random bits, the same as XLA's own generator")
             .attribute(Attribute::new("shape", AttributeKind::Shape, "the shape of the result"))
             .attribute(dtype.with_default(DType::U32))
+            .in_parts()
             .result("bits", "the random bits")
             .any_size()
             .draws();

@@ -7,6 +7,7 @@ mod bits;
 mod cache;
 mod dropout;
 mod registry;
+mod rounding;
 mod samplers;
 mod sparse;
 
@@ -18,8 +19,14 @@ pub use registry::{
 impl Registry {
     /// Every rule that randhlo ships.
     pub fn standard() -> Self {
-        let families =
-            [dropout::rules(), bits::rules(), samplers::rules(), cache::rules(), sparse::rules()];
+        let families = [
+            dropout::rules(),
+            bits::rules(),
+            samplers::rules(),
+            rounding::rules(),
+            cache::rules(),
+            sparse::rules(),
+        ];
         let mut registry = Self::new();
         for rule in families.into_iter().flatten() {
             registry.register(rule).expect("the standard rules are well formed");

@@ -1,47 +1,23 @@
 //! The float8 types. apfloat has only two of them, and each has few enough values to search.
 
-use crate::DType;
+use randhlo_hlo::{DType, NarrowFloat, Specials};
 use rustc_apfloat::{Float, Round, Status, ieee::Double};
 
 const SIGN: u8 = 0x80;
 
 #[derive(Clone, Copy)]
-pub struct Float8 {
-    fraction_bits: u32,
-    bias: i32,
-    specials: Specials,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Specials {
-    /// The top exponent holds the infinities and the NaNs.
-    Ieee,
-    /// No infinity, and the largest magnitude is NaN.
-    Finite,
-    /// No infinity, and -0 is NaN.
-    UnsignedZero,
-}
+pub struct Float8(NarrowFloat);
 
 impl Float8 {
     pub fn of(dtype: DType) -> Option<Self> {
-        let (fraction_bits, bias, specials) = match dtype {
-            DType::F8E3M4 => (4, 3, Specials::Ieee),
-            DType::F8E4M3 => (3, 7, Specials::Ieee),
-            DType::F8E4M3FN => (3, 7, Specials::Finite),
-            DType::F8E4M3FNUZ => (3, 8, Specials::UnsignedZero),
-            DType::F8E4M3B11FNUZ => (3, 11, Specials::UnsignedZero),
-            DType::F8E5M2 => (2, 15, Specials::Ieee),
-            DType::F8E5M2FNUZ => (2, 16, Specials::UnsignedZero),
-            _ => return None,
-        };
-        Some(Self { fraction_bits, bias, specials })
+        NarrowFloat::of(dtype).filter(|_| dtype.is_float8()).map(Self)
     }
 
     pub fn decode(self, bits: u8) -> f64 {
         let size = match bits & !SIGN {
-            0 if bits == SIGN && self.specials == Specials::UnsignedZero => return f64::NAN,
+            0 if bits == SIGN && self.0.specials == Specials::UnsignedZero => return f64::NAN,
             code if code < self.overflow() => self.magnitude(code),
-            code if code == self.overflow() && self.specials == Specials::Ieee => f64::INFINITY,
+            code if code == self.overflow() && self.0.specials == Specials::Ieee => f64::INFINITY,
             _ => return f64::NAN,
         };
         if bits & SIGN == 0 { size } else { -size }
@@ -55,8 +31,8 @@ impl Float8 {
         };
         let code = (0..self.overflow()).find(is_nearest).unwrap_or(self.overflow());
         let sign = if number.is_sign_negative() { SIGN } else { 0 };
-        match self.specials {
-            Specials::Ieee if number.is_nan() => sign | code | 1 << (self.fraction_bits - 1),
+        match self.0.specials {
+            Specials::Ieee if number.is_nan() => sign | self.0.nan() as u8,
             Specials::UnsignedZero if code == 0 => 0,
             _ => sign | code,
         }
@@ -70,20 +46,15 @@ impl Float8 {
         Some(self.round(f64::from_bits(odd))).filter(|&bits| self.decode(bits).is_finite())
     }
 
-    /// The code after that of the largest number.
     fn overflow(self) -> u8 {
-        match self.specials {
-            Specials::Ieee => SIGN - (1 << self.fraction_bits),
-            Specials::Finite => SIGN - 1,
-            Specials::UnsignedZero => SIGN,
-        }
+        self.0.overflow() as u8
     }
 
     /// What `code` would be if no code were special.
     fn magnitude(self, code: u8) -> f64 {
-        let one = 1 << self.fraction_bits;
+        let one = 1 << self.0.fraction_bits;
         let (exponent, fraction) = (i32::from(code / one), code % one);
         let significand = if exponent == 0 { fraction } else { one + fraction };
-        f64::from(significand) / f64::from(one) * 2f64.powi(exponent.max(1) - self.bias)
+        f64::from(significand) / f64::from(one) * 2f64.powi(exponent.max(1) - self.0.bias)
     }
 }

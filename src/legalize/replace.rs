@@ -111,7 +111,8 @@ fn replace_one<'c>(
         let is_key = |&last: &Val| types_of(&[last]).is_ok_and(|it| Key::is_type(&it[0]));
         let has_key = operands.last().is_some_and(is_key) && placeholder.form != Form::Rng;
         op = op.attr("shape", open.shape());
-        operands.insert(operands.len() - usize::from(has_key), sizes);
+        let later = usize::from(signature.takes_origin(&op)) + usize::from(has_key);
+        operands.insert(operands.len().saturating_sub(later), sizes);
     }
     let mut operand_types = types_of(&operands)?;
     let lacks_key = signature.lacks_key(&op, &operand_types);

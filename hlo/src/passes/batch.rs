@@ -128,10 +128,22 @@ impl<'b> Pass<'b, '_> {
         builder.emit_many(Op::While, &state, vec![condition, body], types(&state))
     }
 
-    /// Elements of the batch may take different branches, so both run.
+    /// Elements of the batch may take different branches, so each runs if some element takes it.
     fn select(&self, node: &Node, index: Tensor<'b>) -> Vec<Tensor<'b>> {
-        let [first, second] = [0, 1].map(|it| self.all_lifted(&self.block(&node.regions[it], &[])));
-        self.chosen(index.eq(0), &first, &second)
+        let (builder, types) = (self.builder, self.types(node.results.clone()));
+        let run = |branch: &Block, is_taken: Tensor<'b>| {
+            let results = || self.all_lifted(&self.block(branch, &[]));
+            if branch.nodes.is_empty() {
+                return results();
+            }
+            let zeros = |ty: &TensorType| builder.full(0, ty.shape(), ty.dtype());
+            let skipped = builder.nested(&[], |_| types.iter().map(zeros).collect());
+            let regions = vec![skipped, builder.nested(&[], |_| results())];
+            let index = is_taken.any(&is_taken.axes()).cast(I32);
+            builder.emit_many(Op::Case, &[index], regions, types.clone())
+        };
+        let is_first = index.eq(0);
+        self.chosen(is_first, &run(&node.regions[0], is_first), &run(&node.regions[1], !is_first))
     }
 
     fn chosen(&self, flags: Tensor<'b>, yes: &[Tensor<'b>], no: &[Tensor<'b>]) -> Vec<Tensor<'b>> {

@@ -1,9 +1,11 @@
 //! Element types, sizes and tensor types.
 
 mod dtype;
+mod format;
 mod tensor_type;
 
 pub use dtype::DType;
+pub use format::{NarrowFloat, Specials};
 pub use tensor_type::TensorType;
 
 use std::fmt;

@@ -1,7 +1,7 @@
 //! A cache that holds its tokens side by side along one axis, the first `size` of them in use.
 //! That is one number, or one for each row of the first axis.
 
-use super::{INDICES, MAX_COUNT};
+use super::{INDICES, MAX_COUNT, chunk::Chunk, count_parameter, real_tokens};
 use crate::Derivative::Linear;
 use crate::{Attribute, AttributeKind, Call, Results, Rule, Signature, Step, results};
 use randhlo_hlo::{
@@ -19,6 +19,7 @@ pub(super) fn rules() -> Vec<Rule> {
         .operand("cache", DType::MOVABLE, "the cache")
         .operand("x", DType::MOVABLE, "the new tokens: the cache's type but for the token axis")
         .operand("size", INDICES, "the number of tokens in use: a scalar, or one per row")
+        .parameter(count_parameter())
         .attribute(axis())
         .result_in_place("cache", "the cache with x at `size`; unchanged unless ok")
         .result("size", "the new size; unchanged unless ok")
@@ -28,6 +29,7 @@ pub(super) fn rules() -> Vec<Rule> {
         .operand("dcache", GRADIENTS, "the gradient of the cache after the append")
         .operand("size", INDICES, "the size before the append: a scalar, or one per row")
         .attribute(Attribute::new("length", AttributeKind::Integer, "the number of tokens in x"))
+        .parameter(count_parameter())
         .attribute(axis())
         .result_in_place("dcache", "the gradient of the cache before: zero in the written slice")
         .result("dx", "the gradient of x; zero if it did not fit")
@@ -69,6 +71,12 @@ fn cache_append<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let expectation = format_args!("have the shape of {} but for axis {axis}", cache.ty());
     let x = op.fitted("x", &replaced(cache.shape(), axis, length), expectation)?;
 
+    if let Some(count) = real_tokens(op, size.shape(), length)? {
+        op.limit("x", length, "tokens", MAX_COUNT)?;
+        let chunk = Chunk::new(cache, axis, size, length, count);
+        let longer = chunk.fits.select(size + count.cast(size.dtype()), size);
+        return Ok(results![chunk.write(cache, x), longer, chunk.fits]);
+    }
     let builder = op.builder();
     let Some(fits) = has_room(cache, axis, size, length) else {
         return Ok(results![cache, size, builder.full(0, size.shape(), Bool)]);
@@ -93,6 +101,11 @@ fn cache_append_backward<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let length = op.size("length")?.into();
     let shape = replaced(dcache.shape(), axis, length);
     let zeros = op.builder().full(0, &shape, dcache.dtype());
+    if let Some(count) = real_tokens(op, size.shape(), length)? {
+        op.limit("length", length, "tokens", MAX_COUNT)?;
+        let chunk = Chunk::new(dcache, axis, size, length, count);
+        return Ok(results![chunk.write(dcache, zeros), chunk.read(dcache, zeros)]);
+    }
     let Some(fits) = has_room(dcache, axis, size, length) else {
         return Ok(results![dcache, zeros]);
     };

@@ -1,26 +1,27 @@
 //! A cache of fixed-size blocks, which a table assigns to each sequence (Kwon et al., "Efficient
 //! memory management for large language model serving with PagedAttention", SOSP 2023).
 
-use super::{INDICES, MAX_COUNT};
+use super::{INDICES, MAX_COUNT, count_parameter, real_tokens};
 use crate::{Call, Results, Rule, Signature, results};
 use randhlo_hlo::{
-    DType::{self, I32, I64},
+    DType::{self, I32},
     Dim, Result, Tensor, dims,
 };
 use randhlo_targets::ops::write_each;
 
 pub(super) fn rules() -> Vec<Rule> {
     const TABLES: &str = "[B,M]: each sequence's blocks, in order";
-    let write = Signature::new("PagedCacheWrite", "Stores each sequence's newest token")
-        .operand("k", DType::MOVABLE, "[B,H,Dk]: the token's keys")
-        .operand("v", DType::MOVABLE, "[B,H,Dv]: the token's values")
+    let write = Signature::new("PagedCacheWrite", "Stores each sequence's newest tokens")
+        .operand("k", DType::MOVABLE, "[B,H,T,Dk]: the tokens' keys, or [B,H,Dk] for one")
+        .operand("v", DType::MOVABLE, "[B,H,T,Dv]: their values, or [B,H,Dv]")
         .operand("k_cache", DType::MOVABLE, "[blocks,H,block_size,Dk]")
         .operand("v_cache", DType::MOVABLE, "[blocks,H,block_size,Dv]")
-        .operand("lengths", INDICES, "[B]: each sequence's length, with the token")
+        .operand("lengths", INDICES, "[B]: each sequence's length, with the new tokens")
         .operand("block_tables", INDICES, TABLES)
-        .result_in_place("k_cache", "with k at position length - 1")
-        .result_in_place("v_cache", "with v at position length - 1")
-        .result("written", "[B]: false where that position has no block")
+        .parameter(count_parameter())
+        .result_in_place("k_cache", "with k at the positions up to length - 1")
+        .result_in_place("v_cache", "with v there")
+        .result("written", "[B]: false, and nothing is written, where a position has no block")
         .any_size();
     let read = Signature::new("PagedCacheRead", "Each sequence's tokens, gathered from its blocks")
         .operand("cache", DType::MOVABLE, "[blocks,H,block_size,D]")
@@ -33,34 +34,50 @@ pub(super) fn rules() -> Vec<Rule> {
 
 /// `cache[block_tables[b, position / block_size], :, position % block_size] = x[b]` for K and V.
 fn paged_cache_write<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    for (name, first) in [("k", 1), ("v", 1), ("k_cache", 0), ("v_cache", 0)] {
-        op.require_static(name, first..4)?;
+    for name in ["k_cache", "v_cache"] {
+        op.require_static(name, 0..4)?;
     }
-    let (k, _) = op.shaped("k", ["B", "H", "Dk"])?;
-    let (v, _) = op.shaped("v", ["B", "H", "Dv"])?;
+    let is_chunk = op.operand("k")?.rank() == 4;
+    let tokens = |name, width| {
+        op.require_static(name, [1, 2 + usize::from(is_chunk)])?;
+        Result::<_>::Ok(match is_chunk {
+            true => op.shaped(name, ["B", "H", "T", width])?.0,
+            false => op.shaped(name, ["B", "H", width])?.0.unsqueeze(2),
+        })
+    };
+    let (k, v) = (tokens("k", "Dk")?, tokens("v", "Dv")?);
     let (k_cache, _) = op.shaped("k_cache", ["blocks", "H", "block_size", "Dk"])?;
     let (v_cache, _) = op.shaped("v_cache", ["blocks", "H", "block_size", "Dv"])?;
     op.require_dtype_of("k", "k_cache")?;
     op.require_dtype_of("v", "v_cache")?;
     let Pages { lengths, tables, batch, columns, blocks, block_size } = Pages::of(op, "k_cache")?;
-    let builder = op.builder();
-    if blocks == 0 || batch == 0 {
-        return Ok(results![k_cache, v_cache, builder.full(0, &[batch], DType::Bool)]);
-    }
+    let (builder, length) = (op.builder(), k.shape()[2]);
+    op.limit("k", builder.product(&[batch, length]), "tokens", MAX_COUNT)?;
+    let most = builder.size(length, I32);
+    let count = real_tokens(op, &[batch], length)?.unwrap_or(most.broadcast_to(&[batch]));
 
-    let position = lengths.max(0) - 1;
-    // One that `i32` cannot hold is past the table, and must not wrap around into it.
-    let position =
-        if position.dtype() == I64 { position.min(MAX_COUNT).cast(I32) } else { position };
+    let shape = [batch, length];
+    let (token, count_of_row) = (builder.iota(&shape, 1, I32), count.max(0).spread_to(&shape));
+    let position = lengths.saturated_to_i32().max(0).spread_to(&shape) - count_of_row + token;
     let column = position / block_size.min(MAX_COUNT);
-    let entry = builder.stack(&[builder.iota(&[batch], 0, I32), column], 1);
+    let entry = builder.stack(&[builder.iota(&shape, 0, I32), column], 2);
     let block = if columns == 0 { column } else { tables.gather(&[0, 1], entry) };
-    let written = position.ge(0) & column.lt(builder.size(columns, I32)) & is_below(block, blocks);
+    let has_slot = position.ge(0) & column.lt(builder.size(columns, I32)) & is_below(block, blocks);
+    let is_real = token.lt(count_of_row);
+    let written =
+        (has_slot | !is_real).all(&[1]) & count.ge(0) & count.le(most) & lengths.le(MAX_COUNT);
+    if blocks == 0 || shape.contains(&0.into()) {
+        return Ok(results![k_cache, v_cache, written]);
+    }
 
     // Each token is a slice of the cache: one block, every head, one offset.
     let offset = (position % block_size.min(MAX_COUNT)).cast(block.dtype());
-    let starts = builder.stack(&[written.select(block, -1), block.full_like(0), offset], 1);
-    let write = |cache, x: Tensor<'b>| write_each(cache, x.unsqueeze(1).unsqueeze(3), starts);
+    let block = (written.spread_to(&shape) & is_real).select(block, -1);
+    let starts = builder.stack(&[block, block.full_like(0), offset].map(Tensor::flatten), 1);
+    let write = |cache, x: Tensor<'b>| {
+        let slices = dims![starts.shape()[0], 1, x.shape()[1], 1, x.shape()[3]];
+        write_each(cache, x.transpose(&[0, 2, 1, 3]).reshape(&slices), starts)
+    };
     Ok(results![write(k_cache, k), write(v_cache, v), written])
 }
 

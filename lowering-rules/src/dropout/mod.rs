@@ -67,8 +67,8 @@ fn rescale<'b>(x: Tensor<'b>, keep: Tensor<'b>, p: Tensor<'b>) -> Tensor<'b> {
 }
 
 fn forward<'b>(op: &Call<'b>, formula: Formula) -> Result<Results<'b>> {
-    let (x, key) = (op.operand("x")?, op.key()?);
-    let mask = mask(op, x)?;
+    let x = op.operand("x")?;
+    let (mask, key) = (mask(op, x)?, op.key()?.shared_along(&op.axes("broadcast_dims", x)?));
     let Some((p, random_bits)) = rate(op, &mask.shape)? else {
         return Ok(results![x, mask.encode(op.builder().full(1, &mask.shape, DType::Bool)), key]);
     };
@@ -189,17 +189,21 @@ fn to_normal_f32(p: Tensor) -> Tensor {
 
 fn forward_signature(name: &'static str, help: &'static str, y: &'static str) -> Signature {
     with_attributes(Signature::new(name, help).operand("x", DType::FLOATS, "the input"))
+        .in_parts()
         .result("y", y)
         .result_as(Role::Mask, "mask", "which elements were kept; left out with mask=none")
         .draws()
 }
 
 fn backward_signature(name: &'static str, help: &'static str) -> Signature {
-    let algorithm =
-        Attribute::new("algorithm", AttributeKind::Generator, "the forward op's; it has no effect");
+    let ignored =
+        |name, kind| Attribute::new(name, kind, "the forward op's; it has no effect").optional();
     let op = Signature::new(name, help).operand("dy", DType::FLOATS, "the gradient of y");
     let op = op.operand("mask", &[DType::U8, DType::Bool], "the mask that the forward op gave");
-    with_attributes(op).attribute(algorithm.optional()).result("dx", "the gradient of x")
+    with_attributes(op)
+        .attribute(ignored("whole", AttributeKind::Shape))
+        .attribute(ignored("algorithm", AttributeKind::Generator))
+        .result("dx", "the gradient of x")
 }
 
 fn with_attributes(op: Signature) -> Signature {

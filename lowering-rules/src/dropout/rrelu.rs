@@ -20,6 +20,7 @@ pub(super) fn rules() -> Vec<Rule> {
         .attribute(bound("lower", "the least slope").with_default(1.0 / 8.0))
         .attribute(bound("upper", "the greatest slope").with_default(1.0 / 3.0))
         .attribute(Attribute::new("training", AttributeKind::Flag, training).with_default(true))
+        .in_parts()
         .result("y", "x * slope")
         .result("slope", "1 where x ≥ 0, uniform in [lower, upper] elsewhere")
         .any_size()

@@ -11,6 +11,7 @@ impl Signature {
             (self.operands().iter().map(|port| (port.name, port.role)))
                 .chain(parameters.iter().map(|&name| (name, Role::Parameter)))
                 .chain(self.open_shape(op).map(|_| ("sizes", Role::Sizes)))
+                .chain(self.takes_origin(op).then_some(("origin", Role::Origin)))
                 .chain(self.has_key().then_some(("key", Role::Key)))
                 .collect()
         };
@@ -29,7 +30,8 @@ impl Signature {
 
     /// Whether `operands` are a call of `op` with only the key left out.
     pub fn lacks_key(&self, op: &Op, operands: &[TensorType]) -> bool {
-        let own = self.operands().len() + usize::from(self.open_shape(op).is_some());
+        let last = usize::from(self.open_shape(op).is_some()) + usize::from(self.takes_origin(op));
+        let own = self.operands().len() + last;
         let parameters = Vec::from_iter(self.parameters());
         let marked = parameters.iter().filter(|it| op.marks_as_operand(it.name)).count();
         match (operands.get(own..).filter(|_| self.has_key()), &parameters[..]) {

@@ -126,7 +126,12 @@ impl<'b> Call<'b> {
         if self.key_is_taken.replace(true) {
             return Err(Error::bug("it takes the key twice"));
         }
-        Key::new(self.operand("key")?, self.generator.ok_or(Error::bug("it does not draw"))?)
+        let generator = self.generator.ok_or(Error::bug("it does not draw"))?;
+        let key = Key::new(self.operand("key")?, generator)?;
+        Ok(match self.part()? {
+            Some((whole, origin)) => key.for_part(&whole, origin),
+            None => key,
+        })
     }
 
     /// An attribute of any kind.

@@ -1,4 +1,4 @@
-//! How a rule's first result varies with its operands. Each derivative is another op of the registry,
+//! How a rule's first float result varies with its operands. Each derivative is another op of the registry,
 //! which has derivatives in turn, so declaring the first order gives the higher ones.
 
 use super::{Attribute, AttributeKind, Call, Rule, Signature, Value};
@@ -99,7 +99,12 @@ fn slope_signature(
     let then = "differentiates the slope again, in the operands at these places";
     let help = "The slope of another op's result in one of its operands";
     let result = "the first result of the forward op";
-    let mut signature = Signature::new(name, help).operand(first, DType::FLOATS, result);
+    let dtypes = match forward.attribute_named("dtype").map(|attribute| attribute.kind) {
+        Some(AttributeKind::DType(dtypes)) => dtypes,
+        _ => DType::FLOATS,
+    };
+    let mut signature = Signature::new(name, help).operand(first, dtypes, result);
+    signature.has_parts = forward.has_parts;
     for port in forward.operands() {
         signature = signature.operand(port.name, port.dtypes, port.help);
     }

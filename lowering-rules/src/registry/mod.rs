@@ -10,6 +10,7 @@ mod derivative;
 mod domain;
 mod frame;
 mod op;
+mod part;
 mod plan;
 mod rule;
 mod signature;

@@ -36,10 +36,13 @@ impl Registry {
         Ok(&self.rule(name)?.derivatives)
     }
 
-    /// The share of the operand at `place` in the tangent of the first result, or `None` if that is
+    /// The share of the operand at `place` in the tangent of the first float result, or `None` if that is
     /// zero. For the gradient, [transpose](Self::transposed) that call, or multiply by its slope.
     pub fn tangent(&self, op: &Op, operands: &[TensorType], place: usize) -> Result<Option<Plan>> {
         let forward = Forward::new(self, op, operands, place)?;
+        if forward.results.iter().all(|(_, ty)| ty.dtype().range().is_some()) {
+            return Ok(None);
+        }
         if self.is_slope(op.name()) {
             return Ok(Some(forward.next_slope()));
         }
@@ -54,8 +57,7 @@ impl Registry {
                 return Ok(plan);
             }
         }
-        let is_discrete = forward.results.iter().all(|(_, ty)| ty.dtype().range().is_some());
-        if is_discrete { Ok(None) } else { Err(forward.lacks("has no derivative")) }
+        Err(forward.lacks("has no derivative"))
     }
 
     /// The gradient of the operand at `place` from that of the first result, for an op that is
@@ -138,8 +140,9 @@ impl<'a> Forward<'a> {
             let result = self.results.iter().position(|(own, _)| *own == name).map(Input::Result);
             if name == step.takes { Some(Input::Vector) } else { operand.or(result) }
         };
+        let origin = signature.takes_origin(&op).then_some("origin");
         let inputs: Option<_> =
-            names.chain(signature.has_key().then_some("key")).map(input).collect();
+            names.chain(origin).chain(signature.has_key().then_some("key")).map(input).collect();
         Ok(inputs.map(|inputs| Plan { op, inputs, gives: step.gives }))
     }
 

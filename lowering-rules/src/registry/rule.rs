@@ -138,7 +138,7 @@ impl Rule {
         if self.signature.has_key() && last != Some(call.operand("key")?.ty()) {
             return Err(Error::bug("its last result is not the next key"));
         }
-        Ok(results)
+        call.confined(results)
     }
 }
 

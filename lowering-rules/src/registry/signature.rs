@@ -14,6 +14,8 @@ pub enum Role {
     Parameter,
     /// The operand that holds the sizes of a `shape` that has a `?`.
     Sizes,
+    /// The operand that says where a part starts in the `whole`.
+    Origin,
     /// A generator's state.
     Key,
     /// A result that the parameters broadcast to.
@@ -33,6 +35,7 @@ impl Role {
             Self::Data => "data",
             Self::Parameter => "parameter",
             Self::Sizes => "sizes",
+            Self::Origin => "origin",
             Self::Key => "key",
             Self::Sample => "sample",
             Self::Mask => "mask",
@@ -73,7 +76,8 @@ impl Port {
 ///
 /// A call passes the operands, then the parameters whose attribute is the word `operand`, then the key
 /// if there is one. Without that word, it may pass all the parameters or none. If `shape` has a
-/// `?`, the operand `sizes` comes just before the key, with a size for each axis.
+/// `?`, the operand `sizes` comes before the key, with a size for each axis. With the attribute `whole`, the
+/// operand `origin` comes just before the key.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Signature {
@@ -85,13 +89,25 @@ pub struct Signature {
     aliases: Vec<Alias>,
     has_key: bool,
     takes_any_size: bool,
+    pub(super) has_parts: bool,
 }
 
 impl Signature {
     /// An op with a name and one line of help.
     pub fn new(name: &'static str, help: &'static str) -> Self {
         let (operands, attributes, results, aliases, has_key, takes_any_size) = Default::default();
-        Self { name, help, operands, attributes, results, aliases, has_key, takes_any_size }
+        let has_parts = false;
+        Self {
+            name,
+            help,
+            operands,
+            attributes,
+            results,
+            aliases,
+            has_key,
+            takes_any_size,
+            has_parts,
+        }
     }
 
     /// Adds an operand, whose element type must be one of `dtypes`.

@@ -3,17 +3,16 @@
 //! Three layers keep the generators apart from the distributions: a `Source` hands out bits,
 //! [`variates`] turns bits into standard variates, and the rules turn those into samples.
 
-mod categorical;
-mod choice;
+mod classes;
 mod continuous;
 mod counts;
 mod direct;
+mod feistel;
 mod gamma;
 mod integers;
 mod interval;
 mod keys;
 mod log_gamma;
-mod multinomial;
 mod parameters;
 mod pathwise;
 mod permutation;
@@ -36,8 +35,7 @@ pub(crate) fn rules() -> Vec<Rule> {
         shares::rules(),
         integers::rules(),
         counts::rules(),
-        categorical::rules(),
-        multinomial::rules(),
+        classes::rules(),
         permutation::rules(),
     ];
     families.concat()

@@ -30,7 +30,7 @@ impl Signature {
         let shaped = self.attribute(shape);
         let typed =
             if dtypes.is_empty() { shaped } else { shaped.attribute(dtype_attribute(dtypes)) };
-        typed.with_method().result_as(Role::Sample, "sample", help).any_size().draws()
+        typed.with_method().in_parts().result_as(Role::Sample, "sample", help).any_size().draws()
     }
 }
 

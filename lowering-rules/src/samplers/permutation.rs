@@ -1,19 +1,16 @@
-//! Permutation, Shuffle and its gradient.
+//! Permutation and any items of it, Shuffle and its gradient.
 
-use super::{integers::limits, parameters::dtype_attribute};
+use super::{feistel::Grid, integers::limits, parameters::dtype_attribute};
 use crate::Derivative::{Linear, Through};
 use crate::Framework::{Aten, MegEngine};
 use crate::{Attribute, AttributeKind, Call, Results, Rule, Signature, Step, results};
 use randhlo_hlo::{DType, Result, Tensor, dims};
 use randhlo_targets::ops::{Key, Source};
 
-/// Up to this many items are sorted. A Feistel network needs a large domain to mix quickly. This
-/// and [`MIXING_BITS`] are part of the format.
+/// Up to this many items are sorted. A Feistel network needs a large domain to mix quickly. This is part of the format.
 const MOST_SORTED: usize = 1 << 12;
 /// The indices are computed as `I32`.
 const MOST_ITEMS: usize = 1 << 31;
-/// The joint law of any two cells' places in the grid is uniform to about this many bits.
-const MIXING_BITS: u32 = 40;
 
 pub(super) fn rules() -> Vec<Rule> {
     let axis =
@@ -27,6 +24,13 @@ pub(super) fn rules() -> Vec<Rule> {
             MegEngine.calls(&["PermutationRNG"]).noting("its size operand becomes `n`"),
             Aten.calls(&["randperm"]).with("n", "n"),
         ]);
+    let items = Signature::new("PermutationAt", "Any items of Permutation, in memory near √n")
+        .operand("index", DType::INTEGERS, "places in [0, n)")
+        .attribute(Attribute::new("n", AttributeKind::Integer, "how many, at most 2^31"))
+        .attribute(dtype_attribute(DType::INTEGERS))
+        .result("items", "what Permutation gives at `index` for this key; -1 for a place outside")
+        .any_size()
+        .draws();
     let forward = Signature::new("Shuffle", "Puts the slices along an axis in random order")
         .operand("x", DType::MOVABLE, "the input")
         .attribute(axis.clone())
@@ -54,6 +58,7 @@ pub(super) fn rules() -> Vec<Rule> {
     let reordered = Step::new("Reorder", "x");
     vec![
         Rule::new(indices, permutation),
+        Rule::new(items, permutation_at),
         Rule::new(forward, shuffle).derivative("x", Through(reordered)),
         Rule::new(backward, shuffle_backward).derivative("dy", Linear(reordered)),
         Rule::new(again, reorder).derivative("x", Linear(Step::new("ShuffleBackward", "dy"))),
@@ -61,18 +66,38 @@ pub(super) fn rules() -> Vec<Rule> {
 }
 
 fn permutation<'b>(op: &Call<'b>) -> Result<Results<'b>> {
-    let (n, dtype) = (op.size("n")?, op.dtype("dtype")?);
-    let (indices, key) = random_order(op, "n", n)?;
+    let (source, key) = reserve(op, "n", op.size("n")?)?;
+    let dtype = item_dtype(op)?;
+    Ok(results![random_order(source).cast(dtype), key])
+}
+
+fn permutation_at<'b>(op: &Call<'b>) -> Result<Results<'b>> {
+    let (n, index) = (op.size("n")?, op.operand("index")?);
+    let ((source, key), dtype) = (reserve(op, "n", n)?, item_dtype(op)?);
+    let last = (n as i128 - 1).min(limits(index.dtype()).1);
+    let is_inside = index.ge(0) & index.le(last.max(0)) & u8::from(n > 0);
+    let index = is_inside.select(index, 0).cast(DType::U32);
+    let items = match n > MOST_SORTED {
+        true => Grid::new(source).at(index),
+        false => random_order(source).take(index),
+    };
+    Ok(results![items.cast(dtype).invalid_unless(is_inside), key])
+}
+
+/// The attribute `dtype`, which must hold the integers below `n`.
+fn item_dtype(op: &Call) -> Result<DType> {
+    let dtype = op.dtype("dtype")?;
     let room = limits(dtype).1 + 1;
-    op.require(n as i128 <= room, "n", format_args!("be at most {room} for {dtype}"))?;
-    Ok(results![indices.cast(dtype), key])
+    op.require(op.integer("n")? <= room, "n", format_args!("be at most {room} for {dtype}"))?;
+    Ok(dtype)
 }
 
 fn shuffle<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let x = op.operand("x")?;
     let axis = op.axis("axis", x)?;
     op.require_static("x", [axis])?;
-    let (indices, key) = random_order(op, "x", x.static_size(axis))?;
+    let (source, key) = reserve(op, "x", x.static_size(axis))?;
+    let indices = random_order(source);
     Ok(results![gathered(x, axis, indices), indices, key])
 }
 
@@ -109,18 +134,22 @@ fn with_indices<'b>(op: &Call<'b>, name: &str) -> Result<(Tensor<'b>, usize, Ten
     Ok((x, axis, indices.at_least_32_bits()))
 }
 
-/// A permutation of `n` items as `I32`. `name` is the input that gave `n`.
-fn random_order<'b>(op: &Call<'b>, name: &str, n: usize) -> Result<(Tensor<'b>, Key<'b>)> {
+/// The bits for a permutation of `n` items, and the next key. `name` is the input that gave `n`.
+fn reserve<'b>(op: &Call<'b>, name: &str, n: usize) -> Result<(Source<'b>, Key<'b>)> {
     if n > MOST_ITEMS {
         return Err(op.over_limit(name, "give at most 2^31 items to permute"));
     }
-    let (source, key) = Source::reserve(op.key()?, &dims![n]);
-    let order = match n {
-        0 | 1 => op.builder().full(0, &[n], DType::I32),
-        2..=MOST_SORTED => by_sorting(source),
-        _ => by_enciphering(source, n),
+    Ok(Source::reserve(op.key()?, &dims![n]))
+}
+
+/// A permutation of the source's elements, as `I32`.
+fn random_order(source: Source) -> Tensor {
+    let order = match source.shape()[0] {
+        n if n.is_below(2) => source.builder().full(0, &[n], DType::I32),
+        n if n.is_below(MOST_SORTED + 1) => by_sorting(source),
+        _ => Grid::new(source).all(),
     };
-    Ok((order.cast(DType::I32), key))
+    order.cast(DType::I32)
 }
 
 /// Sorts 52 random bits per item, so a given pair ties once in 2^52. Each index rides in the low
@@ -131,54 +160,4 @@ fn by_sorting(source: Source) -> Tensor {
     let keys = source.bits().joined() & !index_bits | index;
     let [sorted] = builder.sort([keys], 0, |[a], [b]| a.lt(b));
     sorted & index_bits
-}
-
-/// Enciphers each index, in linear time and with no sort keys to collide (Black and Rogaway,
-/// "Ciphers with arbitrary finite domains", 2002).
-///
-/// The items fill a near-square grid. In turn, each column and then each row is rotated by a random
-/// amount: a Feistel network whose round functions are tables of random numbers. Two items keep
-/// their distance only while every rotation moves them alike, which for each pair of rounds has a
-/// probability of 1 / side. That sets the number of rounds.
-fn by_enciphering(source: Source, n: usize) -> Tensor {
-    let builder = source.builder();
-    let column_bits = n.ilog2().div_ceil(2);
-    let (columns, rows) = (1usize << column_bits, n.div_ceil(1 << column_bits));
-    let rounds = (MIXING_BITS + n.next_power_of_two().ilog2()).div_ceil(rows.min(columns).ilog2());
-    let source = source.narrowed(&dims![rounds as usize, rows.max(columns)]);
-    let turns = source.once("turns", [], |source, []| {
-        // A column's turn goes in the high half of a word, and a row's in the low half.
-        let bits = source.bits().joined();
-        let down = ((bits >> 16) * rows) >> 48;
-        (down << 16 | bits & (columns - 1)).cast(DType::U32)
-    });
-    let [_, order] = builder.while_loop(
-        [builder.scalar(0, DType::U32), builder.iota(&[rows * columns], 0, DType::U32)],
-        |[round, _]| round.lt(rounds),
-        |[round, cell]| {
-            let (turns, column) = (turns.take(round), cell & (columns - 1));
-            let lower = (cell >> column_bits) + (turns.take(column) >> 16);
-            // Unless `lower` is past the last row, the difference wraps to a greater number.
-            let row = lower.min(lower - rows);
-            [round + 1, row << column_bits | (column + turns.take(row)) & (columns - 1)]
-        },
-    );
-    without_spares(order, n)
-}
-
-/// Cuts the items from `n` on out of the cycles of a permutation, which keeps it uniform.
-fn without_spares<'b>(order: Tensor<'b>, n: usize) -> Tensor<'b> {
-    let (builder, all) = (order.builder(), order.static_size(0));
-    if all == n {
-        return order;
-    }
-    let follow =
-        |at: Tensor<'b>, spares: Tensor<'b>| at.lt(n).select(at, spares.take(at.max(n) - n));
-    // Each step doubles the length of the runs of spares that are skipped.
-    let [_, spares] = builder.while_loop(
-        [builder.scalar(1, DType::U32), order.slice(0, n..all)],
-        |[skipped, _]| skipped.lt(all - n),
-        |[skipped, spares]| [skipped * 2, follow(spares, spares)],
-    );
-    follow(order.slice(0, 0..n), spares)
 }

@@ -61,6 +61,10 @@ class Op:
         text = dict(self.attributes).get("batch_dims", "0").removesuffix(".0")
         return int(text) if text.isdecimal() else 0
 
+    def place_of_sizes(self, count: int) -> int:
+        """The operand `sizes` comes before the key and any `origin`, among `count` operands."""
+        return count - 2 - ("whole" in dict(self.attributes))
+
     def batched(self) -> Self:
         """The op over one more leading axis."""
         attributes = dict(self.attributes) | {"batch_dims": str(self.batch_dims + 1)}

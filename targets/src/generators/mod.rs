@@ -115,8 +115,8 @@ impl Generator {
     }
 }
 
-/// The two words that key each of a hash's first `runs`, from the `U64` `state` of a key.
-pub(crate) fn run_keys(state: Tensor, runs: Dim) -> [Tensor; 2] {
-    let (counter, _) = counter::add(state.at(0, 1), counter::flat_index(state.builder(), &[runs]));
+/// The two words that key each `run` of a hash, from the `U64` `state` of a key.
+pub(crate) fn run_key<'b>(state: Tensor<'b>, run: Tensor<'b>) -> [Tensor<'b>; 2] {
+    let (counter, _) = counter::add(state.at(0, 1), run);
     threefry::block(words::split(state.at(0, 0)), counter)
 }

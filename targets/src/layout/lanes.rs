@@ -99,13 +99,25 @@ impl<'b> Lanes<'b> {
     /// The tensor whose lanes are `planes` of the cells' row-major indices. Each element computes
     /// the planes for itself.
     pub fn each_element(&self, planes: impl FnOnce(Tensor<'b>) -> Vec<Tensor<'b>>) -> Tensor<'b> {
-        let (cells, dtype) = (self.cells(), counter::index_type(self.builder, &self.view));
-        let place = |axis| self.builder.iota(&self.view, axis, dtype);
-        let cell = counter::row_major(&cells, |axis| match axis == self.axis {
+        let dtype = counter::index_type(self.builder, &self.view);
+        let [cell, lane] = self.in_view(|axis| self.builder.iota(&self.view, axis, dtype));
+        chosen(lane, &planes(cell)).reshape(&self.shape)
+    }
+
+    /// The row-major index of the cell, and the lane, of the elements at `place(axis)` along each axis.
+    pub fn cell_and_lane(&self, place: impl Fn(usize) -> Tensor<'b>) -> [Tensor<'b>; 2] {
+        match self.view == self.shape {
+            true => self.in_view(place),
+            false => self.in_view(|_| counter::row_major(&self.shape, &place)),
+        }
+    }
+
+    fn in_view(&self, place: impl Fn(usize) -> Tensor<'b>) -> [Tensor<'b>; 2] {
+        let cell = counter::row_major(&self.cells(), |axis| match axis == self.axis {
             true => place(axis) >> self.count.ilog2(),
             false => place(axis),
         });
-        chosen(place(self.axis) & (self.count - 1), &planes(cell)).reshape(&self.shape)
+        [cell, place(self.axis) & (self.count - 1)]
     }
 
     /// `planes` along a new lane axis, ready to [merge](Self::merge).

@@ -4,8 +4,12 @@
 use super::{Key, abstract_op, stream::blocks_once};
 use crate::{
     Generator, Reuse,
-    generators::{Hash, run_keys},
-    layout::{Lanes, counter::index_type, words},
+    generators::{Hash, run_key},
+    layout::{
+        Lanes,
+        counter::{flat_index, index_type},
+        words,
+    },
 };
 use randhlo_hlo::{DType, Dim, Tensor, TensorType, replaced};
 
@@ -15,11 +19,18 @@ const VARIANT_STEPS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
 
 /// Up to this many runs, comparing the index with each costs less than looking its key up.
 const FEW_RUNS: usize = 4;
+/// A table of more runs than this would cost more than a small part of their draw.
+const MOST_RUNS_FOR_A_PART: usize = 1 << 10;
 
 impl<'b> Key<'b> {
     /// A `U32` for each element of `shape`.
     pub(super) fn hashed_words(&self, hash: Hash, shape: &[Dim]) -> Tensor<'b> {
-        self.hashed_places(hash, shape, shape, |_, place| place)
+        match &self.part {
+            Some(part) => {
+                self.hashed_places(hash, &part.whole, shape, |axis, place| part.locate(axis, place))
+            }
+            None => self.hashed_places(hash, shape, shape, |_, place| place),
+        }
     }
 
     /// The same for one lane of every cell. Past the end of a short group they are arbitrary.
@@ -59,18 +70,18 @@ impl<'b> Key<'b> {
             };
             (per_run, rows[axis], own_rows[axis]) = (per_run / size, 1.into(), 1.into());
         }
-        let table = self.table(builder.product(&rows), per_run);
-        let first = table[0].at(0, 0);
+        let keys = self.run_keys(builder.product(&rows), per_run);
+        let first = keys.any_word();
         // We add the negation, because XLA would cancel a subtraction and then hoist the index.
         let number = |own_rows: &[Dim]| from(first, &rows, own_rows) + (0 - first.cast(dtype));
         let keys_of = |run: Tensor<'b>| {
-            let [a, b] = look_up(table, run);
+            let [a, b] = keys.of(run);
             [a - first, b].map(|word| word.broadcast_to(shape))
         };
         let last = rows.iter().rposition(|&size| size != 1);
         let [a, b] = match last.filter(|&axis| axis > 0 && rows[axis].is_below(per_run)) {
             // A row that lies in at most two runs finds both keys once, and each element picks one.
-            Some(axis) if table[0].shape()[0] != 1 => {
+            Some(axis) if !builder.product(&rows).is_below(per_run + 1) => {
                 let start = number(&replaced(&own_rows, axis, 1));
                 let (run, place) = (start >> per_run.ilog2(), builder.iota(shape, axis, dtype));
                 let left = (per_run as i64 - (start & (per_run - 1))).broadcast_to(shape);
@@ -92,32 +103,57 @@ impl<'b> Key<'b> {
         variant: Tensor<'b>,
     ) -> [Tensor<'b>; 2] {
         let per_run = Generator::RUN / 2;
-        let [a, b] = look_up(self.table(count, per_run), index >> per_run.ilog2());
+        let [a, b] = self.run_keys(count, per_run).of(index >> per_run.ilog2());
         let [a, b] = [a + variant * VARIANT_STEPS[0], b + variant * VARIANT_STEPS[1]];
         [index << 1, (index << 1) + 1].map(|index| hash(words::low_bits(index, DType::U32) + a, b))
     }
 
-    /// The key of each run, for `count` things of which a run holds `per_run`. No element may
-    /// compute this table for itself.
-    fn table(&self, count: Dim, per_run: usize) -> [Tensor<'b>; 2] {
+    /// The keys of the runs, for `count` things of which a run holds `per_run`.
+    fn run_keys(&self, count: Dim, per_run: usize) -> RunKeys<'b> {
         let runs = self.builder().at_least_one(self.builder().div_ceil(count, per_run));
+        if self.part.is_some() && !runs.is_below(MOST_RUNS_FOR_A_PART) {
+            return RunKeys::Cipher(self.state);
+        }
         let results = vec![TensorType::of(&[runs], DType::U32); 2];
+        // No element may compute the table for itself.
         let table = abstract_op("run_keys", &[self.state], results, move |how, state| {
+            let table = |state| run_key(state, flat_index(Tensor::builder(state), &[runs]));
             match how.backend.reuse {
-                Reuse::Automatic => run_keys(state[0], runs).into(),
-                Reuse::ByBarrier => state[0].builder().barrier(&run_keys(state[0], runs)),
-                Reuse::ByCall => blocks_once(state, |state| run_keys(state[0], runs)).into(),
+                Reuse::Automatic => table(state[0]).into(),
+                Reuse::ByBarrier => state[0].builder().barrier(&table(state[0])),
+                Reuse::ByCall => blocks_once(state, |state| table(state[0])).into(),
             }
         });
-        [table[0], table[1]]
+        RunKeys::Table([table[0], table[1]])
     }
 }
 
-/// The entry of `table` for each `run`.
-fn look_up<'b>(table: [Tensor<'b>; 2], run: Tensor<'b>) -> [Tensor<'b>; 2] {
-    table.map(|words| match words.shape()[0] {
-        Dim::Static(runs @ ..=FEW_RUNS) => (1..runs)
-            .fold(words.at(0, 0), |word, next| run.ge(next).select(words.at(0, next), word)),
-        _ => words.take(words::low_bits(run, DType::U32)),
-    })
+/// The two words that key each run.
+#[derive(Clone, Copy)]
+enum RunKeys<'b> {
+    Table([Tensor<'b>; 2]),
+    /// They are computed where they are needed, from this state.
+    Cipher(Tensor<'b>),
+}
+
+impl<'b> RunKeys<'b> {
+    fn of(self, run: Tensor<'b>) -> [Tensor<'b>; 2] {
+        let look_up = |words: Tensor<'b>| match words.shape()[0] {
+            Dim::Static(runs @ ..=FEW_RUNS) => (1..runs)
+                .fold(words.at(0, 0), |word, next| run.ge(next).select(words.at(0, next), word)),
+            _ => words.take(words::low_bits(run, DType::U32)),
+        };
+        match self {
+            Self::Table(table) => table.map(look_up),
+            Self::Cipher(state) => run_key(state, run),
+        }
+    }
+
+    /// A `U32` that depends on the key.
+    fn any_word(self) -> Tensor<'b> {
+        match self {
+            Self::Table(table) => table[0].at(0, 0),
+            Self::Cipher(state) => words::low_bits(state.at(0, 0), DType::U32),
+        }
+    }
 }

@@ -2,14 +2,14 @@
 //! docs/dropout.md says which bits those are.
 
 use super::{
-    Expansion, Form, Key, Mask, abstract_op,
+    Expansion, Form, Key, Mask,
     mask::Decisions,
     packed::{Packed, cells_of},
 };
 use crate::{
     backends::Storage,
     generators::Hash,
-    layout::{Lanes, Layouts, counter::flat_index, words},
+    layout::{Lanes, Layouts, chosen, counter::flat_index, words},
 };
 use randhlo_hlo::{DType, Dim, Tensor};
 
@@ -26,9 +26,9 @@ impl<'b> Key<'b> {
         formula: impl for<'c> Fn(Tensor<'c>, Tensor<'c>, Tensor<'c>) -> Tensor<'c> + 'static,
     ) -> (Tensor<'b>, Option<Tensor<'b>>, Self) {
         let results = [x.ty().clone()].into_iter().chain(mask.ty(self.builder()));
-        let (generator, own) = (self.generator, mask.clone());
-        let results = abstract_op("keep", &[self.state, p, x], results, move |how, operands| {
-            let (key, p, x) = (Key::at(operands[0], generator), operands[1], operands[2]);
+        let own = mask.clone();
+        let results = self.abstract_op("keep", &[p, x], results, move |how, key, operands| {
+            let (p, x) = (operands[0], operands[1]);
             let draw = Draw { how, key, mask: &own, p, random_bits };
             if draw.stands_alone() {
                 return vec![
@@ -39,10 +39,15 @@ impl<'b> Key<'b> {
             [formula(x, keep, p)].into_iter().chain(stored).collect()
         });
         // The key advances alike for every rate.
-        let blocks = layouts(&self, mask, random_bits)
+        let blocks = layouts(&self, &in_whole(&self, mask), random_bits)
             .measure(|elements| blocks(&self, elements, random_bits).cell_count());
         (results[0], results.get(1).copied(), self.advance(blocks))
     }
+}
+
+/// The mask of the draw that `mask` is part of, or all of.
+fn in_whole(key: &Key, mask: &Mask) -> Mask {
+    Mask { shape: key.whole(&mask.shape), ..mask.clone() }
 }
 
 /// Which elements share a random word, or a block of them. They are the lanes of a cell.
@@ -72,6 +77,8 @@ enum Schedule {
     HashIntoMask(Hash),
     /// Each element gets a word of the ordinary stream, and compares that.
     WordPerElement,
+    /// The same for a part of a draw, in which each element finds its own word.
+    WordOfWhole,
     /// The lanes are compared before they are interleaved, which stores a byte per cell.
     BytePerCell,
     /// Two cells of four lanes fill a byte of a packed mask, which saves a pass to pack them.
@@ -95,6 +102,7 @@ impl<'b> Draw<'_, 'b> {
             (Some(p @ (0.0 | 1.0)), _) => Schedule::Constant(p == 0.0),
             _ if self.mask.shape.contains(&0.into()) => Schedule::Constant(true),
             (_, Some(hash)) if is_inline => Schedule::HashInConsumer(hash),
+            _ if self.key.part.is_some() => Schedule::WordOfWhole,
             (_, Some(hash)) => Schedule::HashIntoMask(hash),
             _ if self.key.native(self.how).is_some() || self.p.rank() > 0 || !is_shared => {
                 Schedule::WordPerElement
@@ -136,6 +144,9 @@ impl<'b> Draw<'_, 'b> {
             Schedule::HashIntoMask(hash) => self.hashed_mask(hash),
             Schedule::WordPerElement => {
                 Decisions::Plain(self.keeps(self.word_per_element(elements)))
+            }
+            Schedule::WordOfWhole => {
+                Decisions::Plain(self.once("keep", &[], |draw, _| draw.keeps(draw.word_of_whole())))
             }
             Schedule::BytePerCell => {
                 let cells = self.once("keep", &[], |draw, _| {
@@ -199,6 +210,16 @@ impl<'b> Draw<'_, 'b> {
         }
     }
 
+    fn word_of_whole(&self) -> Tensor<'b> {
+        let (key, shape) = (&self.key, &self.mask.shape);
+        let Some(part) = key.part.as_ref().filter(|_| self.random_bits < 32) else {
+            return key.unshared_words(shape);
+        };
+        let elements = layouts(key, &in_whole(key, self.mask), self.random_bits);
+        let [cell, lane] = elements.first().cell_and_lane(part.places(shape));
+        chosen(lane, &self.fields(&key.value_words(cell, elements.first().plane_size())))
+    }
+
     /// A plane of decisions for each field of the blocks at each of `indices`.
     fn planes(&self, blocks: &Lanes, indices: &[Tensor<'b>]) -> Vec<Tensor<'b>> {
         let block = |&index| self.key.block_words(index, blocks.plane_size());
@@ -217,11 +238,11 @@ impl<'b> Draw<'_, 'b> {
         if self.mask.form == Form::None { Storage::Unwanted } else { Storage::Decisions }
     }
 
-    /// A rate for each element ties the decisions to the mask's own shape.
+    /// A rate for each element ties the decisions to the mask's own shape, and so does a part.
     fn loop_shape(&self) -> Vec<Dim> {
-        match self.p.rank() {
-            0 => self.how.backend.vectorizer.loop_shape(self.key.builder(), &self.mask.shape),
-            _ => self.mask.shape.clone(),
+        match self.p.rank() == 0 && self.key.part.is_none() {
+            true => self.how.backend.vectorizer.loop_shape(self.key.builder(), &self.mask.shape),
+            false => self.mask.shape.clone(),
         }
     }
 

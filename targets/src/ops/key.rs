@@ -1,5 +1,6 @@
 //! A generator's state, and the blocks that lie ahead of it.
 
+use super::{Expansion, abstract_op, part::Part};
 use crate::{
     Generator,
     generators::Function,
@@ -20,11 +21,12 @@ use randhlo_hlo::{Builder, DType, Dim, Error, Result, Tensor, TensorType, quoted
 #[must_use]
 pub struct Key<'b> {
     /// The operand that it came as. It gives the type to return, and the value until a draw.
-    operand: Tensor<'b>,
-    has_changed: bool,
+    pub(super) operand: Tensor<'b>,
+    pub(super) has_changed: bool,
     /// `U64`: the cipher's key, the counter and, for a cipher of four words, maybe the counter's high half.
     pub(super) state: Tensor<'b>,
     pub(super) generator: Generator,
+    pub(super) part: Option<Part<'b>>,
 }
 
 impl<'b> Key<'b> {
@@ -64,12 +66,7 @@ impl<'b> Key<'b> {
             DType::U64 => operand,
             _ => operand.reshape(&[2, 2]).bitcast(DType::U64),
         };
-        Ok(Self { operand, has_changed: false, state, generator })
-    }
-
-    /// A key inside an op's definition or a function, which has only the state.
-    pub(super) fn at(state: Tensor<'b>, generator: Generator) -> Self {
-        Self { operand: state, has_changed: false, state, generator }
+        Ok(Self { operand, has_changed: false, state, generator, part: None })
     }
 
     /// The state, in the type that it came in.
@@ -92,7 +89,7 @@ impl<'b> Key<'b> {
 
     /// A key of the same kind with another `U64` state.
     pub fn with_state(&self, state: Tensor<'b>) -> Self {
-        Self { state, has_changed: true, ..*self }
+        Self { state, has_changed: true, part: self.part.clone(), ..*self }
     }
 
     pub(super) fn builder(&self) -> Builder<'b> {
@@ -146,6 +143,55 @@ impl<'b> Key<'b> {
         }
     }
 
+    /// The low and the high word of the elements `index`, in a draw of `count` values of `U64`.
+    pub(super) fn value_words(&self, index: Tensor<'b>, count: Dim) -> [Tensor<'b>; 2] {
+        self.varied_value_words(index, count, self.builder().scalar(0, DType::U32))
+    }
+
+    /// The same in a variant of the stream.
+    pub(super) fn varied_value_words(
+        &self,
+        index: Tensor<'b>,
+        count: Dim,
+        variant: Tensor<'b>,
+    ) -> [Tensor<'b>; 2] {
+        if self.generator.values_per_block() == 1 {
+            let block = self.varied_block_words(index, count, variant);
+            return [block[0], block[1]];
+        }
+        // Both elements of such a block compute it: interleaving would not shard.
+        let block = self.varied_block_words(index >> 1, count, variant);
+        let word = |word: usize| (index & 1).eq(0).select(block[word], block[word + 2]);
+        let high = word(1);
+        [word(0), high]
+    }
+
+    /// Adds an abstract op that draws from this key. Its `definition` gets the key and `operands`.
+    pub(super) fn abstract_op(
+        &self,
+        name: &'static str,
+        operands: &[Tensor<'b>],
+        results: impl IntoIterator<Item = TensorType>,
+        definition: impl for<'c> Fn(Expansion, Key<'c>, &[Tensor<'c>]) -> Vec<Tensor<'c>> + 'static,
+    ) -> Vec<Tensor<'b>> {
+        let (own, generator) = (self.tensors(), self.generator);
+        let (count, whole) = (own.len(), self.part.as_ref().map(|part| part.whole.clone()));
+        abstract_op(name, &[&own, operands].concat(), results, move |how, inner| {
+            definition(how, Key::of(generator, whole.clone(), inner), &inner[count..])
+        })
+    }
+
+    /// What an op or a function must take, to draw from this key.
+    fn tensors(&self) -> Vec<Tensor<'b>> {
+        [self.state].into_iter().chain(self.part.as_ref().map(|part| part.origin)).collect()
+    }
+
+    /// The inverse of [`Self::tensors`], inside that op or function.
+    fn of(generator: Generator, whole: Option<Vec<Dim>>, tensors: &[Tensor<'b>]) -> Self {
+        let part = whole.map(|whole| Part { whole, origin: tensors[1] });
+        Self { operand: tensors[0], has_changed: false, state: tensors[0], generator, part }
+    }
+
     /// Computes `body` of the key and `arguments` once. Otherwise an unrolled cipher may be copied into
     /// every op that uses its result, which in a model multiplies the run time and the compile time.
     pub(super) fn once(
@@ -154,7 +200,9 @@ impl<'b> Key<'b> {
         arguments: &[Tensor<'b>],
         body: impl FnOnce(Self, &[Tensor<'b>]) -> Tensor<'b>,
     ) -> Tensor<'b> {
-        let arguments = [&[self.state], arguments].concat();
-        super::once(name, &arguments, |inner| body(self.with_state(inner[0]), &inner[1..]))
+        let (own, whole) = (self.tensors(), self.part.as_ref().map(|part| part.whole.clone()));
+        super::once(name, &[&own, arguments].concat(), |inner| {
+            body(Self::of(self.generator, whole, inner), &inner[own.len()..])
+        })
     }
 }

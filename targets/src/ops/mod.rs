@@ -6,6 +6,7 @@ mod keep;
 mod key;
 mod mask;
 mod packed;
+mod part;
 mod rejection;
 mod source;
 mod stream;
@@ -98,6 +99,14 @@ pub fn rows_without_nan(matrix: Tensor) -> Tensor {
     let rows = TensorType::of(&matrix.shape()[..1], DType::Bool);
     abstract_op("rows_without_nan", &[matrix], [rows], |how, matrix| {
         vec![(how.backend.rows_without_nan)(matrix[0])]
+    })[0]
+}
+
+/// The sums along the last axis of `weights`, which are at least 0.
+pub fn row_totals(weights: Tensor) -> Tensor {
+    let totals = weights.with_shape(&weights.shape()[..weights.rank() - 1]);
+    abstract_op("row_totals", &[weights], [totals], |how, weights| {
+        vec![(how.backend.row_totals)(weights[0])]
     })[0]
 }
 

@@ -6,7 +6,7 @@
 //! not shard.
 
 use super::{
-    Bits, Expansion, Key, Source, abstract_op,
+    Bits, Expansion, Key, Source,
     teams::{MOST_STEPS, Progress, Teams},
 };
 use crate::layout::counter::flat_index;
@@ -32,13 +32,17 @@ impl<'b> Source<'b> {
     ) -> Tensor<'b> {
         // A NaN marks an unwanted element, which spares the loop a mask.
         parameters[0] = is_wanted.select(parameters[0], f64::NAN);
-        let (generator, shape) = (self.key.generator, self.shape().to_vec());
+        let shape = self.shape().to_vec();
         let sample = TensorType::of(&shape, parameters[0].dtype());
-        let operands = [&[self.key.state], &parameters[..]].concat();
-        abstract_op("first_accepted", &operands, [sample], move |how, operands| {
-            let source = Source::at(&Key::at(operands[0], generator), &shape);
-            vec![source.retry(how, std::array::from_fn(|place| operands[place + 1]), &propose)]
-        })[0]
+        self.key.abstract_op(
+            "first_accepted",
+            &parameters,
+            [sample],
+            move |how, key, parameters| {
+                let parameters = std::array::from_fn(|place| parameters[place]);
+                vec![Source::at(&key, &shape).retry(how, parameters, &propose)]
+            },
+        )[0]
     }
 
     fn retry<const N: usize>(
@@ -53,7 +57,9 @@ impl<'b> Source<'b> {
             let bits = source.pair(real, |source| match source.key.native(how) {
                 // `rng_bit_generator` has no variants, but branch n has the key of variant n of branch 0.
                 Some(_) => source.branch(tries.cast(DType::U64)).narrowed(index.shape()).bits(),
-                None => source.branch(0).varied_bits(index, tries),
+                None => {
+                    source.branch(0).varied_bits(source.key.in_whole(source.shape(), index), tries)
+                }
             });
             let [candidate, is_accepted] = propose(own, bits);
             own[0].eq(own[0]).select(is_accepted.select(candidate, REJECTED), 0)

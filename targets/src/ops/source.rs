@@ -1,9 +1,9 @@
 //! The random bits of one op: 64 or 32 per element, as often as it needs them.
 
-use super::{Key, abstract_op};
+use super::Key;
 use crate::{
     Methods,
-    layout::{Lanes, counter::flat_index, words},
+    layout::{Lanes, words},
 };
 use randhlo_hlo::{Builder, DType, Dim, Operand, Tensor, TensorType};
 
@@ -60,14 +60,14 @@ impl<'b> Source<'b> {
     /// The source for a tensor of `shape`, and the key past it.
     pub fn reserve(key: Key<'b>, shape: &[Dim]) -> (Self, Key<'b>) {
         let source = Self::at(&key, shape);
-        let blocks = key.in_order(shape, DType::U64).cell_count();
+        let blocks = key.in_order(&key.whole(shape), DType::U64).cell_count();
         (source, key.advance(blocks))
     }
 
     /// The same with one word for each element: that of a `U32` draw of `shape`.
     pub fn reserve_words(key: Key<'b>, shape: &[Dim]) -> (Self, Key<'b>) {
         let source = Self { is_one_word: true, ..Self::at(&key, shape) };
-        let blocks = key.layouts(shape, DType::U32).measure(Lanes::cell_count);
+        let blocks = key.layouts(&key.whole(shape), DType::U32).measure(Lanes::cell_count);
         (source, key.advance(blocks))
     }
 
@@ -134,14 +134,13 @@ impl<'b> Source<'b> {
             let high = self.key.unshared_words(&self.shape);
             return Bits { high, low: high.full_like(1u32 << 31), is_one_word: true };
         }
-        let (generator, ty) = (self.key.generator, TensorType::of(&self.shape, DType::U32));
-        let shape = self.shape;
-        let words = abstract_op("words", &[self.key.state], [ty.clone(), ty], move |how, state| {
-            let source = Source::at(&Key::at(state[0], generator), &shape);
+        let (ty, shape) = (TensorType::of(&self.shape, DType::U32), self.shape);
+        let words = self.key.abstract_op("words", &[], [ty.clone(), ty], move |how, key, _| {
+            let source = Source::at(&key, &shape);
             if source.key.native(how).is_some() {
                 return words::split(source.key.bits(&shape, DType::U64).0).into();
             }
-            let Bits { high, low, .. } = source.bits_at(flat_index(source.builder(), &shape));
+            let Bits { high, low, .. } = source.bits_at(key.indices(&shape));
             vec![low, high]
         });
         Bits::new(words[1], words[0])
@@ -154,17 +153,9 @@ impl<'b> Source<'b> {
 
     /// The same in a variant of the stream, a `U32` for each element.
     pub(super) fn varied_bits(&self, index: Tensor<'b>, variant: Tensor<'b>) -> Bits<'b> {
-        let block = |index| {
-            self.key.varied_block_words(index, self.builder().product(&self.shape), variant)
-        };
-        if self.key.generator.values_per_block() == 1 {
-            let block = block(index);
-            return Bits::new(block[1], block[0]);
-        }
-        // Both elements of such a block compute it: interleaving would not shard.
-        let block = block(index >> 1);
-        let word = |word: usize| (index & 1).eq(0).select(block[word], block[word + 2]);
-        Bits::new(word(1), word(0))
+        let count = self.builder().product(&self.key.whole(&self.shape));
+        let [low, high] = self.key.varied_value_words(index, count, variant);
+        Bits::new(high, low)
     }
 
     /// Computes `body` of the source and `arguments` once, however many ops use the result.

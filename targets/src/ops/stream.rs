@@ -13,27 +13,28 @@ impl<'b> Key<'b> {
     /// Uniform bits of an unsigned `dtype`, and the next key. `U8` and `U16` are the low bits of
     /// the `U32` draw.
     pub fn bits(self, shape: &[impl Into<Dim> + Copy], dtype: DType) -> (Tensor<'b>, Self) {
-        let (builder, generator, ty) =
-            (self.builder(), self.generator, TensorType::of(shape, dtype));
+        let (builder, ty) = (self.builder(), TensorType::of(shape, dtype));
         if let Err(error) = ty.check_limits() {
             builder.fail(error);
         } else if !DType::UNSIGNED.contains(&dtype) {
             builder.fail(Error::bug(format!("bits are unsigned integers, got {ty}")));
         }
-        if ty.size() == 0 || builder.check().is_err() {
+        if builder.check().is_err() || ty.size() == 0 && self.part.is_none() {
             return (builder.full(0, shape, dtype), self);
         }
         let (shape, results) = (to_dims(shape), [ty, self.state.ty().clone()]);
-        let drawn = abstract_op("bits", &[self.state], results, move |how, state| {
-            let key = Key::at(state[0], generator);
+        let drawn = self.abstract_op("bits", &[], results, move |how, key, _| {
             if let Some(algorithm) = key.native(how) {
                 let results = vec![key.state.ty().clone(), TensorType::of(&shape, drawn(dtype))];
                 let op = Op::RngBitGenerator(algorithm);
-                let results = key.builder().emit_many(op, state, vec![], results);
+                let results = key.builder().emit_many(op, &[key.state], vec![], results);
                 return vec![words::low_bits(results[1], dtype), results[0]];
             }
-            let layouts = key.layouts(&shape, drawn(dtype));
-            let [bits] = layouts.each(|lanes| [key.deal(how, lanes, dtype, Storage::Words)]);
+            let layouts = key.layouts(&key.whole(&shape), drawn(dtype));
+            let [bits] = match &key.part {
+                Some(part) => [words::low_bits(key.bits_of(part, &shape, drawn(dtype)), dtype)],
+                None => layouts.each(|lanes| [key.deal(how, lanes, dtype, Storage::Words)]),
+            };
             vec![bits, key.advance(layouts.measure(Lanes::cell_count)).state]
         });
         (drawn[0], self.with_state(drawn[1]))
@@ -41,10 +42,9 @@ impl<'b> Key<'b> {
 
     /// The words of a `U32` draw. Each element computes its own, so they fuse with what uses them.
     pub(super) fn unshared_words(&self, shape: &[Dim]) -> Tensor<'b> {
-        let (generator, ty) = (self.generator, TensorType::of(shape, DType::U32));
-        abstract_op("unshared_words", &[self.state], [ty.clone()], move |how, state| {
-            let key = Key::at(state[0], generator);
-            if key.native(how).is_some() {
+        let ty = TensorType::of(shape, DType::U32);
+        self.abstract_op("unshared_words", &[], [ty.clone()], move |how, key, _| {
+            if key.native(how).is_some() || key.part.is_some() {
                 return vec![key.bits(ty.shape(), DType::U32).0];
             }
             let layouts = key.layouts(ty.shape(), DType::U32);
@@ -54,7 +54,7 @@ impl<'b> Key<'b> {
 
     /// What to ask of `stablehlo.rng_bit_generator`, if the bits are to come from that.
     pub(super) fn native(&self, how: Expansion) -> Option<RngAlgorithm> {
-        self.generator.native.filter(|_| how.is_native)
+        self.generator.native.filter(|_| how.is_native && self.part.is_none())
     }
 
     /// The bits of the next blocks, in one of the [layouts](Self::layouts), from plain ops.

@@ -27,7 +27,8 @@ fn on_grid(line: &str) -> Vec<f64> {
     let case = Case::new(&format!("{line} shape={WORDS} algorithm=grid"));
     let inputs = [case.inputs(), vec![Array::key(1)]].concat();
     let types = Vec::from_iter(inputs.iter().map(|input| input.ty().clone()));
-    let lowered = randhlo::lower(&WITH_GRID, &crate::support::for_plugin(&case.op), &types).unwrap();
+    let lowered =
+        randhlo::lower(&WITH_GRID, &crate::support::for_plugin(&case.op), &types).unwrap();
     assert!(!lowered.text().contains("stablehlo.while"), "{line}");
     numbers(&CLIENT.compile(lowered.text()).unwrap().run(&inputs).unwrap()[0])
 }

@@ -60,7 +60,6 @@ def without_pass(module, name):
 REMOVALS = {
     **dict(decomposition_removals()),
     "promotion": (without_step(dtypes._promote), ["bitwise_and.Scalar_Tensor"]),
-    "conversion before a sum": (without_step(dtypes._convert_first), ["sum"]),
     "widening of 16-bit floats": (without_step(dtypes._widen), ["scatter_add"]),
     "widening of bytes": (without_step(dtypes._widen_bytes), ["amax"]),
     "an axis for a scalar": (without_step(dtypes._give_scalar_an_axis), ["cumsum"]),

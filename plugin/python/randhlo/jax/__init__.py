@@ -1,9 +1,11 @@
 """randhlo's rules as JAX functions."""
 
+from randhlo.jax._attention import dot_product_attention
 from randhlo.jax._call import call
-from randhlo.jax._choices import categorical, choice, dirichlet, permutation, shuffle
+from randhlo.jax._choices import choice, dirichlet, permutation, permutation_at, shuffle
 from randhlo.jax._dropout import alpha_dropout, dropout, rrelu
 from randhlo.jax._install import install, install_mode, installed, uninstall
+from randhlo.jax._rounding import stochastic_round
 from randhlo.jax._samplers import (
     bernoulli,
     beta,
@@ -19,6 +21,7 @@ from randhlo.jax._samplers import (
     truncated_normal,
     uniform,
 )
+from randhlo.jax._tokens import categorical, filter_logits, verify_draft
 
 __all__ = [
     "alpha_dropout",
@@ -30,8 +33,10 @@ __all__ = [
     "categorical",
     "choice",
     "dirichlet",
+    "dot_product_attention",
     "dropout",
     "exponential",
+    "filter_logits",
     "gamma",
     "gumbel",
     "install",
@@ -40,11 +45,14 @@ __all__ = [
     "loggamma",
     "normal",
     "permutation",
+    "permutation_at",
     "poisson",
     "randint",
     "rrelu",
     "shuffle",
+    "stochastic_round",
     "truncated_normal",
     "uniform",
     "uninstall",
+    "verify_draft",
 ]

@@ -85,7 +85,8 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, op: Op) -> tuple[An
                 share = plan.apply(tangent, primals, results)
             except _native.Error as error:
                 raise TypeError(str(error)) from None
-            outputs[0] = ad.add_tangents(outputs[0], share)
+            first = next(i for i, it in enumerate(results) if jnp.issubdtype(it.dtype, jnp.inexact))
+            outputs[first] = ad.add_tangents(outputs[first], share)
     return results, outputs
 
 

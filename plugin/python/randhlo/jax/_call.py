@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -45,7 +46,7 @@ def draw(
     numbers, they become attributes, which the rule checks at once. Otherwise they are operands."""
     if repeated := parameters.keys() & attrs.keys():
         raise TypeError(f"{name}: `{min(repeated)}` is given twice")
-    if not any(map(_is_array, parameters.values())):
+    if not any(map(is_array, parameters.values())):
         return run(name, (*operands, key), {**parameters, **attrs}, count=1)[0]
     # An integer that no operand can hold, such as a bound of 2**32, stays an attribute.
     wide = {it: value for it, value in parameters.items() if _is_too_wide(value)}
@@ -54,7 +55,7 @@ def draw(
     return run(name, (*operands, *narrow.values(), key), {**marks, **attrs}, count=1)[0]
 
 
-def _is_array(value: Any) -> bool:
+def is_array(value: Any) -> bool:
     """Whether `value` must be an operand. A Python or NumPy scalar can be an attribute."""
     if value is None or type(value) in (int, float, str):
         return False
@@ -66,9 +67,14 @@ def run(
     name: str, operands: tuple[Any, ...], attrs: Mapping[str, Any], count: int | None = None
 ) -> list[Array]:
     """Runs an op and returns its first `count` results. XLA drops the code for the others."""
-    given, attrs = with_keyword_operands(name, operands, attrs, _is_array)
+    given, attrs = with_keyword_operands(name, operands, attrs, is_array)
     emit, target = attrs.pop("emit", "fused"), attrs.pop("target", None)
     out_sharding: OutSharding = attrs.pop("out_sharding", None)
+    origin = _take_origin(name, attrs)
+    if origin is not None:
+        given.insert(-1, origin)
+    elif "whole" in attrs and len(given) <= len(signature(name)["operands"]) and signature(name)["has_key"]:
+        raise _native.Error(f"{name}: `whole` needs `origin`, the place where the part starts")
     shape = attrs.get("shape", ())
     sizes = tuple(shape) if isinstance(shape, list | tuple) else (shape,)
     if is_symbolic := any(map(jax.export.is_symbolic_dim, sizes)):
@@ -83,7 +89,33 @@ def run(
     if is_symbolic:
         op = dataclasses.replace(op, sizes=sizes)
     results: list[Array] = _compiled(op, count, out_sharding)(*[_array(name, it) for it in given])
+    if isinstance(origin, np.ndarray) and not op.batch_dims:
+        _require_inside(name, results[0].shape, origin.tolist(), attrs["whole"])
     return results
+
+
+def _take_origin(name: str, attrs: dict[str, Any]) -> Any:
+    """Removes `origin` from `attrs`. Numbers become a NumPy array, which we can check at once."""
+    origin = attrs.pop("origin", None)
+    if attrs.get("whole") is None:
+        attrs.pop("whole", None)
+        if origin is not None:
+            raise _native.Error(f"{name}: `origin` needs `whole`, the shape that it is a place in")
+    if origin is None or any(isinstance(it, Array) for it in jax.tree.leaves(origin)):
+        return origin
+    return np.array(origin, None if np.size(origin) else np.int32, ndmin=1)
+
+
+def _require_inside(name: str, shape: tuple[Any, ...], origin: list[int], whole: Any) -> None:
+    whole = np.ravel(whole).tolist()
+    ends = (
+        start + size if isinstance(size, int) else start
+        for start, size in zip(origin, shape, strict=True)
+    )
+    if min(origin, default=0) < 0 or any(map(operator.gt, ends, whole)):
+        raise _native.Error(
+            f"{name}: a part of shape {list(shape)} at {origin} leaves `whole`, {whole}"
+        )
 
 
 @functools.lru_cache(maxsize=4096)
@@ -98,7 +130,7 @@ def _compiled(op: Op, count: int | None, out_sharding: OutSharding) -> Callable[
 def _operands(op: Op, given: tuple[Any, ...]) -> list[Array]:
     known = signature(op.name)
     has_key = known["has_key"] and bool(given)
-    if any(map(_is_jax_key, given[: len(given) - has_key])):
+    if any(map(is_jax_key, given[: len(given) - has_key])):
         raise _native.Error(
             f"{op.name}: a key is out of place; it comes last in `call`, and first elsewhere"
         )
@@ -106,10 +138,12 @@ def _operands(op: Op, given: tuple[Any, ...]) -> list[Array]:
     if has_key:
         key, arrays[-1] = arrays[-1], _state(op, arrays[-1])
         # FoldIn, whose only result is a key, does not consume its key. Nor does JAX's `fold_in`.
-        if _is_jax_key(key) and len(known["results"]) > 1:
+        if is_jax_key(key) and len(known["results"]) > 1:
             _use_up(key)
     if op.sizes:
-        arrays.insert(len(arrays) - has_key, jnp.stack([jnp.int32(size) for size in op.sizes]))
+        arrays.insert(
+            op.place_of_sizes(len(arrays) + 1), jnp.stack([jnp.int32(size) for size in op.sizes])
+        )
     return arrays
 
 
@@ -130,8 +164,8 @@ def _state(op: Op, key: Array) -> Array:
 
     if element(key) in _STATES:
         return key
-    words = jax.random.key_data(key) if _is_jax_key(key) else key
-    if not (key.shape == batch if _is_jax_key(key) else element(key) == "uint32[2]"):
+    words = jax.random.key_data(key) if is_jax_key(key) else key
+    if not (key.shape == batch if is_jax_key(key) else element(key) == "uint32[2]"):
         raise _native.Error(
             f"{op.name}: expected one JAX key or randhlo key, got {type_text(key)}; "
             "jax.random.key makes one, and jax.vmap takes several"
@@ -140,7 +174,7 @@ def _state(op: Op, key: Array) -> Array:
     return padded.view(np.int32).reshape(*batch, 2, 2)
 
 
-def _is_jax_key(operand: Any) -> bool:
+def is_jax_key(operand: Any) -> bool:
     return jnp.issubdtype(jax.typeof(operand).dtype, jax.dtypes.prng_key)
 
 

@@ -19,14 +19,11 @@ from randhlo.jax._samplers import (
     Shape,
     canonical,
     check_mode,
-    gumbel,
     randint,
     sizes,
     widened,
 )
 from randhlo.jax._sharding import replicated, resharded, sharded_as
-
-_FILTERS = {"temperature", "top_k", "top_p", "min_p"}
 
 
 def dirichlet(
@@ -39,75 +36,7 @@ def dirichlet(
     # The op's sample has alpha's type. Rounding alpha to 16 bits would change the distribution, so
     # we draw in a wider type and round the sample.
     alpha = jnp.asarray(alpha, widened(dtype))
-    return draw("Dirichlet", key, (_rows(alpha, shape),), {}, attrs).astype(dtype)
-
-
-def categorical(
-    key: ArrayLike,
-    logits: ArrayLike,
-    axis: int = -1,
-    shape: Shape = None,
-    replace: bool = True,
-    mode: str | None = None,
-    *,
-    dtype: DType = None,
-    **attrs: Any,
-) -> Array:
-    """Classes along `axis`, drawn from softmax(logits); -1 where a row has no possible class.
-
-    `attrs` may hold `temperature`, `top_k`, `top_p` and `min_p`, which are applied in that order.
-    Each is a number, an array that broadcasts to the rows, or None to turn it off. A `top_k` of 0
-    or less keeps every class too. Without `replace` there are no filters, and the axes that `shape`
-    adds hold different classes of one row.
-    """
-    check_mode("categorical", mode)
-    attrs = {name: it for name, it in attrs.items() if it is not None or name not in _FILTERS}
-    rows, dtype = jnp.moveaxis(_floats(logits), axis, -1), canonical(dtype, int)
-    if not replace:
-        return _without_replacement(key, rows, shape, dtype, **attrs)
-    return draw("Categorical", key, (_rows(rows, shape),), {}, {"dtype": dtype, **attrs})
-
-
-def _without_replacement(
-    key: ArrayLike, rows: Array, shape: Shape, dtype: np.dtype[Any], **attrs: Any
-) -> Array:
-    if filters := attrs.keys() & _FILTERS:
-        raise Error(f"categorical: `{min(filters)}` needs replace=True")
-    *batch, classes = rows.shape
-    if dtype.kind not in "iu" or classes > np.iinfo(dtype).max:
-        raise Error(
-            f"categorical: `dtype` must be an integer type that holds {classes}, got {dtype}"
-        )
-    shape = tuple(batch) if shape is None else sizes(shape)
-    if jnp.broadcast_shapes(shape, tuple(batch)) != shape:
-        raise Error(f"categorical: the rows, {tuple(batch)}, must broadcast to `shape`, {shape}")
-    added = shape[: len(shape) - len(batch)]
-    if math.prod(added) > classes:
-        raise Error(
-            f"categorical: {classes} classes cannot give {math.prod(added)} samples with "
-            "replace=False"
-        )
-    out_sharding = attrs.pop("out_sharding", None)
-    noise = gumbel(key, (*shape[len(added) :], classes), widened(rows.dtype), **attrs)
-    layout = jax.typeof(rows).sharding
-    layout = layout.update(spec=PartitionSpec(*[None] * len(added), *tuple(layout.spec)[:-1]))
-    found = sharded_as(layout, functools.partial(_greatest, added=added, dtype=dtype), rows, noise)
-    return resharded(found, out_sharding)
-
-
-@functools.partial(jax.jit, static_argnames=("added", "dtype"))
-def _greatest(rows: Array, noise: Array, added: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """Gumbel top-k (Kool et al., "Stochastic beams and where to find them", 2019)."""
-    rows = jnp.broadcast_to(rows.astype(noise.dtype), noise.shape)
-    top = jnp.max(
-        rows, -1, keepdims=True, where=jnp.isfinite(rows), initial=jnp.finfo(rows.dtype).min
-    )
-    # A logit of +inf becomes 64. The others are now at most 0, and the noise is too small to close
-    # that gap, so the infinite logits come first, in random order.
-    scores, classes = jax.lax.top_k(jnp.minimum(rows - top, 64) + noise, math.prod(added))
-    is_possible = (scores > -np.inf) & ~jnp.isnan(rows).any(-1, keepdims=True)
-    classes = jnp.where(is_possible, classes, -1).astype(dtype)
-    return jnp.moveaxis(classes, -1, 0).reshape((*added, *noise.shape[:-1]))
+    return draw("Dirichlet", key, (broadcast_rows(alpha, shape),), {}, attrs).astype(dtype)
 
 
 def shuffle(key: ArrayLike, x: ArrayLike, axis: int = 0, **attrs: Any) -> Array:
@@ -140,6 +69,17 @@ def permutation(
     return resharded(jnp.moveaxis(shuffled, -1, axis), out_sharding)
 
 
+def permutation_at(key: ArrayLike, n: int, index: ArrayLike, **attrs: Any) -> Array:
+    """`permutation(key, n)[index]` in memory near √n. An index outside [0, n) gives -1."""
+    if not any(isinstance(it, Array) for it in jax.tree.leaves(index)):
+        index = np.array(index, None if np.size(index) else np.int32)
+        if index.dtype.kind in "iu" and (outside := index[(index < 0) | (index >= n)]).size:
+            raise Error(f"permutation_at: the index {outside[0]} is not in [0, {n})")
+    return draw(
+        "PermutationAt", key, (index,), {}, {"n": n, "dtype": canonical(None, int), **attrs}
+    )
+
+
 def choice(
     key: ArrayLike,
     a: ArrayLike,
@@ -167,7 +107,7 @@ def choice(
     if count > size and (size <= 0 or not replace):
         raise Error(f"choice: {size} items cannot give {count} samples with replace={replace}")
     if p is not None:
-        if jnp.shape(p := _floats(p)) != (size,):
+        if jnp.shape(p := as_floats(p)) != (size,):
             raise Error(f"choice: `p` must have a weight for each of {size} items, got {p.shape}")
         own = {"num_samples": count, "replacement": replace, "dtype": canonical(None, int)}
         drawn = draw("Multinomial", key, (replicated(p)[None],), {}, own | attrs)
@@ -211,11 +151,11 @@ def _check_axis_of_range(name: str, axis: int) -> None:
         raise Error(f"{name}: a range has one axis, so `axis` must be 0 or -1, got {axis}")
 
 
-def _rows(row: Array, shape: Shape) -> Array:
+def broadcast_rows(row: Array, shape: Shape) -> Array:
     """Broadcasts all axes but the last to `shape`."""
     return row if shape is None else jnp.broadcast_to(row, (*sizes(shape), *row.shape[-1:]))
 
 
-def _floats(values: ArrayLike) -> Array:
+def as_floats(values: ArrayLike) -> Array:
     array = jnp.asarray(values)
     return array if jnp.issubdtype(array.dtype, jnp.inexact) else array.astype(float)

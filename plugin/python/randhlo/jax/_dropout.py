@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from randhlo.jax import _pallas
 from randhlo.jax._call import draw
 
 
@@ -17,8 +18,12 @@ def dropout(key: ArrayLike, x: ArrayLike, rate: ArrayLike, **attrs: Any) -> Arra
     `rate` is a number, or an array that broadcasts to the mask's shape; it may be traced. `attrs`
     are those of the op Dropout: `mask` (what the backward pass keeps: "bool", "bytes", "packed" or
     "none"; here "none" by default with mix32, and else "bool"), `random_bits`, `broadcast_dims`,
-    `training` (it may be traced) and `algorithm`; and `emit`.
+    `training` (it may be traced), `algorithm`, `whole` and `origin`; and `emit`.
+
+    With mix32 it also runs inside a Pallas kernel.
     """
+    if attrs.get("algorithm") == "mix32" and _pallas.is_in_kernel():
+        return _pallas.dropout(key, x, rate, **attrs)
     return _draw("Dropout", key, x, {"drop_prob": _real(rate)}, _with_mask(attrs))
 
 

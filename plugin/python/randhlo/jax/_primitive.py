@@ -18,6 +18,7 @@ from randhlo._native import Error, target_for
 from randhlo._op import Op, type_text
 from randhlo._registry import Port, ports
 from randhlo.jax._module import emit_call
+from randhlo.jax._sharding import varying_alike
 
 rule_p = Primitive("randhlo")
 rule_p.multiple_results = True
@@ -25,13 +26,7 @@ rule_p.multiple_results = True
 
 def bind(op: Op, *operands: Any) -> list[Array]:
     """Runs `op`. Inside `shard_map`, its results vary over every axis that an operand does."""
-    varying = [jax.typeof(operand).manual_axis_type.varying for operand in operands]
-    every = frozenset().union(*varying)
-    operands = tuple(
-        operand if own == every else jax.lax.pcast(operand, tuple(every - own), to="varying")
-        for operand, own in zip(operands, varying, strict=True)
-    )
-    return list(rule_p.bind(*operands, op=op))
+    return list(rule_p.bind(*varying_alike(operands), op=op))
 
 
 def _result_types(*avals: ShapedArray, op: Op) -> list[ShapedArray]:
@@ -124,7 +119,7 @@ def _batch(
     like = jax.typeof(next(x for x, axis in zip(moved, axes, strict=True) if axis is not None))
 
     def with_batch(place: int, x: Array) -> Array:
-        if axes[place] is not None or (op.sizes and place == len(operands) - 2):
+        if axes[place] is not None or (op.sizes and place == op.place_of_sizes(len(operands))):
             return x
         spec = PartitionSpec(like.sharding.spec[0], *jax.typeof(x).sharding.spec)
         layout = like.sharding.update(spec=spec) if spec[0] else None

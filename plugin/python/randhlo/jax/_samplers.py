@@ -2,7 +2,8 @@
 
 A parameter is a number or an array, and may be traced. Parameters broadcast against each other and
 against `shape`. `attrs` may hold more attributes of the op, such as `algorithm`, and also `emit`,
-`target` and `out_sharding`. `method="direct"` takes the faster samplers that have no loop. JAX's
+`target` and `out_sharding`. With `whole` and `origin`, the sample is that part of a larger one.
+ `method="direct"` takes the faster samplers that have no loop. JAX's
 `mode` and its `method="approximate"` are checked and then ignored, since they only lower precision.
 """
 
@@ -71,6 +72,8 @@ def _complex_normal(
     mean = jnp.asarray(mean, dtype)
     shape = jnp.broadcast_shapes(shape, mean.shape, np.shape(std))
     spread = jnp.asarray(std)[..., None] if np.ndim(std) else std
+    if attrs.get("whole") is not None and attrs.get("origin") is not None:
+        attrs |= {"whole": (*sizes(attrs["whole"]), 2), "origin": (*attrs["origin"], 0)}
     parts = normal(key, (*shape, 2), np.finfo(dtype).dtype, std=spread, **attrs)
     return resharded(_as_complex(parts, mean), out_sharding)
 

@@ -25,3 +25,15 @@ def resharded(x: Array, sharding: OutSharding) -> Array:
 def replicated(x: Array) -> Array:
     sharding = jax.typeof(x).sharding
     return resharded(x, sharding.update(spec=PartitionSpec()) if any(sharding.spec) else None)
+
+
+def varying_alike(tree: Any) -> Any:
+    """Inside `shard_map`, makes each array of `tree` vary over every axis that one of them does."""
+    leaves = jax.tree.leaves(tree)
+    every = frozenset().union(*(jax.typeof(it).manual_axis_type.varying for it in leaves))
+
+    def widened(x: Any) -> Any:
+        missing = every - jax.typeof(x).manual_axis_type.varying
+        return jax.lax.pcast(x, tuple(missing), to="varying") if missing else x
+
+    return jax.tree.map(widened, tree) if every else tree

@@ -15,12 +15,13 @@ import numpy as np
 from jax import Array, lax
 from jax.core import ShapedArray
 
-from randhlo.jax._choices import categorical, permutation
+from randhlo.jax._choices import permutation
 from randhlo.jax._install import patch
 from randhlo.jax._install.narrow import with_wide
 from randhlo.jax._install.patch import Patch
 from randhlo.jax._install.stand_in import stand_in
 from randhlo.jax._samplers import FLOATS, binomial, fastest_method, poisson, widened
+from randhlo.jax._tokens import categorical
 
 # Below these sizes JAX's own methods are faster, once they draw from mix32. Changing a size would
 # change users' values.

@@ -20,7 +20,7 @@ from randhlo._bridge.repairs.aten import (
 aten = torch.ops.aten
 
 # PyTorch has these decompositions, but torch-mlir's table leaves them out.
-_FROM_PYTORCH = [aten._softmax.default, aten.elu.default, aten.eye.default, aten.eye.m]
+_FROM_PYTORCH = [aten.elu.default, aten.eye.default, aten.eye.m]
 
 REPAIRS: dict[Any, Callable[..., Any]] = {
     **get_decompositions(_FROM_PYTORCH),

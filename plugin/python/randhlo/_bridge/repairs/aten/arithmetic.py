@@ -36,12 +36,6 @@ def _count(x: Tensor, axes: list[int]) -> Any:
     return count
 
 
-def _mean(x: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
-    axes, dtype = list(dim or range(x.ndim)), dtype or x.dtype
-    wide = x.to(torch.promote_types(dtype, torch.float32))
-    return (wide.sum(axes, keepdim=keepdim) / _count(x, axes)).to(dtype)
-
-
 def fractional_arange(*bounds: Any, **options: Any) -> Any:
     """For integers between fractional bounds, even the length of the fake tensor is not ATen's."""
     dtype = options.get("dtype") or torch.float32
@@ -190,8 +184,6 @@ TABLE: dict[Any, Callable[..., Any]] = {
     aten.arange.default: functools.partial(_arange, 0),
     aten.arange.start: _arange,
     aten.arange.start_step: _arange,
-    aten.mean.default: _mean,
-    aten.mean.dim: _mean,
     aten.var.correction: lambda *args, **kwargs: _var_mean(*args, **kwargs)[0],
     aten.var_mean.correction: _var_mean,
 }

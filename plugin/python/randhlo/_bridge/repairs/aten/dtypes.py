@@ -31,8 +31,6 @@ def _names(text: str) -> set[Any]:
     return {getattr(aten, name) for name in text.split()}
 
 
-# These convert their input to the result's type first.
-_ACCUMULATING = _names("sum nansum prod cumsum cumprod mean linalg_vector_norm cat stack")
 # These round nothing, or are products, for which backends accumulate in f32 by themselves.
 _RIGHT_IN_16_BITS = _names(
     """_to_copy clone copy lift_fresh_copy cat stack where masked_fill fill constant_pad_nd flip
@@ -98,15 +96,6 @@ def _as_type(value: Any, dtype: torch.dtype) -> Tensor:
     return torch.scalar_tensor(value, dtype=dtype)
 
 
-def _convert_first(op: Any, arguments: dict[str, Any], like: list[Tensor]) -> _Call:
-    if op.overloadpacket not in _ACCUMULATING or like[0].dtype != like[0].dtype.to_real():
-        return op, arguments
-    converted = pytree.tree_map_only(
-        Tensor, lambda it: it if it.is_complex() else it.to(like[0].dtype), arguments
-    )
-    return op, converted | ({"dtype": None} if "dtype" in arguments else {})
-
-
 def _computes_in_f32(op: Any, like: list[Tensor]) -> bool:
     rounds = not op.is_view and op.overloadpacket not in _RIGHT_IN_16_BITS
     return rounds and any(it.is_floating_point() for it in like)
@@ -163,7 +152,6 @@ def _give_scalar_an_axis(op: Any, arguments: dict[str, Any], like: list[Tensor])
 
 STEPS: list[Callable[[Any, dict[str, Any], list[Tensor]], _Call]] = [
     _promote,
-    _convert_first,
     _widen,
     _widen_bytes,
     _reshape,

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 
 from randhlo._bridge.errors import unsupported
-from randhlo._bridge.fx.calls import apply, array_text
+from randhlo._bridge.fx.calls import apply
 from randhlo._bridge.fx.layouts import inverse, laid_out_like, permuted
 
 aten = torch.ops.aten
@@ -88,19 +88,6 @@ def _index_put(
     return permuted(written, inverse(order))
 
 
-def _scatter_along(combine: str, x: Tensor, dim: int, index: Tensor, source: Any) -> Any:
-    if x.ndim == 0:
-        return NotImplemented
-    if not isinstance(source, Tensor):
-        source = torch.full(index.shape, source, dtype=x.dtype)
-    places = []
-    for axis, size in enumerate(index.shape):
-        source = source.narrow(axis, 0, size)
-        steps = torch.arange(size)[(..., *[None] * (index.ndim - 1 - axis))]
-        places.append(index.long() if axis == dim % x.ndim else steps.expand(index.shape))
-    return _scatter(x, places, source, combine)
-
-
 def _slice_scatter(
     x: Tensor, source: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
 ) -> Tensor:
@@ -113,19 +100,6 @@ def _slice_scatter(
         return _index_put(x, [*[None] * (dim % x.ndim), start + step * torch.arange(count)], source)
     parts = aten.slice(x, dim, 0, start), source.to(x.dtype), aten.slice(x, dim, start + count)
     return torch.cat(parts, dim)
-
-
-def _select_scatter(x: Tensor, source: Tensor, dim: int, index: int) -> Tensor:
-    return _slice_scatter(x, source.unsqueeze(dim), dim, index, index + 1 or None)
-
-
-def _slice(x: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> Any:
-    """torch-mlir gets the bounds of an empty slice wrong."""
-    size = x.shape[dim]
-    is_static = all(it is None or isinstance(it, int) for it in (size, start, end, step))
-    if not is_static or range(size)[start:end:step]:
-        return NotImplemented
-    return x.new_zeros([0 if axis == dim % x.ndim else it for axis, it in enumerate(x.shape)])
 
 
 def _diagonal_places(x: Tensor, offset: int, *axes: int) -> tuple[list[int], list[Any]]:
@@ -171,21 +145,6 @@ def _roll(x: Tensor, shifts: Sequence[Any], dims: Sequence[int] = ()) -> Any:
     return x
 
 
-def _pad(x: Tensor, widths: Sequence[Any], value: Any = 0) -> Any:
-    """torch-mlir pads only static sizes."""
-    if not x.ndim or not all(isinstance(it, int) for it in widths):
-        return NotImplemented
-    widths = [*widths, *[0] * (2 * x.ndim - len(widths))]
-    low, high = widths[-2::-2], widths[::-2]
-    attributes = {
-        "edge_padding_low": array_text(low),
-        "edge_padding_high": array_text(high),
-        "interior_padding": array_text([0] * x.ndim),
-    }
-    shape = [sum(it) for it in zip(x.shape, low, high, strict=True)]
-    return apply("stablehlo.pad", [x, x.new_full((), value)], [(shape, x.dtype)], attributes)[0]
-
-
 def _as_strided(x: Tensor, shape: Any, strides: Any, offset: Any = None) -> Tensor:
     """What it reads depends on a layout in memory, which a decomposition may have changed."""
     steps = zip(shape, strides, x.stride(), strict=True)
@@ -209,19 +168,13 @@ _EMPTY += [aten.empty_strided.default, aten.new_empty_strided.default]
 TABLE: dict[Any, Callable[..., Any]] = {
     aten.as_strided.default: _as_strided,
     **{op: functools.partial(_empty, op) for op in _EMPTY},
-    aten.constant_pad_nd.default: _pad,
     aten.roll.default: _roll,
     aten.diagonal.default: _diagonal,
     aten.diagonal_scatter.default: _diagonal_scatter,
-    aten.slice.Tensor: _slice,
     aten.unfold.default: _unfold,
     aten.index.Tensor: _index,
     aten._unsafe_index.Tensor: _index,
     aten.index_put.default: _index_put,
     aten._unsafe_index_put.default: _index_put,
-    aten.scatter.src: functools.partial(_scatter_along, _REPLACE),
-    aten.scatter.value: functools.partial(_scatter_along, _REPLACE),
-    aten.scatter_add.default: functools.partial(_scatter_along, _ADD),
-    aten.select_scatter.default: _select_scatter,
     aten.slice_scatter.default: _slice_scatter,
 }

@@ -1,12 +1,19 @@
 //! Multinomial: several classes per row, by weight.
 
 use super::{
-    choice::{Kept, choose, group_size, perturbed},
-    parameters::dtype_attribute,
-    rows::{across, as_indices, classes, classes_of, greatest, summable, take, top},
-    variates::Variates,
+    as_indices,
+    choice::{Stages, group_size, perturbed},
+    columns_of, index_dtype, matrix,
+    ranking::{List, Ranking, SPAN},
+    table::Table,
+    take,
 };
 use crate::Framework::{Aten, MegEngine, Onnx};
+use crate::samplers::{
+    parameters::dtype_attribute,
+    rows::{across, greatest, summable},
+    variates::Variates,
+};
 use crate::{
     Attribute, AttributeKind, Call, Domain, Results, Rule, Signature, registry::flushed, results,
 };
@@ -53,7 +60,8 @@ fn multinomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let &[rows, _] = weights.shape() else {
         return Err(op.invalid("weights", "be a matrix [B, K]"));
     };
-    let (classes, dtype) = classes(op, "weights", rows)?;
+    let dtype = index_dtype(op, matrix(op, "weights")?.0)?;
+    let classes = weights.static_size(1);
     let (count, replacement) = (op.size("num_samples")?, op.flag("replacement")?);
     let expectation = format_args!("be at most the {classes} classes, without replacement");
     op.require(replacement || count <= classes.max(1), "num_samples", expectation)?;
@@ -73,11 +81,14 @@ fn multinomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let weights = flushed(weights.cast(weights.dtype().widened()));
     let peak = greatest(weights);
     let is_valid = Domain::new(0.0..).contains(weights).all(&[1]) & peak.gt(0);
-    let log_weight = |some: Tensor<'b>| some.ln() - across(peak.ln(), some);
+    let log_weights = weights.ln() - across(peak.ln(), weights);
     let drawn = match count {
-        1 => choose(source, weights, Kept::All, |some, _| log_weight(some))[0].unsqueeze(1),
+        1 => {
+            let (table, stages) = Stages::for_all(log_weights);
+            stages.choose(source, table, |log_weights, _| log_weights)[0].unsqueeze(1)
+        }
         _ if replacement => with_replacement(source, summable(weights)),
-        _ => without_replacement(source, log_weight(weights), count),
+        _ => without_replacement(source, log_weights, count),
     };
     Ok(results![as_indices(across(is_valid, drawn).select(drawn, -1), dtype), key])
 }
@@ -131,9 +142,11 @@ fn without_replacement<'b>(
 ) -> Tensor<'b> {
     let [for_scores, for_ties] = source.split();
     let scores = perturbed(for_scores, log_weights);
-    let [scores, classes] = match 2 * count + 16 {
-        shortlist if shortlist < scores.static_size(1) => top(scores, shortlist),
-        _ => [scores, classes_of(scores)],
+    let List { scores, classes } = match 2 * count + 16 {
+        shortlist if shortlist < scores.static_size(1) => {
+            Ranking::new(Table::new(scores, SPAN), shortlist, None).top(shortlist)
+        }
+        _ => List { scores, classes: columns_of(scores) },
     };
     let ties = for_ties.narrowed(scores.shape()).once("word", [], |source, []| source.bits().high);
     let classes = scores.gt(f64::NEG_INFINITY).select(classes, -1);
