@@ -38,6 +38,8 @@ fn every_declared_derivative_lowers_in_both_directions() {
             let like = |ty: &TensorType| array(&format!("{ty}=0"));
             let results = REGISTRY.result_types(&case.op, &types(&given)).unwrap();
             let results: Vec<_> = results.iter().map(|(_, ty)| like(ty)).collect();
+            let is_float = |result: &&Array| result.ty().dtype().range().is_none();
+            let first = results.iter().find(is_float).unwrap_or(&results[0]);
             let names = REGISTRY.signature(name).unwrap().bind(&case.op, given.len()).unwrap();
             for (place, (operand, _)) in names.iter().enumerate() {
                 if !REGISTRY.derivatives(name).unwrap().iter().any(|(own, _)| own == operand) {
@@ -49,10 +51,10 @@ fn every_declared_derivative_lowers_in_both_directions() {
                 let inner = operands(&plan, &given[place], &given, &results);
                 let tangent =
                     &REGISTRY.result_types(&plan.op, &types(&inner)).unwrap()[plan.gives].1;
-                assert_eq!(tangent.shape(), results[0].ty().shape(), "{}", plan.op);
+                assert_eq!(tangent.shape(), first.ty().shape(), "{}", plan.op);
                 if let Some(slot) = plan.inputs.iter().position(|&input| input == Input::Vector) {
                     let back = REGISTRY.transposed(&plan.op, &types(&inner), slot).unwrap();
-                    let outer = types(&operands(&back, &results[0], &inner, &[]));
+                    let outer = types(&operands(&back, first, &inner, &[]));
                     assert_eq!(
                         REGISTRY.result_types(&back.op, &outer).unwrap()[back.gives].1,
                         *given[place].ty()

@@ -23,6 +23,7 @@ fn use_of<'t>(text: &'t str, features: &[&str]) -> Option<&'t str> {
     let is_edge = |line: &str| {
         line.contains("convert\"")
             || line.contains("@main")
+            || line.contains("{padding = dense")
             || line.trim_start().starts_with("return")
     };
     text.lines().find(|line| !is_edge(line) && features.iter().any(|feature| has(line, feature)))

@@ -50,6 +50,22 @@ impl<'b> Builder<'b> {
         self.emit_many(Op::Call { name: name.into() }, arguments, vec![callee], results)
     }
 
+    /// [`Self::once`] for a `body` that uses the values around it, which become the arguments.
+    pub fn once_capturing(self, name: &str, body: impl FnOnce() -> Tensor<'b>) -> Tensor<'b> {
+        let (mut block, mut used) = (self.nested(&[], |_| vec![body()]), Default::default());
+        block.prune(&mut used);
+        let mut captured =
+            Vec::from_iter(used.into_iter().filter(|&id| id < block.arguments.start));
+        captured.sort();
+        let arguments = Vec::from_iter(captured.iter().map(|&id| self.tensor(id)));
+        self.once(name, &arguments, |inner| {
+            for (&old, new) in captured.iter().zip(inner) {
+                block.rename(&(old..old + 1), &[new.id]);
+            }
+            self.inline(&block, &[])
+        })[0]
+    }
+
     /// The composite op `randhlo.NAME`, which a compiler can match. `decomposition` may use only its
     /// arguments, and gives the op's attributes as an MLIR dictionary, and its results.
     pub fn composite(

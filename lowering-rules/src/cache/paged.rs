@@ -61,7 +61,7 @@ fn paged_cache_write<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let position = lengths.saturated_to_i32().max(0).spread_to(&shape) - count_of_row + token;
     let column = position / block_size.min(MAX_COUNT);
     let entry = builder.stack(&[builder.iota(&shape, 0, I32), column], 2);
-    let block = if columns == 0 { column } else { tables.gather(&[0, 1], entry) };
+    let block = if tables.is_empty() { column } else { tables.gather(&[0, 1], entry) };
     let has_slot = position.ge(0) & column.lt(builder.size(columns, I32)) & is_below(block, blocks);
     let is_real = token.lt(count_of_row);
     let written =

@@ -24,6 +24,5 @@ impl Backend {
         zero_unless: |keep, x| keep.select(x, 0),
         any_below: |x, bound| x.cast(DType::U32).lt(bound).any(&x.axes()),
         rows_without_nan: |matrix| matrix.eq(matrix).all(&[1]),
-        row_totals: |weights| weights.sum(&[weights.rank() - 1]),
     };
 }

@@ -46,8 +46,6 @@ pub struct Backend {
     pub any_below: for<'b> fn(x: Tensor<'b>, bound: usize) -> Tensor<'b>,
     /// Whether each row of a float matrix is free of NaN.
     pub rows_without_nan: for<'b> fn(matrix: Tensor<'b>) -> Tensor<'b>,
-    /// The sums along the last axis of floats that are at least 0.
-    pub row_totals: for<'b> fn(weights: Tensor<'b>) -> Tensor<'b>,
 }
 
 /// How a backend is kept from copying a computation into each op that uses its result.

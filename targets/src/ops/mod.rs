@@ -102,14 +102,6 @@ pub fn rows_without_nan(matrix: Tensor) -> Tensor {
     })[0]
 }
 
-/// The sums along the last axis of `weights`, which are at least 0.
-pub fn row_totals(weights: Tensor) -> Tensor {
-    let totals = weights.with_shape(&weights.shape()[..weights.rank() - 1]);
-    abstract_op("row_totals", &[weights], [totals], |how, weights| {
-        vec![(how.backend.row_totals)(weights[0])]
-    })[0]
-}
-
 /// How many of the descending `bounds` lie above `level`, as `U32`. Each is a scalar, or like `level`.
 pub fn count_above<'b>(level: Tensor<'b>, bounds: &[Tensor<'b>]) -> Tensor<'b> {
     let count = TensorType::of(level.shape(), DType::U32);

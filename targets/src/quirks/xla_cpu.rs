@@ -20,12 +20,6 @@ pub fn rows_without_nan(matrix: Tensor) -> Tensor {
     matrix.abs().sum(&[1]).ge(0)
 }
 
-/// XLA hands a sum to a library, along with the arithmetic before it, and stores every operand of
-/// that. The library has no selection, so this one keeps the arithmetic in one kernel of XLA's own.
-pub fn row_totals(weights: Tensor) -> Tensor {
-    weights.lt(0).select(0, weights).sum(&[weights.rank() - 1])
-}
-
 /// To move any part of a bf16 or float8 tensor, XLA widens all of it. So such a tensor is moved as
 /// the unsigned type that this gives.
 pub fn type_to_move(dtype: DType) -> Option<DType> {

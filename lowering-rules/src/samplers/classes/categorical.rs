@@ -5,12 +5,12 @@
 
 use super::{
     NEVER, as_indices,
-    choice::{Stages, group_size, group_size_of},
+    choice::{group_size, group_size_of},
     filter, index_dtype, matrix,
     nucleus::Nucleus,
-    pool::{Pool, Rows},
+    pool::{Pool, Rows, Weighed},
     settings::Settings,
-    table::{Place, Table},
+    table::Place,
     take,
 };
 use crate::Derivative::{Through, Zero};
@@ -64,7 +64,7 @@ fn categorical<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         if has_log_prob {
             [class, log_prob] = rows.by_pool([class, log_prob], |pool, is_wanted| {
                 let (class, nucleus) = (draw(pool, is_wanted), Nucleus::of(&rows, pool, is_wanted));
-                [class, rows.log_weight(rows.table.score(class)) - nucleus.weight.ln()]
+                [class, rows.log_weight(rows.whole.table.score(class)) - nucleus.weight.ln()]
             });
         } else {
             [class] = rows.by_pool([class], |pool, is_wanted| [draw(pool, is_wanted)]);
@@ -86,12 +86,12 @@ fn draw<'b>(
     };
     match pool {
         Pool::Best => rows.ranking.best(),
-        Pool::Whole => from_nucleus(rows, (rows.table, rows.stages), source, is_wanted),
-        &Pool::Listed(list) => {
+        &Pool::Whole(pool) => from_nucleus(rows, pool, source, is_wanted),
+        &Pool::Listed(list, pool) => {
             let source = own_noise(list.scores.static_size(1));
-            take(list.classes, from_nucleus(rows, rows.tabled(list), &source, is_wanted))
+            take(list.classes, from_nucleus(rows, pool, &source, is_wanted))
         }
-        Pool::Deep(deep) => deep.draw(rows, &own_noise(rows.table.classes - 1), is_wanted),
+        Pool::Deep(deep) => deep.draw(rows, &own_noise(rows.whole.table.classes - 1), is_wanted),
     }
 }
 
@@ -103,25 +103,30 @@ fn draw<'b>(
 /// round halves their weight on average.
 fn from_nucleus<'b>(
     rows: &Rows<'b>,
-    (table, stages): (Table<'b>, Stages<'b>),
+    pool: Weighed<'b>,
     source: &Source<'b>,
     is_wanted: Tensor<'b>,
 ) -> Tensor<'b> {
-    let [class, common] =
-        stages.choose(source.branch(0), table, |logits, _| rows.common_log_weight(logits));
-    if rows.settings.has_top_p.known() == Some(0.0) {
+    let (Weighed { choice, totals }, builder, settings) = (pool, source.builder(), rows.settings);
+    let class = choice.draw(source.branch(0), totals, |logits, _| rows.common_log_weight(logits));
+    if settings.has_top_p.known() == Some(0.0) {
         return class;
     }
-    let (builder, quota) = (source.builder(), rows.quota((table, stages), common, is_wanted));
+    // The classes that `min_p` cuts only add to the quota, so a draw within this much is in the nucleus.
+    let least_quota = settings.quota(totals.sum(&[1]));
     let [_, class, _] = builder.while_loop(
-        [builder.scalar(1, DType::U64), class, quota.le(common)],
-        |[round, _, is_unchecked]| round.le(table.classes) & is_any(is_unchecked),
+        [builder.scalar(1, DType::U64), class, is_wanted & settings.has_top_p],
+        |[round, _, is_unchecked]| round.le(choice.table.classes) & is_any(is_unchecked),
         |[round, class, is_unchecked]| {
-            let before = Place { score: table.score(class), class: class - 1 };
-            let [next, ahead] = stages.choose(source.branch(round), table, |logits, classes| {
+            let before = Place { score: choice.table.score(class), class: class - 1 };
+            let log_weight = |logits, classes| {
                 before.covers(logits, classes).select(rows.log_weight(logits), NEVER)
-            });
-            let is_outside = is_unchecked & ahead.ge(quota);
+            };
+            let totals = choice.totals(log_weight);
+            let (next, ahead) =
+                (choice.draw(source.branch(round), totals, log_weight), totals.sum(&[1]));
+            let is_doubtful = is_unchecked & ahead.ge(least_quota);
+            let is_outside = is_doubtful & ahead.ge(rows.quota(pool, is_doubtful));
             [round + 1, is_outside.select(next, class), is_outside]
         },
     );

@@ -3,7 +3,7 @@
 
 use super::{first_greatest, table::Table};
 use crate::samplers::variates::Variates;
-use randhlo_hlo::Tensor;
+use randhlo_hlo::{DType, Tensor};
 use randhlo_targets::ops::{Source, index_type};
 
 /// Up to this many classes, each gets noise of its own and there is no second stage.
@@ -46,67 +46,59 @@ pub(super) fn choose_among<'b>(
     first_greatest(log_weights + noise)
 }
 
-/// How the classes of a row take their noise.
+/// Scores to choose among, and how their classes take their noise.
 #[derive(Clone, Copy)]
-pub(super) enum Stages<'b> {
-    /// Each has its own, as in a matrix of this width.
-    One(Tensor<'b>),
+pub(super) struct Choice<'b> {
+    pub table: Table<'b>,
     /// A group of this size is picked by its total, and then a class within it. That takes noise for
     /// about 2 sqrt(K) of the K classes. With no running sum, a small weight is never rounded away.
-    Two(usize),
+    pub size: usize,
+    /// If there is only one group: the width of the matrix whose noise it takes.
+    width: Option<Tensor<'b>>,
 }
 
-impl<'b> Stages<'b> {
-    /// The table of `scores` for groups of `size`, and its stages.
-    pub fn of(scores: Tensor<'b>, size: usize) -> (Table<'b>, Self) {
-        let classes = scores.static_size(1);
-        let width = scores.builder().scalar(classes, randhlo_hlo::DType::I32);
-        (Table::new(scores, size), if size == classes { Self::One(width) } else { Self::Two(size) })
+impl<'b> Choice<'b> {
+    /// A choice among all the classes of `scores`.
+    pub fn new(scores: Tensor<'b>) -> Self {
+        Self::in_groups(scores, group_size(scores.static_size(1)))
     }
 
-    /// The table of `scores` for a choice among all its classes, and its stages.
-    pub fn for_all(scores: Tensor<'b>) -> (Table<'b>, Self) {
-        Self::of(scores, group_size(scores.static_size(1)))
+    pub fn in_groups(scores: Tensor<'b>, size: usize) -> Self {
+        let width =
+            (size == scores.static_size(1)).then(|| scores.builder().scalar(size, DType::I32));
+        Self { table: Table::new(scores, size), size, width }
     }
 
-    /// Each row's total of `weight`, which maps scores and their classes to at least 0.
-    pub fn total(
-        self,
-        table: Table<'b>,
-        weight: impl Fn(Tensor<'b>, Tensor<'b>) -> Tensor<'b>,
-    ) -> Tensor<'b> {
-        let [scores, classes] = table.all();
-        match self {
-            Self::One(_) => weight(scores, classes).sum(&[1]),
-            Self::Two(size) => table.totals(size, weight).sum(&[1]),
-        }
+    /// A choice among the first `width` of a few classes. The others must weigh 0.
+    pub fn among_first(scores: Tensor<'b>, width: Tensor<'b>) -> Self {
+        Self { width: Some(width), ..Self::new(scores) }
     }
 
-    /// Draws a class per row, and gives the row's total weight. `log_weight` maps scores and their
-    /// classes to at most 0.
-    pub fn choose(
+    /// Each group's total weight. `log_weight` maps scores and their classes to at most 0.
+    pub fn totals(self, log_weight: impl Fn(Tensor<'b>, Tensor<'b>) -> Tensor<'b>) -> Tensor<'b> {
+        self.table.totals(self.size, |scores, classes| log_weight(scores, classes).exp())
+    }
+
+    /// Draws a class per row. `totals` are those of `log_weight`.
+    pub fn draw(
         self,
         source: Source<'b>,
-        table: Table<'b>,
+        totals: Tensor<'b>,
         log_weight: impl Fn(Tensor<'b>, Tensor<'b>) -> Tensor<'b>,
-    ) -> [Tensor<'b>; 2] {
-        let weight = |scores, classes| log_weight(scores, classes).exp();
-        match self {
-            Self::One(width) => {
-                let [scores, classes] = table.all();
-                [
-                    choose_among(source, log_weight(scores, classes), width),
-                    self.total(table, weight),
-                ]
-            }
-            Self::Two(size) => {
-                let ([for_group, for_member], totals) =
-                    (source.split(), table.totals(size, weight));
-                let group = first_greatest(perturbed(for_group, totals.ln()));
-                let [scores, classes] = table.members(size, group);
-                let member = first_greatest(perturbed(for_member, log_weight(scores, classes)));
-                [group * size + member, totals.sum(&[1])]
-            }
+    ) -> Tensor<'b> {
+        if let Some(width) = self.width {
+            let [scores, classes] = self.table.all();
+            return choose_among(source, log_weight(scores, classes), width);
         }
+        let [for_group, for_member] = source.split();
+        let group = first_greatest(perturbed(for_group, totals.ln()));
+        let [scores, classes] = self.table.members(self.size, group);
+        group * self.size + first_greatest(perturbed(for_member, log_weight(scores, classes)))
     }
+}
+
+/// Draws a class from each row of `log_weights`, which are at most 0.
+pub(super) fn choose<'b>(source: Source<'b>, log_weights: Tensor<'b>) -> Tensor<'b> {
+    let (choice, same) = (Choice::new(log_weights), |log_weights, _| log_weights);
+    choice.draw(source, choice.totals(same), same)
 }

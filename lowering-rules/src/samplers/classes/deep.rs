@@ -44,7 +44,7 @@ pub(super) struct Deep<'b> {
 impl<'b> Deep<'b> {
     /// Sweeps over the pools of the rows that are wanted.
     pub fn new(rows: &Rows<'b>, is_wanted: Tensor<'b>) -> Self {
-        let Rows { table, settings, .. } = *rows;
+        let (table, settings) = (rows.whole.table, rows.settings);
         let (builder, length) = (table.builder(), chunk_size(table.classes));
         // With a `top_k` for each row, no row's noise may depend on another's.
         let ranks = match settings.top_k.rank() {
@@ -88,7 +88,7 @@ impl<'b> Deep<'b> {
             ranks,
             size,
             totals,
-            quota: (settings.has_top_p & is_wanted).select(total * settings.top_p, f64::INFINITY),
+            quota: settings.quota(total),
             starts: List { scores, classes },
             first: List { scores: first[0], classes: first[1] },
         }
@@ -97,7 +97,7 @@ impl<'b> Deep<'b> {
     /// Draws again among the ranks ahead, for as long as a row's draw lies outside its nucleus.
     pub fn draw(&self, rows: &Rows<'b>, source: &Source<'b>, is_wanted: Tensor<'b>) -> Tensor<'b> {
         let (builder, size, widest) = (source.builder(), self.size, self.totals.static_size(1));
-        let end = rows.table.end().class;
+        let end = rows.whole.table.end().class;
         let step = |[round, class, is_open, limit, totals]: [Tensor<'b>; 5]| {
             let [for_group, for_member] = source.branch(round).split();
             let group = choose_among(for_group, totals.ln(), (self.ranks + size - 1) / size);
@@ -151,8 +151,8 @@ impl<'b> Deep<'b> {
 
 /// One `chunk` of each row, with -inf for the ranks that its `top_k` cuts.
 fn ranked<'b>(rows: &Rows<'b>, starts: List<'b>, chunk: Tensor<'b>) -> List<'b> {
-    let length = chunk_size(rows.table.classes);
-    let list = Ranking::new(rows.table, length, Some(starts.place(chunk))).top(length);
+    let length = chunk_size(rows.whole.table.classes);
+    let list = Ranking::new(rows.whole.table, length, Some(starts.place(chunk))).top(length);
     list.first(rows.settings.top_k - chunk * length)
 }
 

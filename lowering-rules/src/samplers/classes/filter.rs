@@ -111,7 +111,8 @@ impl<'b> Law<'b> {
             return logits;
         }
         let rows = Rows::new(self.logits, self.settings);
-        let invalid = Nucleus { last: rows.table.end(), weight: rows.peak.full_like(f64::NAN) };
+        let invalid =
+            Nucleus { last: rows.whole.table.end(), weight: rows.peak.full_like(f64::NAN) };
         let parts = |pool: &_, is_wanted| Nucleus::of(&rows, pool, is_wanted).parts();
         let Nucleus { last, weight } = rows.by_pool(invalid.parts(), parts).into();
         let is_kept = last.covers(logits, columns_of(logits));

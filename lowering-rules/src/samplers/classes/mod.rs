@@ -11,6 +11,7 @@ mod multinomial;
 mod nucleus;
 mod pool;
 mod ranking;
+mod search;
 mod settings;
 mod table;
 mod verify;

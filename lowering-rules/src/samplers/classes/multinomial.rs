@@ -2,7 +2,7 @@
 
 use super::{
     as_indices,
-    choice::{Stages, group_size, perturbed},
+    choice::{choose, group_size, perturbed},
     columns_of, index_dtype, matrix,
     ranking::{List, Ranking, SPAN},
     table::Table,
@@ -83,10 +83,7 @@ fn multinomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let is_valid = Domain::new(0.0..).contains(weights).all(&[1]) & peak.gt(0);
     let log_weights = weights.ln() - across(peak.ln(), weights);
     let drawn = match count {
-        1 => {
-            let (table, stages) = Stages::for_all(log_weights);
-            stages.choose(source, table, |log_weights, _| log_weights)[0].unsqueeze(1)
-        }
+        1 => choose(source, log_weights).unsqueeze(1),
         _ if replacement => with_replacement(source, summable(weights)),
         _ => without_replacement(source, log_weights, count),
     };

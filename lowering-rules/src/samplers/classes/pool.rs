@@ -3,20 +3,18 @@
 
 use super::{
     NEVER,
-    choice::{FEW_CLASSES, Stages, group_size},
+    choice::{Choice, FEW_CLASSES, group_size},
     deep::{Deep, chunk_size},
     for_rows,
     ranking::{List, Ranking},
     settings::Settings,
-    table::Table,
 };
 use randhlo_hlo::Tensor;
 
 /// Logits, with what every pool needs to know of them.
 pub(super) struct Rows<'b> {
     pub settings: Settings<'b>,
-    pub table: Table<'b>,
-    pub stages: Stages<'b>,
+    pub whole: Choice<'b>,
     pub ranking: Ranking<'b>,
     /// The greatest logit.
     pub peak: Tensor<'b>,
@@ -28,26 +26,26 @@ pub(super) enum Pool<'b> {
     /// The first maximum alone.
     Best,
     /// Every class.
-    Whole,
+    Whole(Weighed<'b>),
     /// A few classes, in order. Those that a row's `top_k` cuts have the logit -inf.
-    Listed(List<'b>),
+    Listed(List<'b>, Weighed<'b>),
     /// More classes than one list holds.
     Deep(Deep<'b>),
 }
 
+/// A choice among logits, and each group's weight in the classes that `min_p` keeps.
+#[derive(Clone, Copy)]
+pub(super) struct Weighed<'b> {
+    pub choice: Choice<'b>,
+    pub totals: Tensor<'b>,
+}
+
 impl<'b> Rows<'b> {
     pub fn new(logits: Tensor<'b>, settings: Settings<'b>) -> Self {
-        let (table, stages) = Stages::for_all(logits);
-        let ranking = Ranking::new(table, most_listed(&settings, table.classes), None);
+        let whole = Choice::new(logits);
+        let ranking = Ranking::new(whole.table, most_listed(&settings, whole.table.classes), None);
         let peak = ranking.peak();
-        Self {
-            settings,
-            table,
-            stages,
-            ranking,
-            peak,
-            is_valid: settings.is_valid & peak.gt(NEVER),
-        }
+        Self { settings, whole, ranking, peak, is_valid: settings.is_valid & peak.gt(NEVER) }
     }
 
     /// What `compute` gives for each valid row's pool, and `invalid` for the other rows. It also gets
@@ -57,7 +55,7 @@ impl<'b> Rows<'b> {
         invalid: [Tensor<'b>; N],
         compute: impl Fn(&Pool<'b>, Tensor<'b>) -> [Tensor<'b>; N],
     ) -> [Tensor<'b>; N] {
-        let (Settings { top_k, kept, .. }, classes) = (self.settings, self.table.classes);
+        let (Settings { top_k, kept, .. }, classes) = (self.settings, self.whole.table.classes);
         let most_listed = most_listed(&self.settings, classes);
         let is_cut = top_k.gt(1) & top_k.lt(classes);
         let mut found = for_rows(kept.eq(1), invalid, || compute(&Pool::Best, self.is_valid));
@@ -68,10 +66,9 @@ impl<'b> Rows<'b> {
                 found = for_rows(has_it, found, || compute(&pool(is_wanted), is_wanted));
             }
         };
-        add(top_k.eq(classes), &|_| Pool::Whole);
+        add(top_k.eq(classes), &|_| Pool::Whole(self.weighed(self.whole)));
         if most_listed > 1 {
-            let listed = |_| Pool::Listed(self.ranking.top(most_listed).first(top_k));
-            add(is_cut & top_k.le(most_listed), &listed);
+            add(is_cut & top_k.le(most_listed), &|_| self.listed(most_listed));
         }
         if most_listed + 1 < classes {
             add(is_cut & top_k.gt(most_listed), &|is_wanted| {
@@ -92,32 +89,33 @@ impl<'b> Rows<'b> {
         self.settings.is_rare(log_weight).select(NEVER, log_weight)
     }
 
-    /// The weight that `top_p` asks for in `table`, of which `min_p` keeps the weight `common`. It is
-    /// infinite in a row that has no `top_p`, or is not wanted.
-    pub fn quota(
-        &self,
-        (table, stages): (Table<'b>, Stages<'b>),
-        common: Tensor<'b>,
-        is_wanted: Tensor<'b>,
-    ) -> Tensor<'b> {
-        let Settings { has_top_p, top_p, min_p, .. } = self.settings;
-        let [total] = for_rows(has_top_p & min_p.gt(0) & is_wanted, [common], || {
-            [stages.total(table, |logits, _| self.log_weight(logits).exp())]
-        });
-        (has_top_p & is_wanted).select(total * top_p, f64::INFINITY)
+    /// The weight that `top_p` asks of a pool, in each row that is wanted. It counts the classes that
+    /// `min_p` cuts, which take a pass of their own.
+    pub fn quota(&self, pool: Weighed<'b>, is_wanted: Tensor<'b>) -> Tensor<'b> {
+        let has_rare = self.settings.min_p.gt(0);
+        let all = || [pool.choice.totals(|logits, _| self.log_weight(logits))];
+        let [totals] = match has_rare.known() {
+            Some(0.0) => [pool.totals],
+            _ => for_rows(has_rare & is_wanted, [pool.totals], all),
+        };
+        self.settings.quota(totals.sum(&[1]))
     }
 
-    /// The table of a list, and the stages that give each row its own noise. With one `top_k` for all
-    /// rows, they are those of a matrix that has just the listed classes.
-    pub fn tabled(&self, list: List<'b>) -> (Table<'b>, Stages<'b>) {
-        let (top_k, width) = (self.settings.top_k, list.scores.static_size(1));
-        match top_k.rank() {
-            0 if width <= FEW_CLASSES => {
-                (Table::new(list.scores, 1), Stages::One(top_k.min(width)))
-            }
-            0 => Stages::for_all(list.scores),
-            _ => Stages::of(list.scores, width.min(group_size(self.table.classes))),
-        }
+    fn weighed(&self, choice: Choice<'b>) -> Weighed<'b> {
+        Weighed { choice, totals: choice.totals(|logits, _| self.common_log_weight(logits)) }
+    }
+
+    /// With one `top_k` for all rows, the noise is that of a matrix of just the listed classes. With
+    /// one for each, every row takes as much noise whatever its `top_k` is, so that no two share any.
+    fn listed(&self, length: usize) -> Pool<'b> {
+        let top_k = self.settings.top_k;
+        let list = self.ranking.top(length).first(top_k);
+        let choice = match top_k.rank() {
+            0 if length <= FEW_CLASSES => Choice::among_first(list.scores, top_k.min(length)),
+            0 => Choice::new(list.scores),
+            _ => Choice::in_groups(list.scores, length.min(group_size(self.whole.table.classes))),
+        };
+        Pool::Listed(list, self.weighed(choice))
     }
 }
 

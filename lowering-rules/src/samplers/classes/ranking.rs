@@ -57,8 +57,8 @@ impl<'b> Ranking<'b> {
         let mut levels = vec![table];
         while let Some(&level) = levels.last()
             && table.is_long()
-            && level.width() * SPAN > table.width()
-            && level.width() / fan > count
+            && level.width * SPAN > table.width
+            && level.width / fan > count
         {
             levels.push(level.maxima(fan, after.filter(|_| levels.len() == 1)));
         }

@@ -32,7 +32,7 @@ impl Signature {
 /// Each of these is a scalar, or has an element for each row.
 #[derive(Clone, Copy)]
 pub(super) struct Settings<'b> {
-    pub temperature: Tensor<'b>,
+    temperature: Tensor<'b>,
     /// Their product is 1 / temperature. The first scales the logits, and the other two their
     /// difference, so that nothing overflows.
     factors: [Tensor<'b>; 3],
@@ -41,7 +41,7 @@ pub(super) struct Settings<'b> {
     /// The same, but 1 at a temperature of 0.
     pub kept: Tensor<'b>,
     pub has_top_p: Tensor<'b>,
-    pub top_p: Tensor<'b>,
+    top_p: Tensor<'b>,
     pub min_p: Tensor<'b>,
     pub is_valid: Tensor<'b>,
 }
@@ -89,14 +89,27 @@ impl<'b> Settings<'b> {
 
     /// `x` / temperature. A temperature of 0 counts as the least above it.
     pub fn cooled(&self, x: Tensor<'b>) -> Tensor<'b> {
-        self.factors.into_iter().fold(x, scaled)
+        let [before, between, after] = self.factors;
+        x.eq(0).select(0, scaled(scaled(x, before * between), after))
     }
 
     /// (logit - peak) / temperature. Classes at +inf all get 0, so they are equally likely.
     pub fn log_weight(&self, logits: Tensor<'b>, peak: Tensor<'b>) -> Tensor<'b> {
         let [before, between, after] = self.factors;
         let lag = scaled(logits, before) - across(scaled(peak, before), logits);
-        scaled(scaled(lag.lt(0).select(lag, 0), between), after)
+        // The selection also keeps a compiler from merging the last two factors, which may overflow.
+        let lag = scaled(lag, between);
+        scaled(lag.lt(0).select(lag, 0), after)
+    }
+
+    /// The inverse, for one log-weight in each row. It only guides a search, so it may overflow.
+    pub fn logit(&self, log_weight: Tensor<'b>, peak: Tensor<'b>) -> Tensor<'b> {
+        peak + log_weight * self.temperature
+    }
+
+    /// The weight that `top_p` asks for, of a pool that weighs `total`. Without one it is infinite.
+    pub fn quota(&self, total: Tensor<'b>) -> Tensor<'b> {
+        self.has_top_p.select(total * self.top_p, f64::INFINITY)
     }
 
     /// Whether `min_p` cuts the classes that have these log-weights.

@@ -3,7 +3,6 @@
 use super::{NEVER, columns_of, take};
 use crate::{registry::flushed, samplers::rows::across};
 use randhlo_hlo::{Builder, DType, Dim, Tensor, dims};
-use randhlo_targets::ops::row_totals;
 
 /// A row of more classes than this is long. Its passes are arranged to store nothing of its size.
 const MOST_SHORT: usize = 1 << 12;
@@ -27,32 +26,42 @@ impl<'b> Place<'b> {
     }
 }
 
-/// Scores [rows, classes] with no subnormal among them, padded with -inf to whole groups.
+/// Scores [rows, classes]. They are read in the type to compute in, with 0 for a subnormal, and with
+/// -inf for the padding that fills the last groups.
 #[derive(Clone, Copy)]
 pub(super) struct Table<'b> {
     /// A long row of 16-bit floats is held as integers, so that no backend widens all of it.
     stored: Tensor<'b>,
-    /// The type that the scores came in. They are read in the type to compute in.
+    /// The type that the scores came in.
     pub dtype: DType,
-    /// The number of classes, without the padding.
+    /// The number of classes, without the padding and with it.
     pub classes: usize,
+    pub width: usize,
 }
 
 impl<'b> Table<'b> {
     /// A table for groups of `size`, or of any power of two that divides it.
     pub fn new(scores: Tensor<'b>, size: usize) -> Self {
         let (dtype, classes) = (scores.dtype(), scores.static_size(1));
-        let padded = |scores: Tensor<'b>, unit: usize| {
-            let padding = classes.next_multiple_of(unit) - classes;
-            flushed(scores.cast(dtype.widened())).pad(1, 0, padding, NEVER)
+        let is_long = classes > MOST_SHORT;
+        let width = classes.next_multiple_of(if is_long { size * MOST_SHARDS } else { size });
+        let padded = |scores: Tensor<'b>| {
+            let never = scores.builder().scalar(NEVER, dtype).bitcast(scores.dtype());
+            scores.pad(1, 0, width - classes, never)
         };
-        let stored = match classes > MOST_SHORT {
-            true => scores.builder().once("randhlo_table", &[scores], |scores| {
-                vec![stored(padded(scores[0], size * MOST_SHARDS), dtype)]
-            })[0],
-            false => padded(scores, size),
+        let stored = match is_long {
+            true => {
+                scores.builder().once_capturing("randhlo_table", || padded(stored(scores, dtype)))
+            }
+            false => padded(scores),
         };
-        Self { stored, dtype, classes }
+        Self { stored, dtype, classes, width }
+    }
+
+    /// The table of what `map` gives for each score. That includes the padding.
+    pub fn mapped(self, map: impl FnOnce(Tensor<'b>) -> Tensor<'b>) -> Self {
+        let stored = self.builder().once_capturing("randhlo_table", || map(self.all()[0]));
+        Self { stored, dtype: stored.dtype(), ..self }
     }
 
     pub fn builder(self) -> Builder<'b> {
@@ -61,11 +70,6 @@ impl<'b> Table<'b> {
 
     pub fn rows(self) -> Dim {
         self.stored.shape()[0]
-    }
-
-    /// The number of classes, with the padding.
-    pub fn width(self) -> usize {
-        self.stored.static_size(1)
     }
 
     pub fn is_long(self) -> bool {
@@ -90,7 +94,8 @@ impl<'b> Table<'b> {
 
     /// Every score, and its class.
     pub fn all(self) -> [Tensor<'b>; 2] {
-        [self.load(self.stored), columns_of(self.stored)]
+        let scores = self.load(self.stored);
+        [scores, columns_of(scores)]
     }
 
     /// The score of one class of each row.
@@ -111,40 +116,49 @@ impl<'b> Table<'b> {
         size: usize,
         weight: impl Fn(Tensor<'b>, Tensor<'b>) -> Tensor<'b>,
     ) -> Tensor<'b> {
-        let length = if self.is_long() { size / SLICES } else { size };
+        Self::totals_over([self], size, |[scores], classes| weight(scores, classes))
+    }
+
+    /// The same for a `weight` that reads several tables of one shape.
+    pub fn totals_over<const N: usize>(
+        tables: [Self; N],
+        size: usize,
+        weight: impl Fn([Tensor<'b>; N], Tensor<'b>) -> Tensor<'b>,
+    ) -> Tensor<'b> {
+        let (builder, is_long) = (tables[0].builder(), tables[0].is_long());
+        let length = if is_long { size / SLICES } else { size };
         let slice = |start: usize| {
-            let scores = self.load(self.grouped(size).slice(2, start..start + length));
-            let offsets = self.builder().iota(scores.shape(), 2, DType::I32);
-            weight(scores, columns_of(scores) * size + offsets + start)
+            let scores = tables.map(|it| it.load(it.grouped(size).slice(2, start..start + length)));
+            let offsets = builder.iota(scores[0].shape(), 2, DType::I32);
+            weight(scores, columns_of(scores[0]) * size + offsets + start)
         };
-        let sums = (length..size).step_by(length).fold(slice(0), |sums, start| sums + slice(start));
-        row_totals(sums).slice(1, 0..self.classes.div_ceil(size))
+        let sums =
+            || (length..size).step_by(length).fold(slice(0), |sums, start| sums + slice(start));
+        let sums = if is_long { builder.once_capturing("randhlo_totals", sums) } else { sums() };
+        sums.sum(&[2]).slice(1, 0..tables[0].classes.div_ceil(size))
     }
 
     /// The greatest score in each group, of the classes that lie behind `after`. A NaN is the greatest.
     pub fn maxima(self, size: usize, after: Option<Place<'b>>) -> Self {
-        let place = after.iter().flat_map(|place| [place.score, place.class]);
-        let arguments = Vec::from_iter([self.stored].into_iter().chain(place));
-        let maxima = self.builder().once("randhlo_maxima", &arguments, |inner| {
-            let groups = Self { stored: inner[0], ..self }.grouped(size);
-            let after = after.map(|_| Place { score: inner[1], class: inner[2] });
-            let member = |offset: usize| {
-                let scores = self.load(groups.at(2, offset));
-                behind(after, scores, columns_of(scores) * size + offset)
-            };
+        let member = |offset: usize| {
+            let scores = self.load(self.grouped(size).slice(2, offset..offset + 1));
+            behind(after, scores, columns_of(scores) * size + offset)
+        };
+        let stored = self.builder().once_capturing("randhlo_maxima", || {
             let maxima = (1..size).fold(member(0), |maxima, offset| maxima.max(member(offset)));
-            vec![stored(maxima, self.dtype)]
+            stored(maxima, self.dtype)
         });
-        Self { stored: maxima[0], classes: self.classes.div_ceil(size), ..self }
+        let (stored, width) = (stored.reshape(&stored.shape()[..2]), self.width / size);
+        Self { stored, classes: self.classes.div_ceil(size), width, ..self }
     }
 
     fn grouped(self, size: usize) -> Tensor<'b> {
-        self.stored.reshape(&dims![self.rows(), self.width() / size, size])
+        self.stored.reshape(&dims![self.rows(), self.width / size, size])
     }
 
     fn load(self, stored: Tensor<'b>) -> Tensor<'b> {
         let scores = if stored.dtype().is_float() { stored } else { stored.bitcast(self.dtype) };
-        scores.cast(self.dtype.widened())
+        flushed(scores.cast(self.dtype.widened()))
     }
 }
 

@@ -6,7 +6,7 @@
 
 use super::{
     NEVER, as_indices,
-    choice::{Stages, group_size},
+    choice::{Choice, choose, group_size},
     columns_of, index_dtype, matrix,
     ranking::Ranking,
     take,
@@ -96,8 +96,7 @@ fn verify<'b>(
         let is_residual = accepted.lt(drafted) & residual.exp().sum(&[1]).gt(0);
         log_weights = across(is_residual, residual).select(residual, log_weights);
     }
-    let (table, stages) = Stages::for_all(log_weights);
-    let [last, _] = stages.choose(for_token, table, |log_weights, _| log_weights);
+    let last = choose(for_token, log_weights);
 
     let tokens = tokens.pad(1, 0, 1, -1);
     let count = is_valid.select(accepted + 1, 0);
@@ -128,10 +127,9 @@ impl<'b> Laws<'b> {
         if scores.is_empty() {
             return Self { scores, offsets: builder.full(f64::NAN, steps, real) };
         }
-        let (table, stages) =
-            Stages::for_all(scores.reshape(&[builder.product(steps), classes[0]]));
-        let peak = Ranking::new(table, 1, None).peak();
-        let total = stages.total(table, |scores, _| (scores - across(peak, scores)).exp());
+        let choice = Choice::new(scores.reshape(&[builder.product(steps), classes[0]]));
+        let peak = Ranking::new(choice.table, 1, None).peak();
+        let total = choice.totals(|scores, _| scores - across(peak, scores)).sum(&[1]);
         Self { scores, offsets: (peak + total.ln()).cast(real).reshape(steps) }
     }
 
