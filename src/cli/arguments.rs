@@ -102,6 +102,12 @@ Examples:
     Check(Check),
     /// Run a module on a PJRT plugin, as a runner of `check` does
     RunCase(RunCase),
+    /// Print how to build against the C library that the wheel holds
+    #[command(after_help = "\
+Examples:
+  cc host.c $(randhlo config --cflags --libs)
+  cmake -B build -Drandhlo_DIR=\"$(randhlo config --cmake-dir)\"")]
+    Config(super::config::Wanted),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  source <(randhlo completions bash)")]
     Completions { shell: clap_complete::Shell },

@@ -1,11 +1,10 @@
 //! Replaces a file all at once, so that a failure or an interruption loses and leaves nothing.
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::{AtFlags, CWD, OFlags};
+use rustix::fs::{AtFlags, CWD};
 use std::{
     fs::{self, File},
     io::{self, ErrorKind},
-    os::{fd::AsRawFd, unix::fs::OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
@@ -53,11 +52,18 @@ pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Resu
 
 /// A file that vanishes with the process, however that ends, and a path by which to give it a name.
 /// Some file systems have no such files.
+#[cfg(target_os = "linux")]
 fn nameless(folder: &Path) -> Option<(File, PathBuf)> {
-    let flags = OFlags::TMPFILE.bits().cast_signed();
+    use std::os::{fd::AsRawFd, unix::fs::OpenOptionsExt};
+    let flags = rustix::fs::OFlags::TMPFILE.bits().cast_signed();
     let file = File::options().write(true).custom_flags(flags).open(folder).ok()?;
     let handle = PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
     handle.exists().then_some((file, handle))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn nameless(_: &Path) -> Option<(File, PathBuf)> {
+    None
 }
 
 /// The file that `path` leads to, which need not exist. Opening it has ruled out a loop.

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod check;
+mod config;
 mod describe;
 mod display;
 mod draft;
@@ -19,13 +20,20 @@ use arguments::{Cli, Command, Format};
 use clap::{CommandFactory, Parser};
 use module::ModuleFile;
 use randhlo::{LegalizeOptions, Registry, TensorType};
-use std::ffi::OsString;
+use std::{ffi::OsString, path::PathBuf};
+
+/// The program that holds the command.
+pub struct Host {
+    /// The command line that starts it in another process.
+    pub itself: Vec<OsString>,
+    /// The folder of the Python package, if that is what holds it.
+    pub package: Option<PathBuf>,
+}
 
 /// Runs the command for `arguments`, the first of which is its name, and gives its exit status.
-/// `itself` is the command line that starts it in another process.
-pub fn main(itself: &[OsString], arguments: impl IntoIterator<Item = OsString>) -> u8 {
+pub fn main(host: &Host, arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let outcome = match Cli::try_parse_from(arguments) {
-        Ok(cli) => execute(cli.command, itself),
+        Ok(cli) => execute(cli.command, host),
         Err(usage) if usage.use_stderr() => usage.exit(),
         Err(help) => output::print_with(|| help.print()),
     };
@@ -37,7 +45,7 @@ pub fn main(itself: &[OsString], arguments: impl IntoIterator<Item = OsString>) 
     1
 }
 
-fn execute(command: Command, itself: &[OsString]) -> Result<()> {
+fn execute(command: Command, host: &Host) -> Result<()> {
     let registry = Registry::standard();
     match command {
         Command::List { json: false } => output::print(describe::list(&registry)),
@@ -66,8 +74,9 @@ fn execute(command: Command, itself: &[OsString]) -> Result<()> {
             module::write(&legalized, &output)
         }
         Command::Run(arguments) => run::run(&registry, &arguments),
-        Command::Check(arguments) => check::check(&registry, &arguments, itself),
+        Command::Check(arguments) => check::check(&registry, &arguments, &host.itself),
         Command::RunCase(arguments) => check::run_case(&arguments),
+        Command::Config(wanted) => output::print(config::lines(&wanted, host.package.as_deref())?),
         Command::Completions { shell } => {
             let (mut command, mut script) =
                 (arguments::with_op_names(Cli::command(), &registry), vec![]);

@@ -60,7 +60,7 @@ def test_it_gives_the_known_answers():
     for case in cases:
         x, key = case.inputs
 
-        def kernel(key_ref, x_ref, y_ref, rate=float(case.attrs["drop_prob"])):  # noqa: B008
+        def kernel(key_ref, x_ref, y_ref, rate=float(case.attrs["drop_prob"])):
             y_ref[...] = dropout(key_ref[...], x_ref[...], rate)
 
         y = pl.pallas_call(kernel, jax.ShapeDtypeStruct(x.shape, x.dtype), interpret=True)(key, x)

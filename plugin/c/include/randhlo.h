@@ -32,7 +32,7 @@ enum {
 
 uint32_t randhlo_abi_version(void);
 
-/* The release, such as "0.1.0". Do not free it. */
+/* The release, such as "0.2.0". Do not free it. */
 const char *randhlo_version(void);
 
 /* Replaces the placeholders in the `size` bytes at `source`: MLIR text, bytecode or a portable

@@ -1,11 +1,15 @@
-//! The C API. `include/randhlo.h` documents it.
+//! The C API, which `include/randhlo.h` documents, and two private functions for the Python package.
 #![expect(unsafe_code, reason = "the edge to C")]
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod glibc;
+mod python;
 mod requests;
 
 use randhlo::{Error, ErrorKind, Result, hlo::quoted};
 use std::{
-    ffi::{CStr, CString, c_char},
+    ffi::{CStr, CString, OsStr, c_char},
+    os::unix::ffi::OsStrExt,
     panic::{AssertUnwindSafe, catch_unwind},
 };
 
@@ -108,6 +112,49 @@ pub unsafe extern "C" fn randhlo_signatures(out: *mut *mut c_char) -> i32 {
     answer(unsafe { out.as_mut() }, requests::signatures)
 }
 
+/// Answers a JSON request of the Python package, which may come with the bytes of a module.
+///
+/// # Safety
+///
+/// `request` is a C string, `source` points to `size` bytes, and `out` can be written.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn randhlo_private_request(
+    request: *const c_char,
+    source: *const c_char,
+    size: usize,
+    out: *mut *mut c_char,
+) -> i32 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        answer(out.as_mut(), || {
+            python::answer(text(request)?, std::slice::from_raw_parts(source.cast(), size))
+        })
+    }
+}
+
+/// Runs the `randhlo` command for the Python package in the folder `package`. `itself` starts it again.
+///
+/// # Safety
+///
+/// `package` is a C string, and the other two are lists as the header describes them.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn randhlo_private_command(
+    package: *const c_char,
+    itself: List,
+    arguments: List,
+) -> i32 {
+    let name = |string: &CStr| OsStr::from_bytes(string.to_bytes()).to_owned();
+    // SAFETY: the caller's promise.
+    let (package, itself, arguments) =
+        unsafe { (CStr::from_ptr(package), strings(itself), strings(arguments)) };
+    let host = randhlo::cli::Host {
+        itself: itself.into_iter().map(name).collect(),
+        package: Some(name(package).into()),
+    };
+    catch_unwind(|| randhlo::cli::main(&host, arguments.into_iter().map(name)).into())
+        .unwrap_or(BUG)
+}
+
 /// Frees a string that this library returned.
 ///
 /// # Safety
@@ -151,22 +198,33 @@ fn status(kind: ErrorKind) -> i32 {
 /// `string` points to a C string that lives for `'s`.
 unsafe fn text<'s>(string: *const c_char) -> Result<&'s str> {
     // SAFETY: the caller's promise.
-    let string = unsafe { CStr::from_ptr(string) };
+    utf8(unsafe { CStr::from_ptr(string) })
+}
+
+fn utf8(string: &CStr) -> Result<&str> {
     let not_utf8 = |_| Error::input(format!("{} is not UTF-8", quoted(string.to_string_lossy())));
     string.to_str().map_err(not_utf8)
 }
 
 /// # Safety
 ///
-/// `items` is null, or points to C strings that live for `'s` and then a null.
+/// As for [`strings`].
 unsafe fn list<'s>(items: List) -> Result<Vec<&'s str>> {
+    // SAFETY: the caller's promise.
+    unsafe { strings(items) }.into_iter().map(utf8).collect()
+}
+
+/// # Safety
+///
+/// `items` is null, or points to C strings that live for `'s` and then a null.
+unsafe fn strings<'s>(items: List) -> Vec<&'s CStr> {
     if items.is_null() {
-        return Ok(vec![]);
+        return vec![];
     }
     // SAFETY: the reading stops at the null.
     unsafe {
         let pointers = (0..).map(|index| *items.add(index));
-        pointers.take_while(|item| !item.is_null()).map(|item| text(item)).collect()
+        pointers.take_while(|item| !item.is_null()).map(|item| CStr::from_ptr(item)).collect()
     }
 }
 

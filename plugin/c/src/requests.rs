@@ -3,7 +3,7 @@
 use randhlo::{Error, LegalizeOptions, Op, Registry, Result, TensorType, Value, hlo::quoted};
 use std::sync::LazyLock;
 
-static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::standard);
+pub static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::standard);
 
 const LEGALIZE_OPTIONS: &str =
     "prefix, emit, target, without, keep, expand_rng, file_name, pretty or inline_in_unregistered";

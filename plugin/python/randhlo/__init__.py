@@ -2,8 +2,6 @@
 
 import dataclasses
 import importlib
-import json
-import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -58,7 +56,7 @@ def result_types(op: str, /, *types: str | Shaped, **attrs: object) -> list[Port
 
 def signatures() -> list[dict[str, Any]]:
     """Every op's operands, attributes, results and derivatives, as `randhlo list --json` has them."""
-    return list(json.loads(_native.signatures(None)))
+    return list(_native.signatures(None))
 
 
 def _call(
@@ -95,7 +93,7 @@ def legalize(
         raise TypeError(f"a module is str or bytes, got {type(text).__name__}")
     source = text.encode() if isinstance(text, str) else bytes(text)
     mode = emit, target, _names(without), _names(keep)
-    return _native.legalize(source, prefix, pretty, mode, expand_rng, sys.executable or "python3")
+    return _native.legalize(source, prefix, pretty, mode, expand_rng)
 
 
 def _names(names: Iterable[str]) -> list[str]:

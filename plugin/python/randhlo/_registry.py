@@ -1,7 +1,6 @@
 """What the registry says about an op, and about a call of it."""
 
 import functools
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,9 +9,6 @@ import numpy as np
 
 from randhlo import _native
 from randhlo._op import DTYPES, Op
-
-# For the errors that Python raises itself.
-_native.Error.kind = "input"
 
 
 @dataclass(frozen=True)
@@ -27,7 +23,7 @@ class Port:
 
 @functools.cache
 def signature(name: str) -> dict[str, Any]:
-    return dict(json.loads(_native.signatures(name)))
+    return dict(_native.signatures(name))
 
 
 @functools.lru_cache(maxsize=512)

@@ -46,11 +46,20 @@ fn a_c_program_gets_what_rust_gets() {
 }
 
 #[test]
-fn the_library_exports_only_its_header_and_needs_no_llvm() {
+fn the_library_exports_only_its_own_functions_and_needs_no_llvm() {
     let library = library_folder().join("librandhlo_c.so");
     let symbols = stdout(Command::new("nm").args(["-D", "-j", "--defined-only"]).arg(&library));
-    let names =
-        ["abi_version", "free", "legalize", "lower", "result_types", "signatures", "version"];
+    let names = [
+        "abi_version",
+        "free",
+        "legalize",
+        "lower",
+        "private_command",
+        "private_request",
+        "result_types",
+        "signatures",
+        "version",
+    ];
     assert_eq!(symbols, names.map(|name| format!("randhlo_{name}\n")).concat());
     let dynamic = stdout(Command::new("readelf").arg("-d").arg(&library));
     let mut needed = dynamic.lines().filter(|line| line.contains("NEEDED"));

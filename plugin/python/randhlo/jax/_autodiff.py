@@ -70,7 +70,11 @@ def _plan(op: Op, types: tuple[str, ...], place: int, transposed: bool) -> Plan 
     if found is None:
         return None
     name, attributes, inputs, gives = found
-    return Plan(replace(op, name=name, attributes=tuple(attributes)), inputs, gives)
+    return Plan(
+        replace(op, name=name, attributes=tuple(map(tuple, attributes))),
+        list(map(tuple, inputs)),
+        gives,
+    )
 
 
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, op: Op) -> tuple[Any, Any]:

@@ -73,7 +73,11 @@ def run(
     origin = _take_origin(name, attrs)
     if origin is not None:
         given.insert(-1, origin)
-    elif "whole" in attrs and len(given) <= len(signature(name)["operands"]) and signature(name)["has_key"]:
+    elif (
+        "whole" in attrs
+        and len(given) <= len(signature(name)["operands"])
+        and signature(name)["has_key"]
+    ):
         raise _native.Error(f"{name}: `whole` needs `origin`, the place where the part starts")
     shape = attrs.get("shape", ())
     sizes = tuple(shape) if isinstance(shape, list | tuple) else (shape,)

@@ -4,9 +4,9 @@
 use std::hash::{BuildHasher, RandomState};
 
 /// LLVM names its temporary files with this. The system seeds `RandomState`.
-#[expect(unsafe_code, reason = "the linker must find it by name")]
-// SAFETY: it has the signature and the meaning of the function that it stands in for.
-#[unsafe(no_mangle)]
 extern "C" fn arc4random() -> u32 {
     RandomState::new().hash_one(()) as u32
 }
+
+// The symbol is hidden, since an exported one would replace glibc's secure generator in the whole host.
+std::arch::global_asm!(".globl arc4random", ".hidden arc4random", ".set arc4random, {}", sym arc4random);

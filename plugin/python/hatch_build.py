@@ -1,0 +1,75 @@
+"""Builds the C library into the wheel, with the notices of everything that it links.
+
+`CARGO_BUILD_TARGET` cross-builds, and `RANDHLO_WHEEL_PLATFORM` sets the wheel's platform tag.
+"""
+
+import json
+import os
+import subprocess
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+HERE = Path(__file__).resolve().parent
+# A source distribution has the Rust workspace below this file, and a checkout has it above.
+WORKSPACE = HERE / "workspace" if (HERE / "PKG-INFO").exists() else HERE.parents[1]
+SOURCES = "Cargo.toml Cargo.lock README.md CHANGELOG.md LICENSE-MIT LICENSE-APACHE docs examples src hlo targets lowering-rules plugin/c"
+LIBRARY = ["--locked", "--package", "randhlo-c"]
+
+
+class Hook(BuildHookInterface[Any]):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        files = build_data["force_include"]
+        if self.target_name == "sdist":
+            files |= {str(WORKSPACE / it): f"workspace/{it}" for it in SOURCES.split()}
+            return
+        library = build_library()
+        notices = library.with_name("THIRD-PARTY-NOTICES")
+        notices.write_text("\n\n".join(all_notices()), encoding="utf-8")
+        files[str(library)] = f"randhlo/lib/{library.name}"
+        files[str(notices)] = f"randhlo-{self.metadata.version}.dist-info/licenses/{notices.name}"
+        platform = os.environ.get("RANDHLO_WHEEL_PLATFORM", sysconfig.get_platform())
+        build_data["tag"] = "py3-none-" + platform.replace("-", "_").replace(".", "_")
+        build_data["pure_python"] = False
+
+
+def cargo(*arguments: str) -> str:
+    return subprocess.check_output(["cargo", *arguments], cwd=WORKSPACE, text=True)
+
+
+def build_library() -> Path:
+    lines = cargo("build", "--release", "--message-format=json-render-diagnostics", *LIBRARY)
+    built = (name for line in lines.splitlines() for name in json.loads(line).get("filenames", []))
+    return next(it for it in map(Path, built) if it.stem == "librandhlo_c" and it.suffix != ".rlib")
+
+
+def all_notices() -> Iterator[str]:
+    yield "The C library in this wheel links the following statically."
+    yield notice("LLVM and MLIR", "Apache-2.0 WITH LLVM-exception", [HERE / "notices/LLVM.txt"])
+    yield notice("The Rust standard library", "MIT OR Apache-2.0", [HERE / "LICENSE-APACHE"])
+    tree = cargo("tree", "--edges=normal,no-proc-macro", "--prefix=none", *LIBRARY)
+    linked = {tuple(line.split()[:2]) for line in tree.splitlines()}
+    for crate in json.loads(cargo("metadata", "--locked", "--format-version=1"))["packages"]:
+        if crate["source"] and (crate["name"], f"v{crate['version']}") in linked:
+            yield notice(
+                f"{crate['name']} {crate['version']}", crate["license"], licence_files(crate)
+            )
+
+
+def licence_files(crate: dict[str, Any]) -> list[Path]:
+    folder, prefixes = Path(crate["manifest_path"]).parent, ("licen", "copy", "notice", "unlicen")
+    own = sorted(
+        it for it in folder.iterdir() if it.is_file() and it.name.lower().startswith(prefixes)
+    )
+    if not own and "Apache-2.0" not in crate["license"]:
+        raise RuntimeError(f"the crate {crate['name']} ships no text for {crate['license']}")
+    # That licence is the same text for everyone, and some crates leave it out.
+    return own or [HERE / "LICENSE-APACHE"]
+
+
+def notice(name: str, licence: str, files: list[Path]) -> str:
+    texts = (file.read_text(encoding="utf-8").strip() for file in files)
+    return "\n\n".join(["=" * 80 + f"\n{name} ({licence})", *texts])
