@@ -22,7 +22,7 @@ jobs:
       - run: git config --global --add safe.directory "$PWD"
       - run: ./dev test
       - if: github.ref_type == 'tag'
-        run: ./dev dist "$GITHUB_REF_NAME"
+        run: ./dev test arm && ./dev dist "$GITHUB_REF_NAME"
       - if: github.ref_type == 'tag'
         uses: actions/upload-artifact@v4
         with:

@@ -17,6 +17,7 @@ HERE = Path(__file__).resolve().parent
 # A source distribution has the Rust workspace below this file, and a checkout has it above.
 WORKSPACE = HERE / "workspace" if (HERE / "PKG-INFO").exists() else HERE.parents[1]
 SOURCES = "Cargo.toml Cargo.lock README.md CHANGELOG.md LICENSE-MIT LICENSE-APACHE docs examples src hlo targets lowering-rules plugin/c"
+LICENCE_FILES = ("licen", "copy", "notice", "unlicen")
 LIBRARY = ["--locked", "--package", "randhlo-c"]
 
 
@@ -48,28 +49,35 @@ def build_library() -> Path:
 
 def all_notices() -> Iterator[str]:
     yield "The C library in this wheel links the following statically."
-    yield notice("LLVM and MLIR", "Apache-2.0 WITH LLVM-exception", [HERE / "notices/LLVM.txt"])
-    yield notice("The Rust standard library", "MIT OR Apache-2.0", [HERE / "LICENSE-APACHE"])
+    yield notice("LLVM and MLIR", "Apache-2.0 WITH LLVM-exception", read(HERE / "notices/LLVM.txt"))
+    yield notice("The Rust standard library", "MIT OR Apache-2.0", read(HERE / "LICENSE-APACHE"))
     tree = cargo("tree", "--edges=normal,no-proc-macro", "--prefix=none", *LIBRARY)
     linked = {tuple(line.split()[:2]) for line in tree.splitlines()}
     for crate in json.loads(cargo("metadata", "--locked", "--format-version=1"))["packages"]:
         if crate["source"] and (crate["name"], f"v{crate['version']}") in linked:
             yield notice(
-                f"{crate['name']} {crate['version']}", crate["license"], licence_files(crate)
+                f"{crate['name']} {crate['version']}", crate["license"], licence_text(crate)
             )
 
 
-def licence_files(crate: dict[str, Any]) -> list[Path]:
-    folder, prefixes = Path(crate["manifest_path"]).parent, ("licen", "copy", "notice", "unlicen")
-    own = sorted(
-        it for it in folder.iterdir() if it.is_file() and it.name.lower().startswith(prefixes)
+def licence_text(crate: dict[str, Any]) -> str:
+    """The crate's own files. A few crates ship none, and get their licence's standard text."""
+    files = sorted(Path(crate["manifest_path"]).parent.iterdir())
+    own = [it for it in files if it.is_file() and it.name.lower().startswith(LICENCE_FILES)]
+    if own:
+        return "\n\n".join(map(read, own))
+    terms = {
+        "MIT": "Permission" + read(HERE / "LICENSE-MIT").partition("Permission")[2],
+        "Apache-2.0": read(HERE / "LICENSE-APACHE"),
+    }
+    return (
+        f"Copyright (c) {', '.join(crate['authors']) or 'its authors'}\n\n{terms[crate['license']]}"
     )
-    if not own and "Apache-2.0" not in crate["license"]:
-        raise RuntimeError(f"the crate {crate['name']} ships no text for {crate['license']}")
-    # That licence is the same text for everyone, and some crates leave it out.
-    return own or [HERE / "LICENSE-APACHE"]
 
 
-def notice(name: str, licence: str, files: list[Path]) -> str:
-    texts = (file.read_text(encoding="utf-8").strip() for file in files)
-    return "\n\n".join(["=" * 80 + f"\n{name} ({licence})", *texts])
+def notice(name: str, licence: str, text: str) -> str:
+    return f"{'=' * 80}\n{name} ({licence})\n\n{text}"
+
+
+def read(path: Path) -> str:
+    return path.read_text(encoding="utf-8").strip()

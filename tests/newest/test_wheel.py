@@ -6,9 +6,12 @@ import shutil
 import site
 import subprocess
 import sys
+import tomllib
 import zipfile
 from importlib.metadata import version
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 # The build must find LLVM through what ./dev recorded, and Python the package only in the wheel.
@@ -21,29 +24,43 @@ x = logits = jax.numpy.ones((4, 8))
 """
 
 
-def test_the_wheel(tmp_path):
+TOOLS = Path(sys.executable).parent
+HOST = ROOT / "plugin/c/tests/hosts/host.c"
+SAMPLE = ROOT / "tests/data/modules/mlp-step-custom-call.generic.mlir"
+CMAKE_LISTS = """cmake_minimum_required(VERSION 3.15)
+project(host C)
+find_package(randhlo {version} EXACT REQUIRED)
+find_package(Threads REQUIRED)
+add_executable(host host.c)
+target_link_libraries(host randhlo::randhlo Threads::Threads)
+"""
+
+
+def runner(folder):
     def run(*command, **variables):
         environment = {name: value for name, value in os.environ.items() if name not in HIDDEN}
-        return subprocess.check_output(
-            command, cwd=tmp_path, env=environment | variables, text=True
-        )
+        return subprocess.check_output(command, cwd=folder, env=environment | variables, text=True)
 
-    run(ROOT / "dev", "wheel", "--out", tmp_path)
-    (wheel,) = tmp_path.glob("randhlo-*-cp311-abi3-manylinux_2_35_*.whl")
-    assert {"randhlo/py.typed", "randhlo/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
+    return run
+
+
+def test_the_wheel(tmp_path):
+    """One test, since building and installing take most of its time."""
+    run = runner(tmp_path)
+    run(ROOT / "dev", "wheel", "--out-dir", tmp_path)
+    (wheel,) = tmp_path.glob("randhlo-*-py3-none-manylinux_2_35_*.whl")
+    check_contents(run, wheel)
 
     python, command = tmp_path / "env/bin/python", tmp_path / "env/bin/randhlo"
     run("uv", "venv", "--quiet", "--seed", "--python", sys.executable, "env")
     run("uv", "pip", "install", "--quiet", "--python", python, wheel, f"jax=={version('jax')}")
     assert "No broken requirements" in run(python, "-m", "pip", "check")
-    (packages,) = tmp_path.glob("env/lib/*/site-packages")
-    needed = run("ldd", packages / "randhlo/_native.abi3.so")
-    assert "libc.so" in needed and not re.search("llvm|mlir", needed, re.IGNORECASE)
 
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    lines = "".join(block for block in blocks if "randhlo.jax" in block)
-    assert "install(" in lines
-    run(python, "-c", GIVEN + lines)
+    for page in "README.md", "plugin/python/README.md":
+        blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+        lines = "".join(block for block in blocks if "randhlo.jax" in block)
+        assert "dropout(" in lines
+        run(python, "-c", GIVEN + lines)
 
     # The pretty form takes jaxlib, and here only the wheel's own environment has one.
     dropout = ["lower", "Dropout", "4x8xf32", "--attr", "drop_prob=0.25", "--pretty"]
@@ -52,10 +69,96 @@ def test_the_wheel(tmp_path):
         [command, "lower", "Dropuot"], check=False, capture_output=True, text=True
     )
     assert mistake.returncode == 1 and "`Dropuot`" in mistake.stderr
+    ops = [] if os.environ.get("RANDHLO_TEST_ALL") else ["Gumbel", "StochasticRound"]
+    assert run(command, "check", *ops).endswith(" passed, 0 failed\n")
+    check_c_hosts(run, tmp_path, command)
 
     # The example borrows Flax from this environment.
+    (packages,) = tmp_path.glob("env/lib/*/site-packages")
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     output = run(python, shutil.copy(ROOT / "examples/digits.py", tmp_path))
     stock, installed, *others = map(float, re.findall(r"accuracy ([\d.]+)% +[\d.]+ ms", output))
     assert stock == installed
     assert len(others) == 2 and min(stock, *others) > 95
+
+
+def check_contents(run, wheel):
+    assert "PASSED" in run(TOOLS / "twine", "check", "--strict", wheel)
+    platform = re.search(
+        r'platform tag:\s+"manylinux_2_(\d+)_', run(TOOLS / "auditwheel", "show", wheel)
+    )
+    assert int(platform[1]) <= 35
+    archive = zipfile.ZipFile(wheel)
+    names = archive.namelist()
+    assert "randhlo/py.typed" in names
+    assert [it for it in names if ".so" in it] == ["randhlo/lib/librandhlo_c.so"]
+    licences = {Path(it).name: archive.read(it).decode() for it in names if "/licenses/" in it}
+    assert (
+        licences["LICENSE-MIT"] == (ROOT / "LICENSE-MIT").read_text()
+        and "LICENSE-APACHE" in licences
+    )
+    notices = licences["THIRD-PARTY-NOTICES"]
+    assert all(
+        it in notices for it in ("LLVM Exceptions", "\nmelior 0.", "\nclap_lex ", "Henry Spencer")
+    )
+
+
+def check_c_hosts(run, folder, command):
+    """Each way of finding the library builds a host that legalizes a module as the command does."""
+    release = run(command, "--version").split()[1]
+    shutil.copy(HOST, folder)
+    (folder / "CMakeLists.txt").write_text(CMAKE_LISTS.format(version=release))
+    run(
+        TOOLS / "cmake",
+        "-B",
+        "build",
+        f"-Drandhlo_DIR={run(command, 'config', '--cmake-dir').strip()}",
+    )
+    run(TOOLS / "cmake", "--build", "build")
+    search = run(command, "config", "--pkgconfig-dir").strip()
+    by_pkg_config = run(
+        "pkg-config", "--cflags", "--libs", f"randhlo = {release}", PKG_CONFIG_PATH=search
+    )
+    for name, flags in (
+        ("first", by_pkg_config),
+        ("second", run(command, "config", "--cflags", "--libs")),
+    ):
+        run("cc", "host.c", "-pthread", *flags.split(), "-o", name)
+    outputs = {run(folder / it, SAMPLE) for it in ("build/host", "first", "second")}
+    (output,) = outputs
+    assert output.startswith(f"// {release}\n") and "stablehlo.xor" in output
+
+
+def test_the_source_distribution_holds_the_workspace(tmp_path):
+    sources = source_distribution(tmp_path)
+    assert "PASSED" in runner(tmp_path)(TOOLS / "twine", "check", "--strict", sources)
+    shutil.unpack_archive(sources, tmp_path, filter="data")
+    (workspace,) = tmp_path.glob("randhlo-*/workspace")
+    runner(workspace)("cargo", "tree", "--locked", "--package", "randhlo-c")
+    release = tomllib.loads((workspace / "Cargo.toml").read_text())["workspace"]["package"][
+        "version"
+    ]
+    assert sources.name == f"randhlo-{release}.tar.gz"
+
+
+@pytest.mark.exhaustive
+def test_the_source_distribution_builds(tmp_path):
+    llvm = {name: os.environ[name] for name in HIDDEN - {"PYTHONPATH"}}
+    sources = source_distribution(tmp_path)
+    runner(tmp_path)(
+        "uv",
+        "build",
+        "--wheel",
+        sources,
+        "--out-dir",
+        tmp_path,
+        **llvm,
+        CARGO_TARGET_DIR=str(ROOT / "target"),
+    )
+    check_contents(runner(tmp_path), *tmp_path.glob("*.whl"))
+
+
+def source_distribution(folder):
+    runner(folder)("uv", "build", "--quiet", "--sdist", ROOT / "plugin/python", "--out-dir", folder)
+    (sources,) = folder.glob("*.tar.gz")
+    return sources

@@ -36,10 +36,7 @@ def on_xla(text, operands):
 
 def refined(text, inputs):
     """A wrapper with static types. A vector of integers may hold sizes, so it is a constant."""
-    types = [
-        f"tensor<{'x'.join([*map(str, x.shape), next(n for n, d in DTYPES.items() if d == x.dtype)])}>"
-        for x in inputs
-    ]
+    types = [f"tensor<{_type_of(x)}>" for x in inputs]
     with mlir.make_ir_context():
         module = ir.Module.parse(text.replace("public @main", "private @inner"))
         inner = ir.SymbolTable(module.operation)["inner"].type
@@ -93,6 +90,28 @@ def on_vulkan(text, operands):
         subprocess.run(command, env=environment, check=True)
         results = np.load(files[2]).values()
         return [x.view(DTYPES["bf16"]) if x.dtype == "V2" else x for x in results]
+
+
+def run_on_vulkan(flatbuffer, operands, like):
+    """For a module of dynamic sizes. Its results have the types of the arrays `like`."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "module").write_bytes(flatbuffer)
+        command = ["iree-run-module", "--module=module", "--device=vulkan", "--function=main"]
+        for place, x in enumerate(operands):
+            Path(folder, f"in{place}.bin").write_bytes(x.tobytes())
+            command.append(f"--input={_type_of(x)}=@in{place}.bin")
+        outputs = [Path(folder, f"out{place}.bin") for place in range(len(like))]
+        command += [f"--output=@{path}" for path in outputs]
+        environment = {"XDG_RUNTIME_DIR": folder} | os.environ
+        subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
+        return [
+            np.fromfile(path, x.dtype).reshape(x.shape)
+            for path, x in zip(outputs, like, strict=True)
+        ]
+
+
+def _type_of(x):
+    return "x".join([*map(str, x.shape), next(name for name in DTYPES if DTYPES[name] == x.dtype)])
 
 
 def on_interpreter(text, operands):

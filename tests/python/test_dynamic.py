@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from backends import assert_same_bits, for_iree, on_xla, refined, run_on_iree
+from backends import assert_same_bits, for_iree, on_xla, refined, run_on_iree, run_on_vulkan
 from flax import linen
 from jax import export
 from numpy.testing import assert_allclose
-from tiers import every
+from tiers import by_default, every
 
 import randhlo
 import randhlo.jax as rj
@@ -79,6 +79,12 @@ TruncatedNormal shape=a,b,4 lower=-1 upper=2
 Dirichlet a,3,f32=0.5,3,1
 Beta a,4,f32=0.5,3 f32=2 method=direct algorithm=mix32
 Poisson a,4,f32=3,40 method=direct
+FilterLogits a,70,f32 top_k=9 top_p=0.7
+VerifyDraft a,2,i32=1,0,2,-1 a,2,3,f32 a,3,3,f32
+PermutationAt a,b,i32=0,7,4000,9999 n=5000
+StochasticRound a,b,f32
+CacheAppend a,b,f32 a,c,f32=7,8 a,i32=1,4,0 a,i32=1,0,2
+PagedCacheWrite a,1,c,2,f32 a,1,c,2,f32 5,1,2,2,f32=0 5,1,2,2,f32=0 a,i32=2,0,9 a,b,i32=3,1,4,0,2,9,9 a,i32=1,0,2,9,9,9,9,9
 """.strip().splitlines()
 
 
@@ -139,6 +145,8 @@ def some_sizes(line):
 def assert_close(found, expected):
     for ours, theirs in zip(found, expected, strict=True):
         assert ours.shape == theirs.shape
+        if ours.dtype == DTYPES["bf16"]:
+            ours, theirs = np.float32(ours), np.float32(theirs)
         assert_allclose(ours, theirs, rtol=1e-5 if ours.dtype.kind == "f" else 0, atol=1e-6)
 
 
@@ -161,6 +169,35 @@ def test_each_size_gives_the_static_ops_results(line):
         binary = pool.submit(for_iree, portable)
         for inputs, expected in pool.map(on_both, enumerate(some_sizes(line))):
             assert_close(run_on_iree(binary.result(), inputs), expected)
+
+
+ON_VULKAN = {
+    "Dropout a,b,f32 drop_prob=0.25": (3, 5),
+    "DropoutBackward a,7,bf16 a,7,i1=1,0,1 f32=0.25 mask=bool": (3, 1),
+    "CachePrune a,b,f32 a,i1=0,1,1": (1001, 2),
+    "Categorical a,1500,f32 top_k=3": (3, 1),
+    "Dropout a,1024,f32 drop_prob=0.25": (7, 1),
+    "CacheAppend a,5,ui8=3 a,1,ui8=7,8 a,i32=1,4,9": (3, 1),
+    "Bernoulli a,f32=0.7": (4099, 1),
+}
+
+
+def on_vulkan(case, binary, a, b):
+    inputs, expected = case.at({"a": a, "b": b})
+    return run_on_vulkan(binary, inputs, expected), expected
+
+
+@pytest.mark.parametrize("line", by_default(ON_VULKAN, *list(ON_VULKAN)[:3]))
+def test_iree_on_vulkan_loses_no_last_byte_and_ends_no_sort_early(line):
+    binary = for_iree(Case(line).dynamic("portable"), "vulkan-spirv")
+    assert_close(*on_vulkan(Case(line), binary, *ON_VULKAN[line]))
+
+
+def test_rows_of_a_dynamic_length_are_invalid_on_vulkan_only_if_they_would_lose_bytes():
+    case = Case("DropoutBackward a,b,f32 a,b,i1=1,0,1 drop_prob=0.25 mask=bool")
+    binary = for_iree(case.dynamic("portable"), "vulkan-spirv")
+    assert_close(*on_vulkan(case, binary, 6, 10))
+    assert np.isnan(on_vulkan(case, binary, 3, 7)[0]).all()
 
 
 def test_a_dynamic_batch_of_loops_runs_on_xla():

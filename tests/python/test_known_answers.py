@@ -82,7 +82,8 @@ def test_portable_gives_them_on_vulkan(case):
     assert case.mismatches(on_vulkan(lowered(case, "portable"), case.inputs)) == []
 
 
-@on_cases(every(2, CASES))
+# The interpreter takes minutes for a long row or a large table.
+@on_cases(every(2, [it for it in CASES if not re.search("x5003x|n=1000000000", it.text)]))
 def test_the_reference_interpreter_gives_them(case):
     assert case.mismatches(on_interpreter(lowered(case, "portable"), case.inputs)) == []
 

@@ -1,12 +1,17 @@
 """StochasticRound, against the table of each type's values."""
 
+import runpy
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
+from backends import assert_same_bits, for_iree, run_on_vulkan
 from numpy.testing import assert_array_equal
 
+import randhlo
 import randhlo.jax as rj
 from randhlo._op import DTYPES
 
@@ -50,6 +55,17 @@ def test_the_ends_of_a_float(name):
     assert np.signbit(found[-1].astype(np.float32)) == np.signbit(expected[-1])
 
 
+@pytest.mark.parametrize("name", ["f8E4M3FN", "f8E5M2FNUZ"])
+def test_float8_is_the_same_on_vulkan(name):
+    inputs = [
+        np.random.default_rng(0).normal(size=(16, 64)).astype("f4") ** 7,
+        np.int32([[1, 2], [3, 4]]),
+    ]
+    text = randhlo.lower("StochasticRound", *inputs, dtype=name, target="portable")
+    expected = list(map(np.asarray, rj.call("StochasticRound", *inputs, dtype=name)))
+    assert_same_bits(run_on_vulkan(for_iree(text, "vulkan-spirv"), inputs, expected), expected)
+
+
 def test_the_ends_of_an_integer():
     x = np.float32([1e9, -np.inf, 127.5, -0.5, np.nan])
     assert rj.stochastic_round(KEY, x, np.int8)[np.r_[0:3, 4]].tolist() == [127, -128, 127, -1]
@@ -74,3 +90,11 @@ def test_the_mean_is_x_and_the_gradient_is_the_identity():
     assert_array_equal(pull_back(y)[0], y.astype(np.float32), strict=True)
     narrow = jax.grad(lambda x: rj.stochastic_round(KEY, x, jnp.float8_e5m2).astype(float) * 2)
     assert narrow(jnp.bfloat16(1.1)) == 2
+
+
+def test_the_examples_weights_stall_under_rounding_to_nearest_and_learn_with_it():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/bf16_weights.py"))
+    start = jnp.full(64, 1.5, jnp.bfloat16)
+    nearest, stochastic = (example["train"](it, start) for it in example["ROUNDINGS"].values())
+    assert_array_equal(nearest, start)
+    assert example["loss"](stochastic) < example["loss"](start) / 20

@@ -49,6 +49,11 @@ impl<'b> Graph<'b> {
         self.body.find_map(&find).is_some()
     }
 
+    /// The types of its arguments and its results.
+    pub fn interface(&self) -> Vec<TensorType> {
+        self.builder.0.types(self.body.arguments.clone().chain(self.body.results.iter().copied()))
+    }
+
     /// Whether no size in it is a symbol.
     pub fn is_static(&self) -> bool {
         self.builder.0.symbols.borrow().as_ref().is_none_or(|symbols| symbols.formulas.is_empty())

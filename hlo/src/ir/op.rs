@@ -52,7 +52,7 @@ pub enum Op {
 }
 
 /// An op that takes its result's sizes as operands. A broadcast lists the operand's axes that are known
-/// to keep their size.
+/// to keep their size. `Extend` needs no sizes: it adds a static number of elements to a dynamic axis.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Sized {
     Iota { axis: usize },
@@ -60,6 +60,7 @@ pub enum Sized {
     Reshape,
     Slice,
     Pad,
+    Extend { axis: usize, after: usize },
 }
 
 /// The ciphers of `stablehlo.rng_bit_generator`.
@@ -102,7 +103,7 @@ impl Op {
             Self::Broadcast { .. } => "broadcast_in_dim",
             Self::Transpose { .. } => "transpose",
             Self::Slice { .. } => "slice",
-            Self::Pad { .. } => "pad",
+            Self::Pad { .. } | Self::Sized(Sized::Extend { .. }) => "pad",
             Self::Concatenate { .. } => "concatenate",
             Self::DynamicSlice => "dynamic_slice",
             Self::DynamicUpdateSlice => "dynamic_update_slice",

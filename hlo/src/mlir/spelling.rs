@@ -14,6 +14,10 @@ pub(super) fn attributes(op: &Op, operands: &[TensorType], results: &[TensorType
     let zeros = vec![0usize; rank];
     let along = |ty: &TensorType, axis: usize| ty.shape()[axis].known().expect("the op is static");
 
+    let padding = |axis, before: usize, after| {
+        let [low, high, none] = [before, after, 0].map(|it| sizes(&replaced(&zeros, axis, it)));
+        vec![("edge_padding_low", low), ("edge_padding_high", high), ("interior_padding", none)]
+    };
     match op {
         Op::Constant(numbers) => {
             let ty = &results[0];
@@ -37,10 +41,9 @@ pub(super) fn attributes(op: &Op, operands: &[TensorType], results: &[TensorType
             vec![("start_indices", starts), ("limit_indices", limits), ("strides", strides)]
         }
         &Op::Pad { axis, before } => {
-            let after = along(&results[0], axis) - along(&operands[0], axis) - before;
-            let [low, high, none] = [before, after, 0].map(|it| sizes(&replaced(&zeros, axis, it)));
-            vec![("edge_padding_low", low), ("edge_padding_high", high), ("interior_padding", none)]
+            padding(axis, before, along(&results[0], axis) - along(&operands[0], axis) - before)
         }
+        &Op::Sized(Sized::Extend { axis, after }) => padding(axis, 0, after),
         Op::Concatenate { axis } | Op::SizeAlong { axis } => vec![("dimension", axis.to_string())],
         Op::DynamicSlice => vec![("slice_sizes", sizes(results[0].shape()))],
         Op::Gather { axes } => gather(axes, &operands[0], &operands[1]),

@@ -182,6 +182,15 @@ impl<'b> Pass<'b> {
             {
                 return None;
             }
+            // IREE copies a narrow type right only in a `pad`, and not in a concatenation.
+            Op::Pad { axis, .. }
+                if self.sizes == DynamicSizes::Kept
+                    && ty.dtype().bits() < 32
+                    && let Size::Plus(own, after) = builder.formula(shape[axis])
+                    && *own == builder.formula(from.shape()[axis]) =>
+            {
+                emit(Sized::Extend { axis, after }, operands)
+            }
             // Only the end of a dynamic axis is ever padded, so a concatenation can do it.
             Op::Pad { axis, .. } if self.sizes == DynamicSizes::Kept => {
                 let mut sizes = self.scalars(shape);

@@ -12,7 +12,7 @@ pub use differentiate::differentiate;
 pub use explicit_sizes::{DynamicSizes, guard_sizes, make_sizes_explicit};
 pub use narrow::{WideIntegers, interface_types, split_wide_integers};
 pub use without::{
-    Edges, Features, refuse_lacking, remove_ops, remove_types, select_branches, sort_by_networks,
+    Edges, Features, refuse_lacking, remove_ops, remove_types, select_branches, sort_in_parallel,
     unroll_running_sums,
 };
 

@@ -88,8 +88,6 @@ pub fn agree(found: &Value, known: &Value, dtype: DType) -> bool {
         DType::BF16 => 0.5f64.powi(7),
         DType::F32 => 64.0 * f64::from(f32::EPSILON),
         DType::F64 => 64.0 * f64::EPSILON,
-        // The known answers have six digits of a float8.
-        _ if dtype.is_float8() => 1e-5,
         _ => return found == known,
     };
     let [found, known] = [found, known].map(|it| it.as_number().unwrap_or(f64::NAN));

@@ -55,22 +55,29 @@ pub fn isolate_loop_state(graph: Graph) -> Result<Graph> {
 /// Each tensor of dynamic size, in a buffer of its own.
 pub fn isolated<'b>(state: &[Tensor<'b>]) -> Vec<Tensor<'b>> {
     let isolate = |(&x, number): (&Tensor<'b>, i32)| {
-        // The barrier hides the number, so IREE can neither drop a copy nor join two branches.
-        let hidden = x.builder().barrier(&[x.builder().scalar(number, I32)])[0];
-        let copy = |x: Tensor<'b>, zero: Tensor<'b>| match x.dtype().bits() {
-            // On Vulkan a kernel may lose a scalar flag.
-            32 => (x.bitcast(I32) ^ zero).bitcast(x.dtype()),
-            _ => zero.eq(0).select(x, 0),
-        };
-        let branch = || {
-            // This copy makes IREE compute the size before the branch. It crashes on a loop if it does
-            // that for the steps and not for the start.
-            let x = copy(x, hidden / number - 1);
-            hidden.ne(0).branch(|| [copy(x, hidden - number)], || [copy(x, hidden ^ number)])[0]
-        };
-        if x.ty().is_static() { x } else { branch() }
+        if x.ty().is_static() { x } else { in_own_kernel(x, number, |x| x) }
     };
     state.iter().zip(1..).map(isolate).collect()
+}
+
+/// `map` of `x`, in a branch of its own. IREE has no barrier for a dynamic size, but fuses nothing into or
+/// out of a branch. Branches with different positive numbers are never joined.
+pub fn in_own_kernel<'b>(
+    x: Tensor<'b>,
+    number: i32,
+    map: impl Fn(Tensor<'b>) -> Tensor<'b>,
+) -> Tensor<'b> {
+    // The barrier hides the number, so IREE can drop neither a copy nor the branch.
+    let hidden = x.builder().barrier(&[x.builder().scalar(number, I32)])[0];
+    let copy = |x: Tensor<'b>, zero: Tensor<'b>| match x.dtype().bits() {
+        // On Vulkan a kernel may lose a scalar flag.
+        32 => (x.bitcast(I32) ^ zero).bitcast(x.dtype()),
+        _ => zero.eq(0).select(x, 0),
+    };
+    // This copy makes IREE compute the size before the branch. It crashes on a loop if it does that for
+    // the steps and not for the start.
+    let x = copy(x, hidden / number - 1);
+    hidden.ne(0).branch(|| [map(copy(x, hidden - number))], || [map(copy(x, hidden ^ number))])[0]
 }
 
 /// Rewrites the ops on dynamic sizes that IREE lacks, mostly as gathers with computed indices.

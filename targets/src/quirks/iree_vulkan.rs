@@ -5,12 +5,14 @@
 //! - A kernel loses the elements past a buffer's last whole word.
 //! - A kernel takes `F16` for `F32`, unless all that it does is a vectorised bitcast.
 
-use super::iree::{isolated, stored};
+use super::iree::{in_own_kernel, isolated, stored};
 use randhlo_hlo::{
+    Abstract,
     DType::{self, Bool, F16, I8, I16, I32},
-    Error, Graph, Result, Tensor,
-    passes::{Edges, Features, remove_types},
+    Dim, Error, Graph, Op, Result, Tensor, TensorType,
+    passes::{Edges, Features, invalid_unless, remove_types},
 };
+use std::rc::Rc;
 
 /// Computes in 32 bits, flags too, since IREE may store any tensor between two kernels. Each narrow argument or result gets a kernel of its own, on a padded copy.
 pub fn remove_narrow_types<'b>(graph: Graph<'b>, lacks: &Features) -> Result<Graph<'b>> {
@@ -20,7 +22,43 @@ pub fn remove_narrow_types<'b>(graph: Graph<'b>, lacks: &Features) -> Result<Gra
     let types = narrow().filter(|&it| has(signed(it)) && (it.is_integer() || has(it))).collect();
     let mut lacks = lacks.clone();
     lacks.add_types(narrow());
-    remove_types(graph, &lacks, Some(&Edges { types, read, write }))
+    let graph =
+        remove_types(guard_last_bytes(graph)?, &lacks, Some(&Edges { types, read, write }))?;
+    // The test itself must keep its narrow type, so it stands in the graph as one op until now.
+    graph.rewrite(|op| op.name() == "keeps_last_bytes", |op| vec![keeps_last_bytes(op.operands[0])])
+}
+
+/// IREE copies rows of a dynamic length only with a kernel, so no copy saves their last bytes. The
+/// results are then invalid, if the backend has that fault and the sizes leave part of a word.
+fn guard_last_bytes(graph: Graph) -> Result<Graph> {
+    let is_exposed =
+        |ty: &TensorType| has_dynamic_rows(ty.shape()) && !fills_words(ty.shape(), ty.dtype());
+    let exposed = Vec::from_iter(graph.interface().into_iter().filter(is_exposed));
+    let Some(first) = exposed.first() else { return Ok(graph) };
+    invalid_unless(graph, |builder| {
+        let size = |ty: &TensorType| builder.product(ty.shape());
+        let spare = |ty: &TensorType| builder.size(size(ty), I32) * ty.dtype().bytes() & 3;
+        let is_whole =
+            exposed.iter().fold(builder.scalar(1, Bool), |all, ty| all & spare(ty).eq(0));
+        let one = builder.full(1, &[builder.min(size(first), 1.into())], I32);
+        let test = Op::Abstract(Abstract { name: "keeps_last_bytes", definition: Rc::new(()) });
+        is_whole | builder.emit(test, &[one], TensorType::new(&[], I32)).eq(1)
+    })
+}
+
+/// `one` is a 1 in a vector of dynamic size. This stores it as a byte, and reads it back.
+fn keeps_last_bytes(one: Tensor) -> Tensor {
+    in_own_kernel(one, 1, |one| one.cast(I8)).cast(I32).sum(&[0])
+}
+
+fn has_dynamic_rows(shape: &[Dim]) -> bool {
+    shape.iter().skip(1).any(|size| size.is_dynamic())
+}
+
+/// Whether the static sizes alone make a tensor a whole number of words.
+fn fills_words(shape: &[Dim], dtype: DType) -> bool {
+    let known: usize = shape.iter().filter_map(|size| size.known()).product();
+    (known * dtype.bytes()).is_multiple_of(4)
 }
 
 /// The type that holds the bits of a narrow one. To IREE, an unsigned type is that type.
@@ -42,7 +80,7 @@ fn read(x: Tensor) -> Tensor {
         own if own.is_integer() => x.bitcast(dtype),
         _ => x,
     };
-    let words = on_longer_copy(x, never_vectorized, |copy| copy.bitcast(dtype).cast(I32));
+    let words = on_longer_copy(x, dtype, never_vectorized, |copy| copy.bitcast(dtype).cast(I32));
     // IREE would copy a widening into a gather that reads it, and put all of it on the stack.
     isolated(&[words])[0] & mask
 }
@@ -53,7 +91,7 @@ fn write(bits: Tensor, dtype: DType) -> Tensor {
     }
     let spare = 32 - dtype.bits();
     let written = if dtype == F16 || dtype.is_integer() { signed(dtype) } else { dtype };
-    let narrow = on_longer_copy(bits, never_vectorized, |bits| match dtype {
+    let narrow = on_longer_copy(bits, dtype, never_vectorized, |bits| match dtype {
         Bool => bits.ne(0),
         _ => (bits << spare >> spare).cast(signed(dtype)).bitcast(written),
     });
@@ -67,18 +105,19 @@ fn bitcast_in_vectors(x: Tensor, dtype: DType) -> Tensor {
              it; take bf16 or f32, give every size, or take the target generic for another backend",
         ));
     }
-    on_longer_copy(x, always_vectorized, |copy| copy.bitcast(dtype))
+    on_longer_copy(x, dtype, always_vectorized, |copy| copy.bitcast(dtype))
 }
 
-/// `convert` of each element, in a kernel of its own on a flat copy whose length `longer` gives. A
-/// dynamic size is never vectorised, and IREE can copy it only with a kernel.
+/// `convert` of each element to or from `narrow`, in a kernel of its own on a flat copy whose length
+/// `longer` gives.
 fn on_longer_copy<'b>(
     x: Tensor<'b>,
+    narrow: DType,
     longer: fn(usize) -> usize,
-    convert: impl FnOnce(Tensor<'b>) -> Tensor<'b>,
+    convert: impl Fn(Tensor<'b>) -> Tensor<'b>,
 ) -> Tensor<'b> {
     if !x.ty().is_static() {
-        return convert(x);
+        return on_more_rows(x, narrow, convert);
     }
     let (builder, size) = (x.builder(), x.ty().size());
     // Unlike a `pad`, a concatenation is a copy between buffers, and no kernel.
@@ -87,6 +126,23 @@ fn on_longer_copy<'b>(
         more => builder.concatenate(&[x.flatten(), builder.full(0, &[more], x.dtype())], 0),
     };
     stored(convert(stored(copy))).slice(0, 0..size).reshape(x.shape())
+}
+
+/// The same for dynamic sizes, which IREE never vectorises. Where it helps, the copy has four more
+/// rows, which take the loss of the last bytes.
+fn on_more_rows<'b>(
+    x: Tensor<'b>,
+    narrow: DType,
+    convert: impl Fn(Tensor<'b>) -> Tensor<'b>,
+) -> Tensor<'b> {
+    let (rows, needs_none) =
+        (x.shape()[0], fills_words(x.shape(), narrow) || has_dynamic_rows(x.shape()));
+    let padded = if needs_none { x } else { x.pad_to(0, x.builder().plus(rows, 4), 0) };
+    let converted = match x.dtype() {
+        I32 => in_own_kernel(padded, 1, convert),
+        _ => isolated(&[convert(padded)])[0],
+    };
+    converted.truncate(0, rows)
 }
 
 /// An odd length, in which the elements fill whole words.

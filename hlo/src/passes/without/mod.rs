@@ -7,7 +7,7 @@ mod small_floats;
 mod types;
 
 pub use features::Features;
-pub use ops::{remove_ops, select_branches, sort_by_networks, unroll_running_sums};
+pub use ops::{remove_ops, select_branches, sort_in_parallel, unroll_running_sums};
 pub use types::{Edges, remove_types};
 
 use crate::{DType, Error, Graph, Result, ir::Node};

@@ -44,9 +44,12 @@ pub fn select_branches(graph: Graph) -> Result<Graph> {
     decompose(graph, "case", case)
 }
 
-/// Turns each sort of static sizes into a sorting network.
-pub fn sort_by_networks(graph: Graph) -> Result<Graph> {
-    decompose(graph, "sort", |op| op.results[0].is_static().then(|| sort(op))?)
+/// Turns each sort into a sorting network. IREE cannot schedule that loop on dynamic sizes, so there a
+/// long sort counts the elements ahead of each instead.
+pub fn sort_in_parallel(graph: Graph) -> Result<Graph> {
+    decompose(graph, "sort", |op| {
+        if op.results[0].is_static() { sort(op) } else { sort_by_counting(op) }
+    })
 }
 
 /// Turns each running sum into log n shifted additions. A backend that takes its `reduce_window`
@@ -112,6 +115,33 @@ fn sort<'b>(sort: &Operation<'_, 'b>) -> Option<Vec<Tensor<'b>>> {
         own.iter().zip(other).map(|(&own, other)| swaps.select(other, own)).collect()
     });
     Some(sorted[..sort.operands.len()].iter().map(|x| x.transpose(&order)).collect())
+}
+
+/// Sorts by n² comparisons, none of which waits for another. A short sort stays as it is.
+fn sort_by_counting<'b>(sort: &Operation<'_, 'b>) -> Option<Vec<Tensor<'b>>> {
+    let (builder, shape, &Op::Sort { axis }) = (sort.builder, sort.results[0].shape(), &sort.op)
+    else {
+        return None;
+    };
+    if shape[axis].is_below(128) {
+        return None;
+    }
+    // Each element meets every other of its row along a new last axis.
+    let (pairs, last, axes) =
+        ([shape, &[shape[axis]]].concat(), shape.len(), sort.operands[0].axes());
+    let along =
+        |x: Tensor<'b>, side: usize| x.broadcast_in_dim(&pairs, &replaced(&axes, axis, side));
+    let precedes = |sides: [usize; 2]| {
+        let arguments = sort.operands.iter().flat_map(|&x| sides.map(|side| along(x, side)));
+        builder.inline_elementwise(&sort.regions[0], &Vec::from_iter(arguments))[0]
+    };
+    let [own, other] = [axis, last].map(|side| builder.iota(&pairs, side, I32));
+    let is_ahead = precedes([last, axis]) | !precedes([axis, last]) & other.lt(own);
+    let sources =
+        along(is_ahead.cast(I32).sum(&[last]), last).eq(own).select(other, 0).sum(&[last]);
+    let place = |&it: &usize| if it == axis { sources } else { builder.iota(shape, it, I32) };
+    let places = builder.stack(&Vec::from_iter(axes.iter().map(place)), last);
+    Some(sort.operands.iter().map(|x| x.gather(&axes, places)).collect())
 }
 
 /// A loop whose condition follows from constants.

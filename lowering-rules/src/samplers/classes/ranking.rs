@@ -88,6 +88,11 @@ impl<'b> Ranking<'b> {
         let scores = self.coarsest()[0];
         let mut list =
             sorted_top(scores.pad(1, 0, count.saturating_sub(scores.static_size(1)), NEVER), count);
+        if self.levels.len() > 1 {
+            // This gather changes nothing, but stops a partitioner from splitting the list as it has
+            // split the classes. It would then gather the far larger levels below.
+            list.classes = take(list.classes, columns_of(list.classes));
+        }
         for (depth, level) in self.levels.iter().enumerate().rev().skip(1) {
             // The sort is stable, so groups in ascending order put the lower class first among equals.
             let [groups] = level.builder().sort([list.classes], 1, |[a], [b]| a.lt(b));

@@ -45,16 +45,9 @@ impl<'b> Table<'b> {
         let (dtype, classes) = (scores.dtype(), scores.static_size(1));
         let is_long = classes > MOST_SHORT;
         let width = classes.next_multiple_of(if is_long { size * MOST_SHARDS } else { size });
-        let padded = |scores: Tensor<'b>| {
-            let never = scores.builder().scalar(NEVER, dtype).bitcast(scores.dtype());
-            scores.pad(1, 0, width - classes, never)
-        };
-        let stored = match is_long {
-            true => {
-                scores.builder().once_capturing("randhlo_table", || padded(stored(scores, dtype)))
-            }
-            false => padded(scores),
-        };
+        let scores = if is_long { stored(scores, dtype) } else { scores };
+        let never = scores.builder().scalar(NEVER, dtype).bitcast(scores.dtype());
+        let stored = scores.pad(1, 0, width - classes, never);
         Self { stored, dtype, classes, width }
     }
 

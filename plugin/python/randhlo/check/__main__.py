@@ -67,6 +67,7 @@ def main() -> int:
     )
     parser.add_argument("ops", nargs="*", metavar="OP", help="check only these ops")
     parser.add_argument("--small", action="store_true", help="time tiny inputs, to try the command")
+    parser.add_argument("--no-timing", action="store_true", help="check only the known answers")
     arguments = parser.parse_args()
     cases = [case for case in answers.cases() if case.op in (arguments.ops or [case.op])]
     if unknown := set(arguments.ops) - {case.op for case in cases}:
@@ -78,7 +79,9 @@ def main() -> int:
     # The warning comes first and last, so that a reader sees it in any part of a long log.
     if device.platform == "cpu":
         print(NO_ACCELERATOR, flush=True)
-    wrong = check_known_answers(cases) + check_and_time_large_draws(arguments.small)
+    wrong = check_known_answers(cases)
+    if not arguments.no_timing:
+        wrong += check_and_time_large_draws(arguments.small)
     if device.platform == "cpu":
         print(NO_ACCELERATOR)
     return int(wrong > 0)

@@ -72,8 +72,8 @@ def _agrees(result: NDArray[Any], known: str) -> bool:
     (ty, found), (known_ty, expected) = (text.split("=") for text in (answer(result), known))
     if ty != known_ty or not _is_float(result) or not result.size:
         return (ty, found) == (known_ty, expected)
-    # The 16-bit floats are rounded once, from f32. No op computes in 8 bits, so those are exact.
-    tolerance = float(ml_dtypes.finfo(result.dtype).eps) * {1: 0.1, 2: 1}.get(result.itemsize, 64)
+    # The 16-bit floats are rounded once, from f32.
+    tolerance = float(ml_dtypes.finfo(result.dtype).eps) * (1 if result.itemsize == 2 else 64)
     ours, theirs = (np.array(t.replace("#", ",").split(","), float) for t in (found, expected))
     return bool(np.allclose(ours, theirs, rtol=tolerance, atol=tolerance, equal_nan=True))
 

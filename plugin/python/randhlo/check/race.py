@@ -22,6 +22,10 @@ class Compiled:
     def __call__(self) -> Any:
         return jax.block_until_ready(self.executable(*self.arguments))
 
+    def on(self, *arguments: Any) -> "Compiled":
+        """The same for other arguments of the same types."""
+        return Compiled(self.executable, arguments, self.compile_seconds)
+
     @property
     def scratch_bytes(self) -> int:
         return int(self.executable.memory_analysis().temp_size_in_bytes)
