@@ -81,7 +81,8 @@ Beta a,4,f32=0.5,3 f32=2 method=direct algorithm=mix32
 Poisson a,4,f32=3,40 method=direct
 FilterLogits a,70,f32 top_k=9 top_p=0.7
 VerifyDraft a,2,i32=1,0,2,-1 a,2,3,f32 a,3,3,f32
-PermutationAt a,b,i32=0,7,4000,9999 n=5000
+PermutationAt a,b,i32=0,7,4000,99999 n=65536
+Categorical a,70,f32 a,i32=0,3,66 top_k=operand top_p=0.5
 StochasticRound a,b,f32
 CacheAppend a,b,f32 a,c,f32=7,8 a,i32=1,4,0 a,i32=1,0,2
 PagedCacheWrite a,1,c,2,f32 a,1,c,2,f32 5,1,2,2,f32=0 5,1,2,2,f32=0 a,i32=2,0,9 a,b,i32=3,1,4,0,2,9,9 a,i32=1,0,2,9,9,9,9,9
@@ -214,6 +215,10 @@ def test_a_dynamic_batch_of_loops_runs_on_xla():
         "Gamma a,3,f32=0.5,3 alpha=operand batch_dims=1",
         "Permutation n=5 batch_dims=1",
         "Shuffle a,5,f32 batch_dims=1",
+        "Categorical a,70,f32 top_p=0.5 batch_dims=1",
+        "Categorical a,70,f32 a,i32=0,3,66 top_k=operand batch_dims=1",
+        "FilterLogits a,70,f32 top_p=0.7",
+        "PermutationAt a,i32=0,7 n=5000",
         "Dropout a,4,f16 drop_prob=0.5",
     ],
 )

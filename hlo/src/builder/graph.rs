@@ -49,6 +49,14 @@ impl<'b> Graph<'b> {
         self.body.find_map(&find).is_some()
     }
 
+    /// Whether a loop of the graph has an op that `matches` in it.
+    pub fn repeats(&self, matches: impl Fn(&Op) -> bool) -> bool {
+        let is_inside = |node: &Node| node.regions.iter().any(|region| region.contains(&matches));
+        self.body
+            .find_map(&|node| (node.op == Op::While && is_inside(node)).then_some(()))
+            .is_some()
+    }
+
     /// The types of its arguments and its results.
     pub fn interface(&self) -> Vec<TensorType> {
         self.builder.0.types(self.body.arguments.clone().chain(self.body.results.iter().copied()))

@@ -76,7 +76,7 @@ impl Target {
         let wide_integers = self.wide_types(&mut graph, &mut lacks, is_native);
 
         if backend.may_be_iree {
-            quirks::iree::refuse_dynamic_batches(&graph)?;
+            quirks::iree::refuse_dynamic_loops(&graph)?;
         }
         graph = passes::differentiate(graph)?;
         graph = ops::expand(graph, Expansion { backend, is_native, keeps_sizes })?;

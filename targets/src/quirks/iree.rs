@@ -8,19 +8,24 @@ use randhlo_hlo::{
     passes::{interface_types, invalid_unless},
 };
 
-/// For a dynamic batch of keys, IREE fails on a rejection loop, and never ends on a sort of random bits.
-pub fn refuse_dynamic_batches(graph: &Graph) -> Result<()> {
+/// For a dynamic batch of keys, IREE fails on a loop that waits for its elements, and never ends on a sort
+/// of random bits. With any dynamic size, its runtime may crash in a loop inside a loop.
+pub fn refuse_dynamic_loops(graph: &Graph) -> Result<()> {
     let is_dynamic_batch = |op: &Op, ty: &TensorType| matches!(op, &Op::Batch { rank } if ty.shape()[..rank].iter().any(|size| size.is_dynamic()));
-    let is_beyond_iree = |op: &Op, ty: &TensorType| {
-        op.name() == "first_accepted" || op.name() == "sort" && ty.dtype() == U64
+    let waits_or_sorts = graph.repeats(|op| op.name() == "is_any")
+        || graph.contains(|op| op.name() == "first_accepted")
+        || graph.contains_typed(|op, ty| op.name() == "sort" && ty.dtype() == U64);
+    let cause = if graph.contains_typed(is_dynamic_batch) && waits_or_sorts {
+        "batch"
+    } else if !graph.is_static() && graph.repeats(|op| *op == Op::While) {
+        "size"
+    } else {
+        return Ok(());
     };
-    if graph.contains_typed(is_dynamic_batch) && graph.contains_typed(is_beyond_iree) {
-        return Err(Error::unsupported(
-            "IREE cannot compile it for a dynamic batch, so the target portable refuses it; give the \
-             batch a static size, or take the target generic for another backend",
-        ));
-    }
-    Ok(())
+    Err(Error::unsupported(format!(
+        "IREE cannot run it with a dynamic {cause}, so the target portable refuses it; make the \
+         {cause} static, or take the target generic for another backend"
+    )))
 }
 
 /// IREE computes `F64` as `F32` unless it is told otherwise. A caller sees that in the types of its own

@@ -115,12 +115,13 @@ impl<'b> Deep<'b> {
             let is_outside = is_open & totals.sum(&[1]).ge(self.quota);
             [round + 1, class, is_outside, group * size + member, totals]
         };
-        let first_round = builder.scalar(0, randhlo_hlo::DType::U64);
-        builder.while_loop(
-            [first_round, end, is_wanted, end, self.totals],
-            |[round, _, is_open, ..]| round.le(widest * widest) & is_any(is_open),
-            step,
-        )[1]
+        let first = [builder.scalar(0, randhlo_hlo::DType::U64), end, is_wanted, end, self.totals];
+        if rows.settings.has_top_p.known() == Some(0.0) {
+            return step(first)[1];
+        }
+        let goes_on =
+            |[round, _, is_open, ..]: [Tensor<'b>; 5]| round.le(widest * widest) & is_any(is_open);
+        builder.while_loop(first, goes_on, step)[1]
     }
 
     pub fn nucleus(&self, rows: &Rows<'b>, is_wanted: Tensor<'b>) -> Nucleus<'b> {

@@ -137,9 +137,10 @@ impl<'b> Table<'b> {
             let scores = self.load(self.grouped(size).slice(2, offset..offset + 1));
             behind(after, scores, columns_of(scores) * size + offset)
         };
+        // Some backends drop a NaN in their maximum.
+        let greater = |a: Tensor<'b>, b: Tensor<'b>| (b.gt(a) | b.ne(b)).select(b, a);
         let stored = self.builder().once_capturing("randhlo_maxima", || {
-            let maxima = (1..size).fold(member(0), |maxima, offset| maxima.max(member(offset)));
-            stored(maxima, self.dtype)
+            stored((1..size).map(member).fold(member(0), greater), self.dtype)
         });
         let (stored, width) = (stored.reshape(&stored.shape()[..2]), self.width / size);
         Self { stored, classes: self.classes.div_ceil(size), width, ..self }
