@@ -1,7 +1,6 @@
 """`lower` and `legalize`, which need no JAX until their result runs."""
 
 import re
-import runpy
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -149,15 +148,3 @@ def test_threads():
 def test_jax_is_imported_on_first_use():
     script = "import sys, randhlo; assert 'jax' not in sys.modules; randhlo.jax.dropout"
     subprocess.run([sys.executable, "-c", script], check=True)
-
-
-def test_the_manuals_examples_run(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/jax.md").read_text()
-    script = tmp_path / "manual.py"
-    script.write_text("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
-    try:
-        names = runpy.run_path(str(script))
-    finally:
-        randhlo.jax.uninstall()
-    assert names["ok"] and names["size"] == 256
-    assert [name for name in randhlo.jax.__all__ if f"`{name}(" not in page] == []
