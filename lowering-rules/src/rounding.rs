@@ -41,6 +41,7 @@ fn stochastic_round<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (x, dtype) = (op.operand("x")?, op.dtype("dtype")?);
     let (noise, key) = op.key()?.bits(x.shape(), U32);
     let y = match NarrowFloat::of(dtype) {
+        Some(_) if dtype == BF16 => to_bf16(f32_bits(x), noise).cast(U16).bitcast(BF16),
         Some(format) => {
             let unsigned = if format.bits == 8 { U8 } else { U16 };
             to_float(f32_bits(x), noise, format).cast(unsigned).bitcast(dtype)
@@ -53,6 +54,15 @@ fn stochastic_round<'b>(op: &Call<'b>) -> Result<Results<'b>> {
 /// The bits of `x` as an `F32`. A conversion could flush a subnormal `BF16`.
 fn f32_bits(x: Tensor) -> Tensor {
     if x.dtype() == BF16 { x.bitcast(U16).cast(U32) << 16 } else { x.cast(F32).bitcast(U32) }
+}
+
+/// A `BF16` is the high half of an `F32`, so it rounds up when noise in the low half carries. This
+/// gives what `to_float` would, in fewer steps.
+fn to_bf16<'b>(bits: Tensor<'b>, noise: Tensor<'b>) -> Tensor<'b> {
+    let (greatest, quiet_nan) = (INFINITY - (1 << 16), INFINITY | 1 << 22);
+    let magnitude = (bits & (u32::MAX >> 1)).bitcast(I32);
+    let unrounded = magnitude.gt(INFINITY).select(quiet_nan, bits);
+    magnitude.lt(greatest).select(bits + (!noise >> 16), unrounded) >> 16
 }
 
 /// The bits in `format`. Codes count up through the magnitudes, so rounding up adds 1, also into the
@@ -70,9 +80,6 @@ fn to_float<'b>(bits: Tensor<'b>, noise: Tensor<'b>, format: NarrowFloat) -> Ten
 /// The code at or below an `F32` `magnitude`, and the way from there to the next in units of 2^-32.
 fn split(magnitude: Tensor, format: NarrowFloat) -> (Tensor, Tensor) {
     let (dropped, least_normal) = (FRACTION_BITS - format.fraction_bits, BIAS - format.bias + 1);
-    if least_normal == 1 {
-        return (magnitude >> dropped, magnitude << (32 - dropped));
-    }
     // Below the least normal number, the leading 1 joins the fraction, and each lower exponent drops
     // one more bit.
     let exponent = (magnitude >> FRACTION_BITS).max(1).min(least_normal);
