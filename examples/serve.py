@@ -59,10 +59,8 @@ def step(weights: dict[str, Array], caches: Any, batch: dict[str, Array], settin
         return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
     def norm(x: Array, name: str) -> Array:
-        return (
-            jax.nn.standardize(x, algorithm="stable") * weights[f"{name}.weight"]
-            + weights[f"{name}.bias"]
-        )
+        standard = jax.nn.standardize(x, variance=x.var(-1, keepdims=True))
+        return standard * weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
     tokens, count, pages = batch["tokens"], batch["count"], (batch["length"], batch["table"])
     positions = (batch["length"] - count)[:, None] + jnp.arange(tokens.shape[1])

@@ -26,7 +26,7 @@ def gamma_row(alpha: float) -> list[str]:
 def filter_row(name: str, value: float) -> list[str]:
     def draw(key: Array, logits: Array, value: float | Array = value) -> Array:
         filters: dict[str, Any] = {name: value}
-        return randhlo.jax.categorical(key, logits, **filters)
+        return randhlo.jax.categorical(key, logits, return_log_prob=False, **filters)
 
     arguments = jax.random.key(7), 3 * jax.random.normal(jax.random.key(1), (ROWS, VOCABULARY))
     run = race(

@@ -141,11 +141,15 @@ def test_its_scratch_is_a_small_share_of_the_weights():
 
 def test_bad_input_is_named():
     query, key = arrays((1, 3, 4, 8), (1, 5, 3, 8))
+    additive = np.where(np.tri(3), 0, -np.inf)
     for call, message in [
         (lambda: attention(query, key, key), "K divides N"),
         (lambda: attention(query, query, query, mask=np.ones((2, 3))), "`mask` must broadcast"),
         (lambda: attention(query, query, query, dropout_rng=None), "needs `dropout_rng`"),
         (lambda: attention(query, query, query, dropout_rate=1.5), "must lie in"),
+        (lambda: attention(query, query, query, scale=np.ones(1)), "`scale` must be a scalar"),
+        (lambda: attention(query, query, query, mask=additive), "give it as `bias`"),
     ]:
         with pytest.raises(randhlo.Error, match=message):
             call()
+    assert np.isnan(jax.jit(attention)(query, query, query, mask=additive)).all()

@@ -89,3 +89,7 @@ def test_it_lowers_for_triton_on_a_gpu():
 def test_what_a_kernel_cannot_do_is_named():
     with pytest.raises(randhlo.Error, match="does not take `random_bits`"):
         in_blocks(KEY, jnp.ones((8, 128)), (8, 128), (8, 128), random_bits=16)
+    with pytest.raises(randhlo.Error, match=r"at most 2\^31"):
+        in_blocks(KEY, jnp.ones((8, 128)), (8, 128), (8, 2**33))
+    with pytest.raises(randhlo.Error, match="needs algorithm="):
+        in_blocks(KEY, jnp.ones((8, 128)), (8, 128), (8, 128), algorithm="philox")

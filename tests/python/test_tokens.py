@@ -187,6 +187,17 @@ def test_keys_that_are_not_one_for_each_row_are_refused():
         rj.categorical(jax.random.split(KEY, 3), np.zeros((4, 5)))
 
 
+def test_a_setting_for_each_request_is_not_taken_for_one_for_each_step():
+    logits, temperature = np.zeros((3, 3, 5)), np.float32([1, 1, 0])
+    for function in rj.filter_logits, functools.partial(rj.categorical, jax.random.split(KEY, 3)):
+        with pytest.raises(
+            randhlo.Error, match="`temperature` must be a scalar, or have every axis"
+        ):
+            function(logits, temperature=temperature)
+    kept = np.isfinite(rj.filter_logits(logits, temperature=temperature[:, None])).sum(-1)
+    assert kept.tolist() == [[5] * 3, [5] * 3, [1] * 3]
+
+
 DRAFT = np.float32([[0.5, 0.3, 0.2, 0], [0.1, 0.1, 0.4, 0.4]])
 TARGET = np.float32([[0.2, 0.3, 0.1, 0.4], [0.3, 0, 0.5, 0.2], [0.7, 0.1, 0.1, 0.1]])
 

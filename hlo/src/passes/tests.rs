@@ -112,6 +112,16 @@ fn a_batched_loop_runs_until_its_last_element_is_done() {
     ");
 }
 
+#[test]
+fn a_batch_skips_a_branch_that_no_element_takes() {
+    let body: Body = |b, x| {
+        b.batched(&[Dim::Static(2)], x, |x| Ok(x[0].branch(|| [x[1].exp()], || [x[1]]).into()))
+    };
+    let listing = after(vectorize_batches, "2xi1 2xf32", body);
+    let place = |op: &str| listing.find(op).expect(&listing);
+    assert!(place("reduce") < place("case") && place("case") < place("exponential"), "{listing}");
+}
+
 fn without_wide_integers(graph: Graph) -> Result<Graph> {
     let graph = split_wide_integers(graph, WideIntegers::Missing)?;
     refuse_lacking(&graph, &Features::parse(["ui64"])?).map(|()| graph)

@@ -37,7 +37,7 @@ fn guard_last_bytes(graph: Graph) -> Result<Graph> {
     let Some(first) = exposed.first() else { return Ok(graph) };
     invalid_unless(graph, |builder| {
         let size = |ty: &TensorType| builder.product(ty.shape());
-        let spare = |ty: &TensorType| builder.size(size(ty), I32) * ty.dtype().bytes() & 3;
+        let spare = |ty: &TensorType| (builder.size(size(ty), I32) * ty.dtype().bytes()) & 3;
         let is_whole =
             exposed.iter().fold(builder.scalar(1, Bool), |all, ty| all & spare(ty).eq(0));
         let one = builder.full(1, &[builder.min(size(first), 1.into())], I32);

@@ -1,5 +1,5 @@
-//! One class from each row of a matrix, by the Gumbel-max trick. The sizes here are part of the
-//! format: they decide which noise a class gets.
+//! One class from each row of a matrix, by the Gumbel-max trick. The sizes here decide which noise a
+//! class gets, so changing one would change released values.
 
 use super::{first_greatest, table::Table};
 use crate::samplers::variates::Variates;

@@ -1,5 +1,5 @@
 //! The classes that `top_k` leaves to a row, which are its pool. How many they are decides how the
-//! row is drawn, and a way that no row takes does not run.
+//! row is drawn. Each kind of pool has a branch, which runs only if some row has such a pool.
 
 use super::{
     NEVER,

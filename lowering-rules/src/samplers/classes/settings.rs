@@ -107,7 +107,8 @@ impl<'b> Settings<'b> {
         peak + log_weight * self.temperature
     }
 
-    /// The weight that `top_p` asks for, of a pool that weighs `total`. Without one it is infinite.
+    /// The weight that `top_p` asks for, of a pool that weighs `total`. A row with no
+    /// `top_p` asks for an infinite weight.
     pub fn quota(&self, total: Tensor<'b>) -> Tensor<'b> {
         self.has_top_p.select(total * self.top_p, f64::INFINITY)
     }

@@ -56,7 +56,7 @@ def for_each_key(function: Callable[..., Any], *arguments: Any) -> dict[str, Com
 
 
 def _is_key(argument: Any) -> bool:
-    return isinstance(argument, jax.Array) and jax.dtypes.issubdtype(
+    return isinstance(argument, jax.Array) and jax.numpy.issubdtype(
         argument.dtype, jax.dtypes.prng_key
     )
 

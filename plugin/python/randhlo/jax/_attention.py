@@ -53,11 +53,16 @@ def dot_product_attention(
         raise Error("dot_product_attention: dropout needs `dropout_rng`, and one `dropout_rate`")
 
     real = jnp.promote_types(dtype, np.float32)
+    scale = jnp.asarray(max(query.shape[-1], 1) ** -0.5 if scale is None else scale, real)
+    if scale.ndim:
+        raise Error(f"dot_product_attention: `scale` must be a scalar, got {scale.shape}")
+    if mask is not None and jnp.result_type(mask) != bool:
+        value = jnp.where(_is_additive(mask), np.nan, value)
     inputs = Inputs(
         query,
         key,
         value,
-        scale=jnp.asarray(max(query.shape[-1], 1) ** -0.5 if scale is None else scale, real),
+        scale,
         bias=None if bias is None else _like_weights("bias", jnp.asarray(bias), weights),
         mask=None if mask is None else _like_weights("mask", jnp.asarray(mask, bool), weights),
         rng=_words_of(dropout_rng) if has_dropout else None,
@@ -104,6 +109,16 @@ def _shape_of_weights(query: Array, key: Array, value: Array) -> tuple[int, ...]
         "dot_product_attention: expected a query [B,T,N,H], and a key and a value [B,S,K,H] where K "
         f"divides N, got {query.shape}, {key.shape} and {value.shape}"
     )
+
+
+def _is_additive(mask: ArrayLike) -> Array:
+    """Flax's masks are floats, 0 or 1. One that is meant to be added would mask the wrong weights."""
+    is_additive = (jnp.asarray(mask) < 0).any()
+    if not isinstance(is_additive, jax.core.Tracer) and is_additive:
+        raise Error(
+            "dot_product_attention: `mask` has a negative value; to add it, give it as `bias`"
+        )
+    return is_additive
 
 
 def _like_weights(name: str, x: Array, weights: tuple[int, ...]) -> Array:

@@ -130,13 +130,14 @@ class Block:
         )
 
     def dropped(self, weights: Array) -> Array:
-        plan, (*_, rng, rate) = self.plan, self.inputs
-        if rng is None:
+        plan, rng = self.plan, self.inputs.rng
+        rate = self.inputs.rate if plan.rate is None else plan.rate
+        if rng is None or rate is None:
             return weights
         return dropout(
             rng,
             self.by_head(weights),
-            rate if plan.rate is None else plan.rate,
+            rate,
             algorithm=plan.algorithm,
             mask="none",
             broadcast_dims=range(len(plan.weights) - 2) if plan.shares_mask else (),
@@ -171,6 +172,7 @@ def _over_keys(
     def goes_on(loop: tuple[Array, State]) -> Array:
         number, state = loop
         is_needed = (number * size < queries.start + queries.size) | (not plan.is_causal)
+        # A row that is masked throughout is uniform over every key, the later ones too.
         if plan.is_causal and not (inputs.mask is None and inputs.bias is None):
             is_needed |= (peaks(state) <= _masked(peaks(state))).any()
         return is_needed & (number < count)
@@ -233,7 +235,7 @@ def attend(plan: Plan, inputs: Inputs) -> Array:
 
 
 def _forward(plan: Plan, primals: Any) -> tuple[Array, Any]:
-    inputs = Inputs(*(None if it is None else it.value for it in primals))
+    inputs = Inputs._make(None if it is None else it.value for it in primals)
     softmax = _softmax(plan, inputs)
     # A bias may be as large as the weights, so it gets a gradient only if one is wanted.
     learned_bias = inputs.bias if inputs.bias is not None and primals.bias.perturbed else None

@@ -70,7 +70,12 @@ def permutation(
 
 
 def permutation_at(key: ArrayLike, n: int, index: ArrayLike, **attrs: Any) -> Array:
-    """`permutation(key, n)[index]` in memory near √n. An index outside [0, n) gives -1."""
+    """`permutation(key, n)[index]` in memory near √n.
+
+    An index outside [0, n) gives -1 in a JAX array, and is otherwise an error.
+    """
+    if isinstance(n, jax.core.Tracer):
+        raise Error("permutation_at: `n` must be static")
     if not any(isinstance(it, Array) for it in jax.tree.leaves(index)):
         index = np.array(index, None if np.size(index) else np.int32)
         if index.dtype.kind in "iu" and (outside := index[(index < 0) | (index >= n)]).size:

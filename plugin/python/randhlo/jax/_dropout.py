@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from randhlo._native import Error
 from randhlo.jax import _pallas
 from randhlo.jax._call import draw
 
@@ -24,6 +25,8 @@ def dropout(key: ArrayLike, x: ArrayLike, rate: ArrayLike, **attrs: Any) -> Arra
     """
     if attrs.get("algorithm") == "mix32" and _pallas.is_in_kernel():
         return _pallas.dropout(key, x, rate, **attrs)
+    if isinstance(key, jax.Ref) and _pallas.is_in_kernel():
+        raise Error('dropout: a Pallas kernel needs algorithm="mix32"')
     return _draw("Dropout", key, x, {"drop_prob": _real(rate)}, _with_mask(attrs))
 
 

@@ -23,6 +23,7 @@ Word: TypeAlias = Any
 # The low word and the high word of a 64-bit number.
 Pair: TypeAlias = tuple[Word, Word]
 
+# A run is a stretch of 2^24 words that share a key.
 _RUN_BITS = 24
 _SIGN = np.int32(-(2**31))
 
@@ -49,8 +50,11 @@ def dropout(
         )
     randhlo.result_types("Dropout", x, drop_prob=rate, **attrs)
     whole, origin = (x.shape, [0] * x.ndim) if whole is None else (whole, origin)
+    whole, origin = ([it] if np.isscalar(it) else it for it in (whole, origin))
     if not x.ndim == len(whole) == len(origin) > 0:
         raise Error(f"dropout: `whole` and `origin` must have the {x.ndim} axes of x, one at least")
+    if max(whole) > 2**31:
+        raise Error(f"dropout: in a Pallas kernel an axis of `whole` is at most 2^31, got {whole}")
     shared = {axis % x.ndim for axis in np.ravel(attrs.get("broadcast_dims", ())).tolist()}
     starts = [0 if axis in shared else origin[axis] for axis in range(x.ndim)]
     words = _words(
@@ -66,7 +70,7 @@ def dropout(
     y = jnp.where(keep, x.astype(real) * scale, 0)
     for axis, (start, size) in enumerate(zip(origin, whole, strict=True)):
         place = _places(x.shape, axis, start)
-        y = jnp.where((place >= 0) & (place <= min(size, 2**31) - 1), y, np.nan)
+        y = jnp.where((place >= 0) & (place <= size - 1), y, np.nan)
     return y.astype(x.dtype)
 
 

@@ -59,6 +59,8 @@ def categorical(  # type: ignore[misc]
     if not replace:
         if return_log_prob:
             raise Error("categorical: `return_log_prob` needs replace=True")
+        if _batch_of(key):
+            raise Error("categorical: a key for each row needs replace=True")
         return _without_replacement(key, rows, shape, dtype, **_given(attrs))
     rows = broadcast_rows(rows, shape)
     attrs = {"dtype": dtype, **_for_keys("categorical", key, rows.shape[:-1], _given(attrs))}
@@ -73,7 +75,9 @@ def filter_logits(logits: ArrayLike, **attrs: Any) -> Array:
 
     They are -inf where a class is cut, NaN in an invalid row, and differentiable in `logits`.
     """
-    return run("FilterLogits", (as_floats(logits),), _given(attrs))[0]
+    logits = as_floats(logits)
+    _require_every_axis("filter_logits", logits.shape[:-1], attrs)
+    return run("FilterLogits", (logits,), _given(attrs))[0]
 
 
 def verify_draft(
@@ -99,18 +103,38 @@ def _given(attrs: dict[str, Any]) -> dict[str, Any]:
     return {name: it for name, it in attrs.items() if it is not None or name not in _FILTERS}
 
 
+def _batch_of(key: Any) -> tuple[Any, ...]:
+    """The shape of an array of keys, which is empty for one key."""
+    if not isinstance(key, Array | np.ndarray):
+        return ()
+    own_axes = 0 if is_jax_key(key) else 2 if key.dtype == np.int32 else 1
+    return tuple(key.shape[: max(key.ndim - own_axes, 0)])
+
+
+def _require_every_axis(function: str, rows: tuple[Any, ...], attrs: dict[str, Any]) -> None:
+    """For the rows [requests, steps], a setting for each request would broadcast along the steps."""
+    for name in sorted(attrs.keys() & _FILTERS):
+        shape = np.shape(attrs[name])
+        fits = len(shape) == len(rows) and all(
+            own in (1, size) for own, size in zip(shape, rows, strict=True)
+        )
+        if shape and not fits:
+            raise Error(
+                f"{function}: `{name}` must be a scalar, or have every axis of the rows {rows} with "
+                f"their size or 1, got {shape}"
+            )
+
+
 def _for_keys(
     function: str, key: Any, rows: tuple[Any, ...], attrs: dict[str, Any]
 ) -> dict[str, Any]:
     """`attrs`, made into those of a batch if `key` holds a key for each row."""
-    if not isinstance(key, Array | np.ndarray) or "batch_dims" in attrs:
-        return attrs
-    own_axes = 0 if is_jax_key(key) else 2 if key.dtype == np.int32 else 1
-    batch = key.shape[: max(key.ndim - own_axes, 0)]
-    if not batch:
+    batch = _batch_of(key)
+    if not batch or "batch_dims" in attrs:
         return attrs
     if batch != rows[: len(batch)]:
         raise Error(f"{function}: expected one key, or one for each row of {rows}, got {batch}")
+    _require_every_axis(function, rows, attrs)
     settings = {it: jnp.asarray(attrs[it]) for it in _FILTERS if is_array(attrs.get(it))}
     spread = {
         name: jnp.broadcast_to(it, rows if it.ndim else batch) for name, it in settings.items()
