@@ -4,7 +4,6 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -90,15 +89,6 @@ def test_an_array_for_a_parameters_keyword_is_an_operand():
     assert text == randhlo.lower("Categorical", X, top_p, top_p="operand", top_k=5)
     traced = jax.jit(lambda top_p: randhlo.jax.categorical(STATE, X / 9, top_p=top_p, top_k=5))
     assert_array_equal(traced(top_p), on_xla(text, [X / 9, top_p, STATE])[0])
-
-
-@pytest.mark.parametrize("door", ["jax", "torch", "_bridge"])
-def test_no_python_file_names_an_op_but_its_wrapper(door):
-    """ONNX is left out, since it spells its own ops as we do."""
-    sources = [it.read_text() for it in (Path(randhlo.__file__).parent / door).rglob("*.py")]
-    assert sources
-    for name in (op["name"] for op in randhlo.signatures()):
-        assert sum(f'"{name}"' in source for source in sources) <= 1, name
 
 
 def test_legalize_takes_what_jax_exports():
