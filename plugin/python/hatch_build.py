@@ -5,8 +5,10 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sysconfig
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -25,7 +27,15 @@ class Hook(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         files = build_data["force_include"]
         if self.target_name == "sdist":
-            files |= {str(WORKSPACE / it): f"workspace/{it}" for it in SOURCES.split()}
+            # An archive would keep a symbolic link as a link, so each file goes in as a copy.
+            self.copies = tempfile.TemporaryDirectory()
+            sources = {WORKSPACE / it: f"workspace/{it}" for it in SOURCES.split()}
+            sources |= {it: str(it.relative_to(HERE)) for it in HERE.rglob("*") if it.is_symlink()}
+            for number, (source, name) in enumerate(sources.items()):
+                copy = f"{self.copies.name}/{number}"
+                (shutil.copytree if source.is_dir() else shutil.copy)(source, copy)
+                files.pop(str(source), None)
+                files[copy] = name
             return
         library = build_library()
         notices = library.with_name("THIRD-PARTY-NOTICES")
