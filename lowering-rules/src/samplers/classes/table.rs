@@ -98,9 +98,11 @@ impl<'b> Table<'b> {
 
     /// The scores and the classes in `groups` [rows, ...] of `size`, along a new last axis.
     pub fn members(self, size: usize, groups: Tensor<'b>) -> [Tensor<'b>; 2] {
-        let scores = self.load(match groups.rank() {
+        let scores = self.load(match groups.shape() {
             // A partitioner keeps sharded rows apart only if each row reads two places or more.
-            1 => take(self.grouped(size), groups.spread_to(&dims![self.rows(), 2])).at(1, 0),
+            &[Dim::Static(rows)] => {
+                take(self.grouped(size), groups.spread_to(&dims![rows, 2])).at(1, 0)
+            }
             _ => take(self.grouped(size), groups),
         });
         let offsets = self.builder().iota(scores.shape(), groups.rank(), DType::I32);
