@@ -20,6 +20,8 @@ DRAWS = 1 << 20
 def before_and_after(
     function: Callable[..., Any], *arguments: Any, same_values: bool
 ) -> dict[str, Compiled]:
+    # An earlier table may have compiled this function, which would hide the time that takes.
+    jax.clear_caches()
     stock = compiled(function, *arguments)
     with installed(same_values=same_values):
         return {"stock": stock, "installed": compiled(function, *arguments)}
