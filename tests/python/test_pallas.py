@@ -93,3 +93,6 @@ def test_what_a_kernel_cannot_do_is_named():
         in_blocks(KEY, jnp.ones((8, 128)), (8, 128), (8, 2**33))
     with pytest.raises(randhlo.Error, match="needs algorithm="):
         in_blocks(KEY, jnp.ones((8, 128)), (8, 128), (8, 128), algorithm="philox")
+    row = jax.ShapeDtypeStruct((1, 2**24 + 1), np.float32)
+    with pytest.raises(randhlo.Error, match=r"at most 2\^24"):
+        jax.eval_shape(lambda x: in_blocks(KEY, x, row.shape, row.shape), row)

@@ -55,6 +55,8 @@ def dropout(
         raise Error(f"dropout: `whole` and `origin` must have the {x.ndim} axes of x, one at least")
     if max(whole) > 2**31:
         raise Error(f"dropout: in a Pallas kernel an axis of `whole` is at most 2^31, got {whole}")
+    if x.shape[-1] > 1 << _RUN_BITS:
+        raise Error(f"dropout: in a Pallas kernel a row of x is at most 2^24 long, got {x.shape}")
     shared = {axis % x.ndim for axis in np.ravel(attrs.get("broadcast_dims", ())).tolist()}
     starts = [0 if axis in shared else origin[axis] for axis in range(x.ndim)]
     words = _words(
