@@ -21,8 +21,8 @@ use randhlo_hlo::{Builder, DType, Dim, Error, Result, Tensor, TensorType, quoted
 #[must_use]
 pub struct Key<'b> {
     /// The operand that it came as. It gives the type to return, and the value until a draw.
-    pub(super) operand: Tensor<'b>,
-    pub(super) has_changed: bool,
+    operand: Tensor<'b>,
+    has_changed: bool,
     /// `U64`: the cipher's key, the counter and, for a cipher of four words, maybe the counter's high half.
     pub(super) state: Tensor<'b>,
     pub(super) generator: Generator,

@@ -38,9 +38,9 @@ impl<'b> Part<'b> {
 impl<'b> Key<'b> {
     /// A key whose draw is the part, from `origin` on, of the draw of the static shape `whole`. It then
     /// advances as for that. The values of a part that leaves the whole are arbitrary.
-    pub fn for_part(self, whole: &[Dim], origin: Tensor<'b>) -> Self {
-        let part = (!whole.is_empty()).then(|| Part { whole: whole.to_vec(), origin });
-        Self { part, ..self }
+    pub fn for_part(mut self, whole: &[Dim], origin: Tensor<'b>) -> Self {
+        self.part = (!whole.is_empty()).then(|| Part { whole: whole.to_vec(), origin });
+        self
     }
 
     /// The key for a draw that has one element along each of `axes`, in the whole as in a part.

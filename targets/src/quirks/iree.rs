@@ -11,13 +11,16 @@ use randhlo_hlo::{
 /// For a dynamic batch of keys, IREE fails on a loop that waits for its elements, and never ends on a sort
 /// of random bits. With any dynamic size, its runtime may crash in a loop inside a loop.
 pub fn refuse_dynamic_loops(graph: &Graph) -> Result<()> {
+    if graph.is_static() {
+        return Ok(());
+    }
     let is_dynamic_batch = |op: &Op, ty: &TensorType| matches!(op, &Op::Batch { rank } if ty.shape()[..rank].iter().any(|size| size.is_dynamic()));
     let waits_or_sorts = graph.repeats(|op| op.name() == "is_any")
         || graph.contains(|op| op.name() == "first_accepted")
         || graph.contains_typed(|op, ty| op.name() == "sort" && ty.dtype() == U64);
     let cause = if graph.contains_typed(is_dynamic_batch) && waits_or_sorts {
         "batch"
-    } else if !graph.is_static() && graph.repeats(|op| *op == Op::While) {
+    } else if graph.repeats(|op| *op == Op::While) {
         "size"
     } else {
         return Ok(());

@@ -3,7 +3,7 @@
 A parameter is a number or an array, and may be traced. Parameters broadcast against each other and
 against `shape`. `attrs` may hold more attributes of the op, such as `algorithm`, and also `emit`,
 `target` and `out_sharding`. With `whole` and `origin`, the sample is that part of a larger one.
- `method="direct"` takes the faster samplers that have no loop. JAX's
+`method="direct"` takes the faster samplers that have no loop. JAX's
 `mode` and its `method="approximate"` are checked and then ignored, since they only lower precision.
 """
 
