@@ -94,6 +94,18 @@ def test_bf16_under_vmap_with_a_traced_scale_and_rate():
     assert_same(mapped(attention), mapped(dense), 3e-2)
 
 
+def test_a_traced_rate_at_an_end_or_past_it_does_what_dropout_does():
+    inputs = arrays(*[(1, 9, 2, 4)] * 3)
+    ours, theirs = (
+        with_gradients(lambda *its, one=one: one(*its[:3], dropout_rate=its[3]))
+        for one in (attention, dense)
+    )
+    for rate in np.float32([0, 1]):
+        assert_same(ours(*inputs, rate), theirs(*inputs, rate))
+    for rate in np.float32([-0.5, 1.5, np.nan]):
+        assert all(np.isnan(it).all() for it in ours(*inputs, rate)[:4])
+
+
 def test_without_dropout_it_is_jaxs():
     inputs = arrays((600, 4, 8), (9, 2, 8), (9, 2, 8))
     assert_same([rj.dot_product_attention(*inputs)], [jax.nn.dot_product_attention(*inputs)])

@@ -90,11 +90,15 @@ def _attention(plan: Plan, inputs: Inputs) -> Array:
         rate=jax.lax.stop_gradient(rate),
     )
     mixed = attend(plan, by_head)
-    if rate is not None:
-        # This factor is 1. It has the gradient in the rate that dropout has with its mask held fixed.
-        kept = jnp.where(rate < 1, 1 - rate, 1)
-        mixed *= jax.lax.stop_gradient(kept) / kept
+    if inputs.rng is not None:
+        mixed /= _share_kept(np.float32(plan.rate) if rate is None else rate, mixed.dtype)
     return jnp.moveaxis(mixed, -2, -4).reshape(shape).astype(query.dtype)
+
+
+def _share_kept(rate: ArrayLike, real: DTypeLike) -> Array:
+    """What dropout divides by. It is 1 where nothing is kept, and NaN for an invalid rate."""
+    p = jnp.asarray(rate, real)
+    return jnp.where(p < 1, 1 - p, 1) * jnp.where((p >= 0) & (p <= 1), 1, np.nan)
 
 
 def _shape_of_weights(query: Array, key: Array, value: Array) -> tuple[int, ...]:

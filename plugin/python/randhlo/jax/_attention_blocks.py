@@ -85,6 +85,10 @@ class Span(NamedTuple):
     def write(self, x: Array, block: Array, axis: int = -2) -> Array:
         return lax.dynamic_update_slice_in_dim(x, block, self.start, axis % x.ndim)
 
+    def add(self, x: Array, block: Array) -> Array:
+        """Adds to these tokens of an array that has them along its last axis."""
+        return self.write(x, self.read(x, -1) + block, -1)
+
 
 @dataclass(frozen=True)
 class Block:
@@ -129,21 +133,23 @@ class Block:
             x, lax.dynamic_slice(x, origin, update.shape) + update, origin
         )
 
-    def dropped(self, weights: Array) -> Array:
+    def dropped(self, x: Array, to: float) -> Array:
+        """`x`, with `to` where the weight is dropped. The caller of `attend` scales what is kept."""
         plan, rng = self.plan, self.inputs.rng
         rate = self.inputs.rate if plan.rate is None else plan.rate
         if rng is None or rate is None:
-            return weights
-        return dropout(
+            return x
+        factors = dropout(
             rng,
-            self.by_head(weights),
+            jnp.ones_like(self.by_head(x)),
             rate,
             algorithm=plan.algorithm,
             mask="none",
             broadcast_dims=range(len(plan.weights) - 2) if plan.shares_mask else (),
             whole=plan.weights,
             origin=self.origin(),
-        ).reshape(weights.shape)
+        )
+        return jnp.where(factors.reshape(x.shape) == 0, to, x)
 
     def by_head(self, block: Array) -> Array:
         return block.reshape(*self.plan.weights[:-2], *block.shape[-2:])
@@ -207,7 +213,7 @@ def _softmax(plan: Plan, inputs: Inputs) -> Softmax:
         peak = jnp.maximum(old.peak, logits.max(-1, keepdims=True))
         weights, fading = jnp.exp(logits - peak), jnp.exp(old.peak - peak)
         values = block.keys.read(inputs.value)
-        mixed = plan.einsum("...gts,...sh->...gth", block.dropped(weights), values)
+        mixed = plan.einsum("...gts,...sh->...gth", block.dropped(weights, to=0), values)
         return Softmax(
             old.mixed * fading + mixed, peak, old.total * fading + weights.sum(-1, keepdims=True)
         )
@@ -243,7 +249,7 @@ def _forward(plan: Plan, primals: Any) -> tuple[Array, Any]:
 
 
 def _backward(plan: Plan, saved: tuple[Inputs, Softmax, Any], dmixed: Array) -> tuple[Any]:
-    """With P the weights and D the same after dropout, the logits' gradient is D dD - P Σ D dD."""
+    """With P the weights and D those that dropout keeps, the logits' gradient is D dD - P Σ D dD."""
     inputs, softmax, learned_bias = saved
     query, key, value, scale, *_ = inputs
     means = (dmixed * softmax.mixed).sum(-1, keepdims=True)
@@ -251,28 +257,31 @@ def _backward(plan: Plan, saved: tuple[Inputs, Softmax, Any], dmixed: Array) -> 
     def zeros(like: Array) -> Array:
         return jnp.zeros_like(like, scale.dtype)
 
+    # XLA would transpose a whole block for a product [S, H], so the keys' gradients are [H, S].
+    def over_rows(columns: Array, block: Array) -> Array:
+        return plan.einsum("...hgt,...gts->...hs", columns, block.astype(columns.dtype))
+
     def over_queries(queries: Span, gradients: Any) -> Any:
         peak, total = queries.read(softmax.peak), queries.read(softmax.total)
         # Dividing these two by the total spares a division of every weight.
         share = lax.broadcast_to_rank(queries.is_new[:, None], total.ndim) / total
         down, mean = (queries.read(dmixed) * share).astype(value.dtype), queries.read(means) * share
-        own_query = queries.read(query)
+        query_columns, down_columns = (
+            jnp.moveaxis(it, -1, -3) for it in (queries.read(query), down)
+        )
 
         def over_keys(block: Block, gradients: Any) -> Any:
             (dquery, dkey, dvalue, dbias), keys = gradients, block.keys
             logits, is_open = block.logits()
             weights = jnp.exp(logits - peak)
-            dropped = block.dropped(weights)
+            # XLA never copies an exponential into its users, so this order draws the mask only once.
+            dropped = jnp.exp(block.dropped(logits - peak, to=-np.inf))
             ddropped = plan.einsum("...gth,...sh->...gts", down, keys.read(value))
             dlogits = jnp.where(is_open, dropped * ddropped - weights * mean, 0)
             return (
                 dquery + plan.einsum("...gts,...sh->...gth", dlogits, keys.read(key)),
-                keys.write(
-                    dkey, keys.read(dkey) + plan.einsum("...gts,...gth->...sh", dlogits, own_query)
-                ),
-                keys.write(
-                    dvalue, keys.read(dvalue) + plan.einsum("...gts,...gth->...sh", dropped, down)
-                ),
+                keys.add(dkey, over_rows(query_columns, dlogits)),
+                keys.add(dvalue, over_rows(down_columns, dropped)),
                 None if dbias is None else block.add(dbias, dlogits),
             )
 
@@ -280,9 +289,9 @@ def _backward(plan: Plan, saved: tuple[Inputs, Softmax, Any], dmixed: Array) -> 
         dquery, *others = _over_keys(plan, inputs, queries, over_keys, start, lambda _: peak)
         return queries.write(gradients[0], dquery), *others
 
-    start = jax.tree.map(zeros, (query, key, value, learned_bias))
+    start = jax.tree.map(zeros, (query, key.mT, value.mT, learned_bias))
     dquery, dkey, dvalue, dbias = _over_queries(plan, over_queries, start)
-    gradients = dquery * scale, dkey * scale, dvalue, (dquery * query).sum(), dbias
+    gradients = dquery * scale, dkey.mT * scale, dvalue.mT, (dquery * query).sum(), dbias
     typed = (
         None if it is None else it.astype(like.dtype)
         for it, like in zip(gradients, (query, key, value, scale, learned_bias), strict=True)
