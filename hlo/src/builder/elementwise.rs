@@ -189,7 +189,7 @@ impl<'b> Tensor<'b> {
     fn compare(self, direction: Direction, other: impl Operand<'b>) -> Self {
         self.require_domain("compare", Domain::Any);
         let (left, right) = self.paired("compare", other);
-        let ty = TensorType::of(left.shape(), DType::Bool);
+        let ty = left.ty().with_dtype(DType::Bool);
         self.builder().emit(Op::Map(Function::Compare(direction)), &[left, right], ty)
     }
 
@@ -200,7 +200,7 @@ impl<'b> Tensor<'b> {
 
     fn unary(self, function: Function, domain: Domain, result: DType) -> Self {
         self.require_domain(function.name(), domain);
-        self.builder().emit(Op::Map(function), &[self], TensorType::of(self.shape(), result))
+        self.builder().emit(Op::Map(function), &[self], self.ty().with_dtype(result))
     }
 
     fn binary(self, function: Function, domain: Domain, other: impl Operand<'b>) -> Self {

@@ -74,7 +74,10 @@ impl Recorder {
         let first_visible = outer.map_or(arguments.start, |outer| outer.first_visible);
         let block =
             Block { arguments: arguments.clone(), captures, nodes: vec![], results: vec![] };
-        scopes.push(Scope { block, first_visible, made: FxHashMap::default() });
+        // An unrolled cipher alone has about this many ops, and a growing table hashes each again.
+        let room = if captures == Captures::Forbidden { 200 } else { 0 };
+        let made = FxHashMap::with_capacity_and_hasher(room, Default::default());
+        scopes.push(Scope { block, first_visible, made });
         arguments
     }
 

@@ -26,7 +26,16 @@ impl TensorType {
 
     /// A type whose sizes may be dynamic.
     pub fn of(shape: &[impl Into<Dim> + Copy], dtype: DType) -> Self {
-        Self { shape: shape.iter().map(|&size| size.into()).collect(), dtype }
+        match shape {
+            // Many ops are scalars, and the default needs no allocation.
+            [] => Self { shape: Arc::default(), dtype },
+            _ => Self { shape: shape.iter().map(|&size| size.into()).collect(), dtype },
+        }
+    }
+
+    /// The same shape with another element type.
+    pub(crate) fn with_dtype(&self, dtype: DType) -> Self {
+        Self { shape: self.shape.clone(), dtype }
     }
 
     /// Whether every size is known.

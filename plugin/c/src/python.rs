@@ -33,7 +33,7 @@ struct Call(String, Vec<String>, Vec<(String, String)>);
 #[derive(Deserialize)]
 struct Mode(String, String, Vec<String>, Vec<String>);
 
-/// The answer as JSON. A module comes with whether its emit mode was ignored.
+/// The answer as JSON, or as a [`module`].
 pub fn answer(request: &str, source: &[u8]) -> Result<String> {
     let answer = match serde_json::from_str(request)
         .map_err(|error| Error::input(error.to_string()))?
@@ -41,7 +41,7 @@ pub fn answer(request: &str, source: &[u8]) -> Result<String> {
         Request::Lower(call, Mode(emit, target, without, keep)) => {
             let (op, types) = parse(call)?;
             let op = op.emit(emit.parse()?).target(target.parse()?).without(without).keep(keep);
-            json!([randhlo::lower(&REGISTRY, &op, &types)?.text(), op.ignores_emit()])
+            return Ok(module(randhlo::lower(&REGISTRY, &op, &types)?.text(), op.ignores_emit()));
         }
         Request::Ports(call) => ports(call)?,
         Request::Plan(call, place, is_transposed) => plan(call, place, is_transposed)?,
@@ -56,16 +56,20 @@ pub fn answer(request: &str, source: &[u8]) -> Result<String> {
             let options =
                 options.emit(emit.parse()?).target(target.parse()?).expand_rng(expand_rng);
             let options = options.without(without).keep(keep);
-            json!([
-                randhlo::legalize(&REGISTRY, source, &options)?.into_text(),
-                options.ignores_emit()
-            ])
+            let text = randhlo::legalize(&REGISTRY, source, &options)?.into_text();
+            return Ok(module(&text, options.ignores_emit()));
         }
         Request::Signatures(Some(name)) => return randhlo::signature_json(&REGISTRY, &name),
         Request::Signatures(None) => return Ok(randhlo::signatures_json(&REGISTRY)),
         Request::TargetFor(platform) => json!(Target::for_platform(&platform).name()),
     };
     Ok(answer.to_string())
+}
+
+/// A digit that says whether the emit mode was ignored, and then the text. JSON's escapes would add a
+/// tenth to the time of a lowering.
+fn module(text: &str, ignores_emit: bool) -> String {
+    [if ignores_emit { "1" } else { "0" }, text].concat()
 }
 
 fn parse(Call(name, types, attributes): Call) -> Result<(Op, Vec<TensorType>)> {

@@ -31,12 +31,12 @@ class Error(ValueError):
 
 
 def lower(name: str, types: Sequence[str], attributes: Attributes, mode: Mode) -> str:
-    return _module(*_request("lower", [[name, types, attributes], mode]))
+    return _module(_answer("lower", [[name, types, attributes], mode]))
 
 
 def legalize(source: bytes, prefix: str, pretty: bool, mode: Mode, expand_rng: bool) -> str:
     options = {"prefix": prefix, "pretty": pretty, "mode": mode, "expand_rng": expand_rng}
-    return _module(*_request("legalize", options | {"python": sys.executable or "python3"}, source))
+    return _module(_answer("legalize", options | {"python": sys.executable or "python3"}, source))
 
 
 def ports(name: str, types: Sequence[str], attributes: Attributes) -> Any:
@@ -63,7 +63,11 @@ def command(itself: list[str], arguments: list[str]) -> int:
     return int(_library.randhlo_private_command(os.fsencode(PACKAGE), *lists))
 
 
-def _request(kind: str, arguments: Any, source: bytes = b"") -> Any:
+def _request(kind: str, arguments: Any) -> Any:
+    return json.loads(_answer(kind, arguments))
+
+
+def _answer(kind: str, arguments: Any, source: bytes = b"") -> str:
     request, out = json.dumps({kind: arguments}).encode(), ctypes.c_char_p()
     status = _library.randhlo_private_request(
         request, source, ctypes.c_size_t(len(source)), ctypes.byref(out)
@@ -74,10 +78,11 @@ def _request(kind: str, arguments: Any, source: bytes = b"") -> Any:
         error = Error(answer)
         error.kind = {1: "input", 2: "unsupported", 3: "limit"}.get(status, "bug")
         raise error
-    return json.loads(answer)
+    return answer
 
 
-def _module(text: str, ignores_emit: bool) -> str:
+def _module(answer: str) -> str:
+    ignores_emit, text = answer[0] == "1", answer[1:]
     if ignores_emit:
         warnings.warn(
             'emit="native" has no effect, since rng_bit_generator is being removed; '

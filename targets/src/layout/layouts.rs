@@ -26,6 +26,9 @@ impl<'b> Layouts<'b> {
                 None => found.push((is_chosen, lanes)),
             }
             is_open = is_open & !holds;
+            if is_open.known() == Some(0.0) {
+                break;
+            }
         }
         Self(found)
     }

@@ -117,9 +117,9 @@ impl<'b> Draw<'_, 'b> {
     /// Whether the draw and its formula must be one function. Without a mask, the gradient draws the
     /// same bits again. A compiler would merge the two draws, and hold their result in between.
     fn stands_alone(&self) -> bool {
-        let schedule = self.schedule(layouts(&self.key, self.mask, self.random_bits).first());
+        let schedule = || self.schedule(layouts(&self.key, self.mask, self.random_bits).first());
         self.mask.form == Form::None
-            && !matches!(schedule, Schedule::Constant(_) | Schedule::HashInConsumer(_))
+            && !matches!(schedule(), Schedule::Constant(_) | Schedule::HashInConsumer(_))
     }
 
     /// Which elements to keep, and the mask result.

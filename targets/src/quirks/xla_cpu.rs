@@ -1,7 +1,7 @@
 //! XLA's CPU backend, as jaxlib 0.10.2 has it.
 
 use crate::layout::{LONG_LOOP, merged};
-use randhlo_hlo::{DType, Function, Graph, Op, Operation, Result, Tensor};
+use randhlo_hlo::{DType, Function, Graph, Op, Operation, Result, Tensor, TensorType};
 
 /// With a selection, LLVM loads `x` only once `keep` is known. The loop then waits for memory, and
 /// takes twice as long. So this takes the minimum of the bits of `x` and a mask.
@@ -34,21 +34,23 @@ pub fn merge_short_axes(graph: Graph) -> Result<Graph> {
     fn is_heavy(op: &Op) -> bool {
         matches!(op, Op::Map(Function::Ln | Function::Exp))
     }
-    if !graph.contains(is_heavy) {
-        return Ok(graph);
+    fn has_many_short_rows(ty: &TensorType) -> bool {
+        let last = ty.shape().last().and_then(|size| size.known());
+        let is_short = last.is_some_and(|last| last < SHORT && !last.is_power_of_two());
+        is_short && ty.is_static() && ty.size() >= LONG_LOOP
     }
     let matches = |op: &Op| matches!(op, Op::Call { .. });
+    if !graph.contains_typed(|op, ty| matches(op) && has_many_short_rows(ty)) {
+        return Ok(graph);
+    }
     graph.rewrite(matches, |call| {
         let [result] = &call.results[..] else { return call.emit() };
-        let last = result.shape().last().and_then(|size| size.known());
-        let is_short = last.is_some_and(|last| last < SHORT && !last.is_power_of_two());
-        let is_large = result.is_static() && result.size() >= LONG_LOOP;
-        if !(is_short && is_large && call.regions[0].contains(&is_heavy)) {
+        if !(has_many_short_rows(result) && call.regions[0].contains(&is_heavy)) {
             return call.emit();
         }
         let (builder, shape) = (call.builder, result.shape().to_vec());
         let flat = merged(builder, &shape);
-        let results = vec![randhlo_hlo::TensorType::of(&flat, result.dtype())];
+        let results = vec![TensorType::of(&flat, result.dtype())];
         let kernel = builder.isolated(call.operands, |inner| {
             vec![builder.inline(&call.regions[0], inner)[0].reshape(&flat)]
         });

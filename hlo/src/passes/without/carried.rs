@@ -94,7 +94,7 @@ impl<'b> Carried<'b> {
     pub fn map(self, function: Function, operands: &[Tensor<'b>], ty: TensorType) -> Tensor<'b> {
         let (x, other) = (self.tensor, operands[operands.len() - 1]);
         if matches!(function, Compare(_) | IsFinite) && ty.dtype() != Bool {
-            return mask(self.map(function, operands, TensorType::of(ty.shape(), Bool)));
+            return mask(self.map(function, operands, ty.with_dtype(Bool)));
         }
         let apply = |operands: &[_]| x.builder().emit(Op::Map(function), operands, ty.clone());
         // Flipping the sign bit gives unsigned numbers their order as signed ones.

@@ -29,6 +29,9 @@ pub fn remove_types<'b>(
     lacks: &Features,
     edges: Option<&Edges>,
 ) -> Result<Graph<'b>> {
+    if lacks.is_empty() && edges.is_none() {
+        return Ok(graph);
+    }
     let builder = graph.builder;
     let pass = Pass { builder, lacks, replay: Replay::default() };
     let edges_for = |dtype| edges.filter(|edges| edges.types.contains(&dtype));
@@ -96,7 +99,7 @@ impl<'b> Pass<'_, 'b> {
     }
 
     fn types(&self, ids: std::ops::Range<ValueId>) -> Vec<TensorType> {
-        let carrying = |ty: TensorType| TensorType::of(ty.shape(), self.carrier(ty.dtype()));
+        let carrying = |ty: TensorType| ty.with_dtype(self.carrier(ty.dtype()));
         self.builder.0.types(ids).into_iter().map(carrying).collect()
     }
 
