@@ -55,7 +55,10 @@ jobs:
       - uses: actions/checkout@v5
       - uses: rust-lang/crates-io-auth-action@v1
         id: auth
-      # `./dev dist` has built these packages, which takes LLVM.
-      - run: cargo publish --locked --workspace --no-verify
+      # `./dev dist` has built these packages, which takes LLVM. A crate that is out already is left alone.
+      - run: |
+          for crate in randhlo-hlo randhlo-targets randhlo-rules randhlo; do
+            cargo info --registry crates-io "$crate@${GITHUB_REF_NAME#v}" || cargo publish --locked --no-verify --package "$crate"
+          done
         env:
           CARGO_REGISTRY_TOKEN: ${{ steps.auth.outputs.token }}

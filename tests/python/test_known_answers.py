@@ -1,6 +1,7 @@
 """Every op gives what the releases gave: for every target, on XLA's CPU backend and on IREE."""
 
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -106,7 +107,8 @@ def test_no_released_line_has_changed_unless_it_was_wrong():
     """CHANGELOG.md tells users of each case that is listed here."""
     corrected = {"top_k=operand top_p=operand min_p=0.1"}
     path = "plugin/python/randhlo/check/known_answers.txt"
-    released = subprocess.check_output(["git", "show", f"5647c82:{path}"], cwd=ROOT, text=True)
+    files = [f"{it}:{path}" for it in runpy.run_path(str(ROOT / "tests/released.py"))["RELEASES"]]
+    released = subprocess.check_output(["git", "show", *files], cwd=ROOT, text=True)
     gone = set(released.splitlines()) - set((ROOT / path).read_text().splitlines())
     cases = [line.partition(" -> ")[0] for line in gone if not line.startswith("#")]
     assert {case.partition("2x2xi32=1,2,-3,4 ")[2] for case in cases} == corrected
