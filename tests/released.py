@@ -1,4 +1,4 @@
-"""Builds the Rust that each release showed its users against today's library, and runs it."""
+"""Builds the Rust that each release showed its users, and that on today's pages, and runs it."""
 
 import json
 import re
@@ -48,12 +48,13 @@ def programs(commit, folder):
     blocks = [f"{{\n{block}}}" for block in blocks if "randhlo_xla_rs" not in block]
     assert blocks
     (folder / "pages.rs").write_text(PROGRAM.replace("BLOCKS", "\n".join(blocks)))
-    return sorted(folder.glob("**/*.rs"))
+    # Cargo builds today's examples.
+    return sorted(folder.glob("pages.rs" if commit == "HEAD" else "**/*.rs"))
 
 
 if __name__ == "__main__":
     flags = link_flags()
-    for commit in RELEASES:
+    for commit in *RELEASES, "HEAD":
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             for source in programs(commit, folder):

@@ -34,6 +34,14 @@ find_package(Threads REQUIRED)
 add_executable(host host.c)
 target_link_libraries(host randhlo::randhlo Threads::Threads)
 """
+AROUND_THE_PAGES_C = """#include <stdio.h>
+#include <string.h>
+%s
+int main(int count, char **arguments) {
+  const char *source = arguments[1];
+  size_t size = strlen(source);
+%s}
+"""
 
 
 def runner(folder):
@@ -69,8 +77,8 @@ def test_the_wheel(tmp_path):
         [command, "lower", "Dropuot"], check=False, capture_output=True, text=True
     )
     assert mistake.returncode == 1 and "`Dropuot`" in mistake.stderr
-    ops = [] if os.environ.get("RANDHLO_TEST_ALL") else ["Gumbel", "StochasticRound"]
-    assert run(command, "check", *ops).endswith(" passed, 0 failed\n")
+    check_known_answers(run, tmp_path, command)
+    run("uv", "pip", "install", "--dry-run", "--quiet", "--python", python, f"{wheel}[torch,onnx]")
     check_c_hosts(run, tmp_path, command)
 
     # The example borrows Flax from this environment.
@@ -103,6 +111,15 @@ def check_contents(run, wheel):
     )
 
 
+def check_known_answers(run, folder, command):
+    """A user has no plugin at first, and gets it with the line that `check` prints."""
+    own = {"XDG_DATA_HOME": str(folder), "PATH": f"{command.parent}:{os.environ['PATH']}"}
+    refusal = run("bash", "-c", "! randhlo check 2>&1", **own)
+    run("bash", "-c", refusal.splitlines()[-1], **own)
+    ops = [] if os.environ.get("RANDHLO_TEST_ALL") else ["Gumbel", "StochasticRound"]
+    assert run(command, "check", *ops, **own).endswith(" passed, 0 failed\n")
+
+
 def check_c_hosts(run, folder, command):
     """Each way of finding the library builds a host that legalizes a module as the command does."""
     release = run(command, "--version").split()[1]
@@ -127,6 +144,11 @@ def check_c_hosts(run, folder, command):
     outputs = {run(folder / it, SAMPLE) for it in ("build/host", "first", "second")}
     (output,) = outputs
     assert output.startswith(f"// {release}\n") and "stablehlo.xor" in output
+
+    (block,) = re.findall(r"```c\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL)
+    (folder / "page.c").write_text(AROUND_THE_PAGES_C % tuple(block.split("\n\n", 1)))
+    run("cc", "page.c", *by_pkg_config.split(), "-o", "page")
+    assert "stablehlo.xor" in run(folder / "page", SAMPLE.read_text())
 
 
 def test_the_source_distribution_holds_the_workspace(tmp_path):
