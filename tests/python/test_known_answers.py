@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from backends import assert_same_bits, for_iree, on_interpreter, on_vulkan, on_xla, run_on_iree
-from tiers import every
+from tiers import by_default, every
 
 import randhlo
 from randhlo.check import answers
@@ -20,6 +20,7 @@ NARROW_CASES = [case for case in CASES if not case.has_64_bit_types]
 # A backend vectorises these, if no others.
 LARGE_CASES = [case for case in NARROW_CASES if "16x64" in "".join([case.text, *case.answers])]
 SMALL_CASES = [case for case in NARROW_CASES if case.text not in {it.text for it in LARGE_CASES}]
+(SERVERS_DRAW,) = [case for case in CASES if "log_prob=true batch_dims=1" in case.text]
 
 # Each case, and the first element of its result.
 SUBNORMAL = {
@@ -72,7 +73,8 @@ def test_portable_asks_for_nothing_special(case):
     )
 
 
-@on_cases(every(8, NARROW_CASES))
+# The server's draw has the most loops, so it strains IREE's scheduler.
+@on_cases(by_default(NARROW_CASES, *NARROW_CASES[::8], SERVERS_DRAW))
 def test_portable_gives_them_on_irees_cpu_backend(case):
     binary = for_iree(lowered(case, "portable"), "llvm-cpu", "--iree-input-demote-i64-to-i32")
     assert case.mismatches(run_on_iree(binary, case.inputs)) == []

@@ -100,6 +100,7 @@ impl Target {
         if backend.may_be_iree {
             // IREE's own sort takes n² steps in one thread, and Mesa's driver for a CPU cuts that short.
             graph = passes::sort_in_parallel(graph)?;
+            graph = quirks::iree::flatten_around_nested_loops(graph)?;
             graph = quirks::iree::guard_precision(graph)?;
             graph = quirks::iree::scatter_rows(graph)?;
         }

@@ -5,7 +5,7 @@ use crate::layout::counter::row_major;
 use randhlo_hlo::{
     DType::{Bool, F64, I32, U32, U64},
     Dim, Error, Graph, Op, Operation, Result, Tensor, TensorType,
-    passes::{interface_types, invalid_unless},
+    passes::{interface_types, invalid_unless, select_branches},
 };
 
 /// For a dynamic batch of keys, IREE fails on a loop that waits for its elements, and never ends on a sort
@@ -42,6 +42,12 @@ pub fn guard_precision(mut graph: Graph) -> Result<Graph> {
     invalid_unless(graph, |builder| {
         builder.barrier(&[builder.scalar(1.0 + f64::EPSILON, F64)])[0].gt(1)
     })
+}
+
+/// IREE's scheduler may fail on branches around loops within loops. Such a graph runs every branch, and
+/// the loops that no element needs end at once.
+pub fn flatten_around_nested_loops(graph: Graph) -> Result<Graph> {
+    if graph.repeats(|op| *op == Op::While) { select_branches(graph) } else { Ok(graph) }
 }
 
 /// IREE packs the tensors that it computes together into one buffer. If a loop carries one that lies
