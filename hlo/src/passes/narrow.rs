@@ -341,7 +341,7 @@ fn is_wide(ty: &TensorType) -> bool {
 }
 
 fn word_type(ty: &TensorType) -> TensorType {
-    TensorType::of(ty.shape(), U32)
+    ty.with_dtype(U32)
 }
 
 fn flattened<'b>(values: &[Value<'b>]) -> Vec<Tensor<'b>> {

@@ -68,7 +68,7 @@ pub fn remove_types<'b>(
 fn convert_at_edge(x: Tensor, dtype: DType) -> Tensor {
     let op =
         if x.dtype().bits() == dtype.bits() { Op::Bitcast } else { Op::Map(Function::Convert) };
-    let results = vec![TensorType::of(x.shape(), dtype)];
+    let results = vec![x.ty().with_dtype(dtype)];
     Operation { builder: x.builder(), op, operands: &[x], regions: vec![], results }.emit()[0]
 }
 
