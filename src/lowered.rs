@@ -4,7 +4,7 @@ use crate::{
     Op, Registry, Result, TensorType,
     function::{Ports, rule_function, rule_location},
     hlo::{self, ModuleBuilder, Visibility},
-    legalize::stamp,
+    legalize::{print_built, stamp},
     rules::{Role, Signature},
 };
 use melior::ir::{Attribute, BlockLike, Module, operation::OperationMutLike};
@@ -62,7 +62,7 @@ pub fn lower(registry: &Registry, op: &Op, operands: &[TensorType]) -> Result<Lo
         let aliases = Attribute::parse(&context, &aliases).expect("it holds only numbers");
         main.set_attribute("arg_attrs", aliases);
     }
-    Ok(Lowered { text: hlo::print(&module), operands, results })
+    Ok(Lowered { text: print_built(&module), operands, results })
 }
 
 /// The name and type of each operand of a call on `types`. A key that is left out is a `2x2xi32`.

@@ -24,7 +24,7 @@ pub(crate) mod stamp;
 mod symbols;
 mod threefry;
 
-pub use ir::print;
+pub use ir::{print, print_built};
 pub use options::LegalizeOptions;
 pub use pass::{legalize_module, legalize_pass};
 

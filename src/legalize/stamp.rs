@@ -15,7 +15,6 @@ pub fn read(module: Node) -> Option<Target> {
 pub fn write(module: Node, target: Target) {
     let present = [Some(target), read(module)];
     if let Some(name) = Target::ALL.iter().find(|&&it| present.contains(&Some(it))) {
-        let name = ir::parse_attribute(module, &format!("\"{name}\""));
-        ir::set_attribute(module, ATTRIBUTE, name.expect("a standard name needs no escape"));
+        ir::set_attribute(module, ATTRIBUTE, ir::string_of(module, name.name()));
     }
 }

@@ -1,7 +1,7 @@
 //! Computes what is known when building. It folds only what IEEE 754 defines to the last bit, so
 //! the result is the one that a backend would give.
 
-use super::{Builder, Operation, Tensor};
+use super::{Builder, Tensor};
 use crate::Function::{self, *};
 use crate::{
     DType, Dim, Op, TensorType,
@@ -12,21 +12,18 @@ use crate::{
 };
 use smallvec::SmallVec;
 
-/// The results of `operation`, if it takes no op of its own to compute them.
-pub(super) fn fold<'b>(operation: &Operation<'_, 'b>) -> Option<Vec<Tensor<'b>>> {
-    let Operation { builder, op, operands, regions, results } = operation;
-    match (op, &results[..]) {
-        (Op::Case, _) => Some(builder.inline(&regions[operands[0].known()? as usize], &[])),
-        // A constant cannot fill a shape whose sizes have no symbols.
-        (_, [ty]) if !ty.shape().contains(&Dim::Unknown) => {
-            Some(vec![builder.folded(op, operands, ty)?])
-        }
-        _ => None,
-    }
-}
-
 impl<'b> Builder<'b> {
-    fn folded(self, op: &Op, operands: &[Tensor<'b>], ty: &TensorType) -> Option<Tensor<'b>> {
+    /// The result of `op`, if it takes no op of its own to compute it.
+    pub(super) fn folded(
+        self,
+        op: &Op,
+        operands: &[Tensor<'b>],
+        ty: &TensorType,
+    ) -> Option<Tensor<'b>> {
+        // A constant cannot fill a shape whose sizes have no symbols.
+        if ty.shape().contains(&Dim::Unknown) || self.check().is_err() {
+            return None;
+        }
         let numbers: SmallVec<[_; 3]> = operands.iter().map(|it| it.number()).collect();
         let from = operands.first()?.dtype();
         let number = match (op, &numbers[..]) {

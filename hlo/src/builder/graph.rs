@@ -78,7 +78,7 @@ impl<'b> Graph<'b> {
             return Ok(self);
         }
         let recorder = self.builder.0;
-        recorder.rewrite.replace(Some((Rc::new(matches), Rc::new(rewrite))));
+        recorder.rewrite.replace(Some((Box::new(matches), Rc::new(rewrite))));
         let graph = self.rebuilt(|arguments| self.builder.inline(&self.body, arguments));
         recorder.rewrite.replace(None);
         graph
@@ -100,8 +100,8 @@ impl fmt::Display for Graph<'_> {
     }
 }
 
-pub(super) type Rewrite =
-    (Rc<dyn Fn(&Op) -> bool>, Rc<dyn for<'a, 'b> Fn(Operation<'a, 'b>) -> Vec<Tensor<'b>>>);
+pub(super) type Matches = Box<dyn Fn(&Op) -> bool>;
+pub(super) type Rewrite = Rc<dyn for<'a, 'b> Fn(Operation<'a, 'b>) -> Vec<Tensor<'b>>>;
 
 /// An op that is about to be added, as [`Graph::rewrite`] offers it.
 #[expect(missing_docs, reason = "these are the parts of any op")]

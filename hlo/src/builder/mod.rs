@@ -104,7 +104,22 @@ impl<'b> Builder<'b> {
 
     /// Adds an op with one result. Unlike the methods that are named after ops, it checks no type.
     pub fn emit(self, op: Op, operands: &[Tensor<'b>], result: TensorType) -> Tensor<'b> {
-        self.emit_many(op, operands, vec![], vec![result])[0]
+        self.0.require_visible(&ids(operands), op.name());
+        let needs_sizes =
+            matches!(op, Op::Iota { .. } | Op::Broadcast { .. } | Op::Reshape | Op::Slice { .. });
+        if needs_sizes && result.shape().contains(&Dim::Unknown) {
+            self.fail(sizes::outside_a_rule());
+        }
+        if let Some(folded) = self.folded(&op, operands, &result) {
+            return folded;
+        }
+        match self.0.rewrite_of(&op) {
+            Some(rewrite) => {
+                let (regions, results) = (vec![], vec![result]);
+                rewrite(Operation { builder: self, op, operands, regions, results })[0]
+            }
+            None => self.tensor(self.0.append((op, ids(operands), [result].into()), vec![]).start),
+        }
     }
 
     /// The same for any op.
@@ -115,22 +130,19 @@ impl<'b> Builder<'b> {
         regions: Vec<Block>,
         results: Vec<TensorType>,
     ) -> Vec<Tensor<'b>> {
+        if let ([], [result]) = (&regions[..], &results[..]) {
+            return vec![self.emit(op, operands, result.clone())];
+        }
         self.0.require_visible(&ids(operands), op.name());
-        let needs_sizes =
-            matches!(op, Op::Iota { .. } | Op::Broadcast { .. } | Op::Reshape | Op::Slice { .. });
-        if needs_sizes && results[0].shape().contains(&Dim::Unknown) {
-            self.fail(sizes::outside_a_rule());
+        if op == Op::Case
+            && self.check().is_ok()
+            && let Some(index) = operands[0].known()
+        {
+            return self.inline(&regions[index as usize], &[]);
         }
         let operation = Operation { builder: self, op, operands, regions, results };
-        if self.check().is_err() {
-            return operation.emit();
-        }
-        if let Some(folded) = fold::fold(&operation) {
-            return folded;
-        }
-        let rewrite = self.0.rewrite.borrow().as_ref().filter(|it| it.0(&operation.op)).cloned();
-        match rewrite {
-            Some((_, rewrite)) => rewrite(operation),
+        match self.0.rewrite_of(&operation.op) {
+            Some(rewrite) => rewrite(operation),
             None => operation.emit(),
         }
     }

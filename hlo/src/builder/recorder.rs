@@ -1,6 +1,9 @@
 //! Collects ops into blocks, merging repeats and checking scopes on the way.
 
-use super::{graph::Rewrite, sizes::Symbols};
+use super::{
+    graph::{Matches, Rewrite},
+    sizes::Symbols,
+};
 use crate::{
     Block, Error, Op, TensorType,
     ir::{Captures, Node, Number, ValueId},
@@ -13,7 +16,7 @@ use typed_arena::Arena;
 #[derive(Default)]
 pub(crate) struct Recorder {
     /// What the running pass does to each new op.
-    pub(super) rewrite: RefCell<Option<Rewrite>>,
+    pub(super) rewrite: RefCell<Option<(Matches, Rewrite)>>,
     /// The dynamic sizes of the graph that is being compiled.
     pub symbols: RefCell<Option<Symbols>>,
     /// The types that tensors refer to.
@@ -44,6 +47,13 @@ struct Scope {
 impl Recorder {
     pub fn keep(&self, ty: TensorType) -> &TensorType {
         self.kept.alloc(ty)
+    }
+
+    /// What the running pass does to `op`. Once the build has failed, no pass sees another op.
+    pub(super) fn rewrite_of(&self, op: &Op) -> Option<Rewrite> {
+        let pass = self.rewrite.borrow();
+        let (matches, rewrite) = pass.as_ref()?;
+        (matches(op) && self.error.borrow().is_none()).then(|| rewrite.clone())
     }
 
     pub fn ty(&self, id: ValueId) -> TensorType {

@@ -84,6 +84,13 @@ pub fn parse_type<'c>(op: Node<'c>, text: &str) -> Type<'c> {
     unsafe { Type::from_raw(mlir_sys::mlirTypeAttrGetValue(attribute.to_raw())) }
 }
 
+/// A string attribute, in the context of `op`.
+pub fn string_of<'c>(op: Node<'c>, text: &str) -> Attribute<'c> {
+    let (context, text) = (context(op.location()), StringRef::new(text).to_raw());
+    // SAFETY: MLIR copies the text.
+    unsafe { Attribute::from_raw(mlir_sys::mlirStringAttrGet(context, text)) }
+}
+
 /// An array attribute of `items`, in the context of `op`.
 pub fn array<'c>(op: Node<'c>, items: &[Attribute<'c>]) -> Attribute<'c> {
     let items: Vec<_> = items.iter().map(AttributeLike::to_raw).collect();

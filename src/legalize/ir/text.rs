@@ -74,8 +74,20 @@ fn print_with(module: Node, flags: OperationPrintingFlags) -> String {
 
 /// A module's text, with each op's location at the end of its line.
 pub fn print(module: &Module) -> String {
-    let flags = OperationPrintingFlags::new().enable_debug_info(true, false).use_local_scope();
+    print_with(module.as_operation(), inline_locations())
+}
+
+/// The same for a module that holds only what the builder made and checked. MLIR's printer would
+/// verify it again.
+pub fn print_built(module: &Module) -> String {
+    let flags = inline_locations();
+    // SAFETY: the flags are live.
+    unsafe { mlir_sys::mlirOpPrintingFlagsAssumeVerified(flags.to_raw()) };
     print_with(module.as_operation(), flags)
+}
+
+fn inline_locations() -> OperationPrintingFlags {
+    OperationPrintingFlags::new().enable_debug_info(true, false).use_local_scope()
 }
 
 /// Unlike [`print()`], this keeps aliases and resources, which real modules have.
