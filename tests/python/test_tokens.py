@@ -68,15 +68,18 @@ def test_filter_logits_is_the_law_of_a_sort(width):
 
 
 def test_the_search_ends_on_rows_that_give_it_nothing_to_go_by():
-    logits = np.zeros((6, 5000), np.float32)
+    logits = np.zeros((8, 5000), np.float32)
     logits[1, 1000:] = -1e30
     logits[2, ::9] = np.inf
     logits[3] = np.arange(5000) * 1e34
     logits[4] = -np.arange(5000.0) / 100
     logits[5, 77] = 20
+    # The first guess comes from a sample of each row, which here holds all of its weight, or none.
+    is_sampled = np.arange(5000) % 128 < 16
+    logits[6:] = np.where([is_sampled, ~is_sampled], np.sin(np.arange(5000)), -np.inf)
     for top_p in 0.3001, 0.9999:
-        found = np.asarray(rj.filter_logits(logits, top_p=np.float32([top_p] * 6)))
-        expected = [by_sorting(np.nan_to_num(row, posinf=1e30), top_p=top_p) for row in logits]
+        found = np.asarray(rj.filter_logits(logits, top_p=np.float32([top_p] * 8)))
+        expected = [by_sorting(np.minimum(row, 1e38), top_p=top_p) for row in logits]
         assert_allclose(np.exp(found), np.exp(expected), 1e-4, 2e-6)
 
 

@@ -30,7 +30,8 @@ impl<'b> Nucleus<'b> {
             Pool::Deep(ref deep) => deep.nucleus(rows, is_wanted),
             Pool::Whole(pool) => {
                 let all = Self { last: rows.whole.table.end(), weight: pool.totals.sum(&[1]) };
-                let cut = || search(rows, all, is_wanted & has_top_p).parts();
+                let is_wanted = is_wanted & has_top_p;
+                let cut = || search(rows, all, rows.total(pool, is_wanted), is_wanted).parts();
                 for_rows(has_top_p, all.parts(), cut).into()
             }
         }

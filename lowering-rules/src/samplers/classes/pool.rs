@@ -9,6 +9,7 @@ use super::{
     ranking::{List, Ranking},
     settings::Settings,
 };
+use crate::registry::flushed;
 use randhlo_hlo::Tensor;
 
 /// Logits, with what every pool needs to know of them.
@@ -45,7 +46,8 @@ impl<'b> Rows<'b> {
         let whole = Choice::new(logits);
         let ranking = Ranking::new(whole.table, most_listed(&settings, whole.table.classes), None);
         let peak = ranking.peak();
-        Self { settings, whole, ranking, peak, is_valid: settings.is_valid & peak.gt(NEVER) }
+        let is_valid = settings.is_valid & peak.gt(NEVER);
+        Self { settings, whole, ranking, peak: flushed(peak), is_valid }
     }
 
     /// What `compute` gives for each valid row's pool, and `invalid` for the other rows. It also gets
@@ -89,16 +91,20 @@ impl<'b> Rows<'b> {
         self.settings.is_rare(log_weight).select(NEVER, log_weight)
     }
 
-    /// The weight that `top_p` asks of a pool, in each row that is wanted. It counts the classes that
-    /// `min_p` cuts, which take a pass of their own.
+    /// The weight that `top_p` asks of a pool, in each row that is wanted.
     pub fn quota(&self, pool: Weighed<'b>, is_wanted: Tensor<'b>) -> Tensor<'b> {
+        self.settings.quota(self.total(pool, is_wanted))
+    }
+
+    /// The weight of a pool. It counts the classes that `min_p` cuts, which take a pass of their own.
+    pub fn total(&self, pool: Weighed<'b>, is_wanted: Tensor<'b>) -> Tensor<'b> {
         let has_rare = self.settings.min_p.gt(0);
         let all = || [pool.choice.totals(|logits, _| self.log_weight(logits))];
         let [totals] = match has_rare.known() {
             Some(0.0) => [pool.totals],
             _ => for_rows(has_rare & is_wanted, [pool.totals], all),
         };
-        self.settings.quota(totals.sum(&[1]))
+        totals.sum(&[1])
     }
 
     fn weighed(&self, choice: Choice<'b>) -> Weighed<'b> {

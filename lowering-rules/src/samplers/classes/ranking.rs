@@ -8,9 +8,8 @@ use super::{
     table::{Place, Table, behind},
     take,
 };
-use crate::samplers::rows::{across, greatest};
+use crate::samplers::rows::across;
 use randhlo_hlo::{Tensor, dims};
-use randhlo_targets::ops::rows_without_nan;
 
 /// The most classes that one maximum stands for. A table's groups must be a multiple of it.
 pub(super) const SPAN: usize = 64;
@@ -65,10 +64,9 @@ impl<'b> Ranking<'b> {
         Self { levels, fan, after }
     }
 
-    /// The greatest score of each row, or NaN if the row has one.
+    /// [`Table::peak`], for a ranking of all the classes.
     pub fn peak(&self) -> Tensor<'b> {
-        let [maxima, _] = self.coarsest();
-        greatest(maxima).invalid_unless(rows_without_nan(maxima))
+        self.levels[self.levels.len() - 1].peak()
     }
 
     /// The best class of each row.

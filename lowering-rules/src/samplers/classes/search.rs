@@ -1,36 +1,37 @@
 //! The end of a whole row's nucleus, with no sort.
 //!
-//! Each pass weighs the classes ahead of a guess, and the secant method improves the guess. Once the end
-//! is a few classes away, those are ranked.
+//! A sample of the row gives the first guess. Each pass weighs the classes ahead of a guess, and the secant
+//! method improves it. Once the end is a few classes away, those are ranked.
 
 use super::{
-    choice::Choice,
-    merged,
+    NEVER, merged,
     nucleus::Nucleus,
     pool::Rows,
     ranking::Ranking,
     table::{Place, Table},
 };
-use crate::samplers::interval::Format;
+use crate::samplers::{interval::Format, rows::across};
 use randhlo_hlo::{DType, Tensor};
 use randhlo_targets::ops::is_any;
 
 /// How many classes are ranked to find the end.
 const WINDOW: usize = 64;
-/// The secant method takes about five passes. After this many, every other one is a bisection.
+/// The sample's secant spans a thirty-second of the log-weights. A narrower one would be mostly noise.
+const HALVINGS: usize = 5;
+/// For this many passes, the sample gives a better slope than the last two guesses do.
+const TRUSTED: usize = 2;
+/// The secant method takes about three passes. After this many, every other one is a bisection.
 const PATIENCE: usize = 10;
 
-/// The nucleus of each wanted row, given the classes that `min_p` keeps.
+/// The nucleus of each wanted row, given the classes that `min_p` keeps and the weight of all.
 pub(super) fn search<'b>(
     rows: &Rows<'b>,
     common: Nucleus<'b>,
+    total: Tensor<'b>,
     is_wanted: Tensor<'b>,
 ) -> Nucleus<'b> {
-    let Choice { table, size, .. } = rows.whole;
-    // A pass over stored weights takes half as long as one that computes them.
-    let weights = table.mapped(|logits| rows.log_weight(logits).exp());
-    let total = weights.totals(size, |weights, _| weights).sum(&[1]);
-    let search = Search { rows, table, weights, quota: rows.settings.quota(total), total };
+    let table = rows.whole.table;
+    let search = Search { rows, table, quota: rows.settings.quota(total), total };
     let repeat = |start: State<'b>,
                   goes_on: &dyn Fn(State<'b>) -> Tensor<'b>,
                   step: &dyn Fn(State<'b>) -> State<'b>| {
@@ -87,7 +88,6 @@ impl<'b> State<'b> {
 struct Search<'r, 'b> {
     rows: &'r Rows<'b>,
     table: Table<'b>,
-    weights: Table<'b>,
     quota: Tensor<'b>,
     total: Tensor<'b>,
 }
@@ -95,17 +95,36 @@ struct Search<'r, 'b> {
 impl<'b> Search<'_, 'b> {
     fn start(&self, is_open: Tensor<'b>) -> State<'b> {
         let (zero, before_first) = (self.quota.full_like(0), self.table.start().class);
-
-        // The last class of a nucleus typically weighs a dozen times the mean of those outside it.
-        let guess = (((self.total - self.quota) / self.table.classes).ln() + 2.5).min(-1);
-        let odds = self.log_odds(zero + 1);
         State {
             is_open,
             passes: before_first.full_like(0),
             short: [self.rows.peak, before_first, zero].into(),
             enough: [self.table.end().score, before_first + self.table.classes, self.total].into(),
-            line: [zero, odds, guess / (self.log_odds(self.quota) - odds).max(self.rounding())],
+            line: self.line_of_sample(),
         }
+    }
+
+    /// The first secant, from a bisection on a sample of the row. The sample estimates the weight behind
+    /// a guess, and not that ahead of it, which may lie in a few classes that it misses.
+    fn line_of_sample(&self) -> [Tensor<'b>; 3] {
+        let (weights, stride) = self.table.sample(|logits| self.rows.log_weight(logits).exp());
+        let halve = |[step, low, low_odds, high, high_odds]: [Tensor<'b>; 5]| {
+            let middle = (low + high) / 2;
+            let behind = weights.lt(across(middle.exp(), weights)).select(weights, 0).sum(&[1]);
+            let odds = self.log_odds(self.total - behind * stride);
+            let (lower, upper) = ([low, low_odds, middle, odds], [middle, odds, high, high_odds]);
+            let [low, low_odds, high, high_odds] =
+                merged(odds.lt(self.log_odds(self.quota)), lower, upper);
+            [step + 1, low, low_odds, high, high_odds]
+        };
+        // No class outside the nucleus outweighs its last one, so that weighs at least this much.
+        let least = (self.weight_behind(self.quota) / self.table.classes).ln();
+        let (builder, zero) = (self.table.builder(), self.quota.full_like(0));
+        let step = builder.scalar(0, DType::I32);
+        let first = [step, least, self.log_odds(self.total), zero, self.log_odds(zero + 1)];
+        let [_, low, low_odds, high, high_odds] =
+            builder.while_loop(first, |[step, ..]| step.lt(HALVINGS), halve);
+        [high, high_odds, (low - high) / (low_odds - high_odds).max(self.rounding())]
     }
 
     /// Whether the end is likely to lie within a window of the classes that weigh too little.
@@ -123,9 +142,11 @@ impl<'b> Search<'_, 'b> {
 
         let (high, low, guess) =
             (ordinals.of(short.last.score), ordinals.of(enough.last.score), self.guess(now, aim));
-        let is_usable = guess.ge(enough.last.score) & guess.le(short.last.score) & !is_lost;
+        // Where the type has few values, a good guess may round to the one just past a bound.
+        let (is_number, guess) = (guess.eq(guess), ordinals.of(guess));
+        let is_usable = is_number & guess.ge(low) & guess.le(high + 1) & !is_lost;
         let middle = (high >> 1) + (low >> 1) + (high & low & 1);
-        let ordinal = is_usable.select(ordinals.of(guess), middle).max(low + 1).min(high);
+        let ordinal = is_usable.select(guess, middle).max(low + 1).min(high);
 
         let (share, between) =
             ((aim - short.weight) / (enough.weight - short.weight), now.classes_between());
@@ -135,25 +156,21 @@ impl<'b> Search<'_, 'b> {
         let class = now.is_tie().select(short.last.class + skipped, self.table.classes - 1);
 
         let pivot = Place { score: ordinals.value(ordinal), class };
-        let ahead = |[logits, weights]: [Tensor<'b>; 2], classes| {
-            pivot.covers(logits, classes).select(weights, 0)
+        let ahead = |logits, classes| {
+            pivot.covers(logits, classes).select(self.rows.log_weight(logits), NEVER)
         };
-        let weight =
-            Table::totals_over([self.table, self.weights], self.rows.whole.size, ahead).sum(&[1]);
+        let weight = self.rows.whole.totals(ahead).sum(&[1]);
         // The place after the last class of a score is the one before the first class of the next.
         let next = [ordinals.value(ordinal - 1), self.table.start().class, weight];
         let (found, is_short) = ([pivot.score, pivot.class, weight], weight.lt(self.quota));
         let point = [self.rows.log_weight(pivot.score), self.log_odds(weight)];
         let secant = (point[0] - tried) / (point[1] - odds);
+        let secant = (secant.lt(0) & secant.is_finite()).select(secant, slope * 2);
         State {
             passes: now.passes + 1,
             short: merged(is_short, merged(now.is_tie(), found, next), short.parts()).into(),
             enough: merged(is_short, enough.parts(), found).into(),
-            line: [
-                point[0],
-                point[1],
-                (secant.lt(0) & secant.is_finite()).select(secant, slope * 2),
-            ],
+            line: [point[0], point[1], now.passes.lt(TRUSTED).select(slope, secant)],
             ..now
         }
     }
@@ -183,7 +200,12 @@ impl<'b> Search<'_, 'b> {
 
     /// For real logits, this is nearly linear in the log-weight at which the classes are cut.
     fn log_odds(&self, weight: Tensor<'b>) -> Tensor<'b> {
-        (weight.max(0.5) / (self.total - weight).max(self.total * self.rounding())).ln()
+        (weight.max(0.5) / self.weight_behind(weight)).ln()
+    }
+
+    /// What is left of the total after `weight`. It is never 0.
+    fn weight_behind(&self, weight: Tensor<'b>) -> Tensor<'b> {
+        (self.total - weight).max(self.total * self.rounding())
     }
 
     /// The relative error of a sum of weights.

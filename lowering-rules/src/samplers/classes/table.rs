@@ -1,15 +1,21 @@
 //! A matrix of scores, laid out for passes over groups of its classes.
 
 use super::{NEVER, columns_of, take};
-use crate::{registry::flushed, samplers::rows::across};
+use crate::{
+    registry::flushed,
+    samplers::rows::{across, greatest},
+};
 use randhlo_hlo::{Builder, DType, Dim, Tensor, dims};
+use randhlo_targets::ops::rows_without_nan;
 
 /// A row of more classes than this is long. Its passes are arranged to store nothing of its size.
 const MOST_SHORT: usize = 1 << 12;
 /// A long row has a multiple of this many groups, so that as many devices each hold whole groups.
 const MOST_SHARDS: usize = 8;
-/// A pass over a long row adds up this many slices of each group before it stores anything.
+/// A pass over a long row adds up this many slices before it stores anything.
 const SLICES: usize = 8;
+/// The classes in a slice. With one cache line each, a pass reads the row in order, at twice the speed.
+const LINE: usize = 16;
 
 /// A place in the order of each row: the greater score first, and the lower class among equals.
 #[derive(Clone, Copy)]
@@ -51,12 +57,6 @@ impl<'b> Table<'b> {
         Self { stored, dtype, classes, width }
     }
 
-    /// The table of what `map` gives for each score. That includes the padding.
-    pub fn mapped(self, map: impl FnOnce(Tensor<'b>) -> Tensor<'b>) -> Self {
-        let stored = self.builder().once_capturing("randhlo_table", || map(self.all()[0]));
-        Self { stored, dtype: stored.dtype(), ..self }
-    }
-
     pub fn builder(self) -> Builder<'b> {
         self.stored.builder()
     }
@@ -91,6 +91,13 @@ impl<'b> Table<'b> {
         [scores, columns_of(scores)]
     }
 
+    /// The greatest score of each row, or NaN if the row has one. It may be subnormal, since flushing
+    /// the scores first would store a copy of them.
+    pub fn peak(self) -> Tensor<'b> {
+        let scores = self.widened(self.stored);
+        greatest(scores).invalid_unless(rows_without_nan(scores))
+    }
+
     /// The score of one class of each row.
     pub fn score(self, class: Tensor<'b>) -> Tensor<'b> {
         self.load(take(self.stored, class))
@@ -115,33 +122,35 @@ impl<'b> Table<'b> {
         size: usize,
         weight: impl Fn(Tensor<'b>, Tensor<'b>) -> Tensor<'b>,
     ) -> Tensor<'b> {
-        Self::totals_over([self], size, |[scores], classes| weight(scores, classes))
+        let (count, length) = if self.is_long() { (SLICES, LINE) } else { (1, size) };
+        let slice = |number: usize| {
+            let [scores, classes] = self.slices(count * length, number * length, length);
+            weight(scores, classes)
+        };
+        let sums = || (1..count).fold(slice(0), |sums, number| sums + slice(number));
+        let sums = match self.is_long() {
+            true => self.builder().once_capturing("randhlo_totals", sums),
+            false => sums(),
+        };
+        let by_group = sums.reshape(&dims![self.rows(), self.width / size, size / count]);
+        by_group.sum(&[2]).slice(1, 0..self.classes.div_ceil(size))
     }
 
-    /// The same for a `weight` that reads several tables of one shape.
-    pub fn totals_over<const N: usize>(
-        tables: [Self; N],
-        size: usize,
-        weight: impl Fn([Tensor<'b>; N], Tensor<'b>) -> Tensor<'b>,
-    ) -> Tensor<'b> {
-        let (builder, is_long) = (tables[0].builder(), tables[0].is_long());
-        let length = if is_long { size / SLICES } else { size };
-        let slice = |start: usize| {
-            let scores = tables.map(|it| it.load(it.grouped(size).slice(2, start..start + length)));
-            let offsets = builder.iota(scores[0].shape(), 2, DType::I32);
-            weight(scores, columns_of(scores[0]) * size + offsets + start)
-        };
-        let sums =
-            || (length..size).step_by(length).fold(slice(0), |sums, start| sums + slice(start));
-        let sums = if is_long { builder.once_capturing("randhlo_totals", sums) } else { sums() };
-        sums.sum(&[2]).slice(1, 0..tables[0].classes.div_ceil(size))
+    /// What `map` gives for an even sample of each row's scores, and how many classes each stands for.
+    pub fn sample(self, map: impl FnOnce(Tensor<'b>) -> Tensor<'b>) -> (Tensor<'b>, usize) {
+        if !self.is_long() {
+            return (map(self.all()[0]), 1);
+        }
+        let sample = || map(self.slices(SLICES * LINE, 0, LINE)[0]);
+        let sample = self.builder().once_capturing("randhlo_sample", sample);
+        (sample.reshape(&dims![self.rows(), self.width / SLICES]), SLICES)
     }
 
     /// The greatest score in each group, of the classes that lie behind `after`. A NaN is the greatest.
     pub fn maxima(self, size: usize, after: Option<Place<'b>>) -> Self {
         let member = |offset: usize| {
-            let scores = self.load(self.grouped(size).slice(2, offset..offset + 1));
-            behind(after, scores, columns_of(scores) * size + offset)
+            let [scores, classes] = self.slices(size, offset, 1);
+            behind(after, scores, classes)
         };
         // Some backends drop a NaN in their maximum.
         let greater = |a: Tensor<'b>, b: Tensor<'b>| (b.gt(a) | b.ne(b)).select(b, a);
@@ -152,13 +161,24 @@ impl<'b> Table<'b> {
         Self { stored, classes: self.classes.div_ceil(size), width, ..self }
     }
 
+    /// The scores and the classes of `length` members of each group of `size`, from `start` on.
+    fn slices(self, size: usize, start: usize, length: usize) -> [Tensor<'b>; 2] {
+        let scores = self.load(self.grouped(size).slice(2, start..start + length));
+        let offsets = self.builder().iota(scores.shape(), 2, DType::I32);
+        [scores, columns_of(scores) * size + offsets + start]
+    }
+
     fn grouped(self, size: usize) -> Tensor<'b> {
         self.stored.reshape(&dims![self.rows(), self.width / size, size])
     }
 
     fn load(self, stored: Tensor<'b>) -> Tensor<'b> {
+        flushed(self.widened(stored))
+    }
+
+    fn widened(self, stored: Tensor<'b>) -> Tensor<'b> {
         let scores = if stored.dtype().is_float() { stored } else { stored.bitcast(self.dtype) };
-        flushed(scores.cast(self.dtype.widened()))
+        scores.cast(self.dtype.widened())
     }
 }
 
