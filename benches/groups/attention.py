@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from harness import Table, compiled, ms, race, times
+from harness import Table, close_ratio, compiled, ms, race, times
 from jax import Array
 from peers import fastest, jax_by_key
 
@@ -45,13 +45,11 @@ def tables() -> Iterator[Table]:
             for name, attrs in variants.items()
         }
         time = race({**ours, "stock": stock, "fastest": fastest(by_key)}, rounds=3)
-        # These two differ by less than one run does from the next, so they take many more turns.
-        pair = race({name: ours[name] for name in ("ours", "without")}, rounds=31)
         rows.append(
             [
                 f"4 heads of {tokens:,} tokens",
                 ms(time["ours"]),
-                times(pair["ours"] / pair["without"]),
+                times(close_ratio(ours["ours"], ours["without"])),
                 *(times(time[it] / time["ours"]) for it in ("stock", "fastest")),
                 *(f"{it.scratch_bytes / 2**20:,.0f}" for it in (ours["ours"], stock)),
                 ms(time["causal"]),

@@ -102,10 +102,10 @@ class Block:
     def logits(self) -> tuple[Array, Array]:
         """The logits, and where they are not masked."""
         query, key, _, scale, bias, mask, *_ = self.inputs
-        logits = (
-            self.plan.einsum("...gth,...sh->...gts", self.queries.read(query), self.keys.read(key))
-            * scale
-        )
+        # Scaling the queries spares a pass over the logits, but it would round a narrow type.
+        before, after = (scale, 1) if query.dtype == scale.dtype else (1, scale)
+        queries, keys = self.queries.read(query) * before, self.keys.read(key)
+        logits = self.plan.einsum("...gth,...sh->...gts", queries, keys) * after
         if bias is not None:
             logits += self.read(bias, logits).astype(logits.dtype)
         is_open = jnp.bool_(True) if mask is None else self.read(mask, logits)
@@ -133,8 +133,8 @@ class Block:
             x, lax.dynamic_slice(x, origin, update.shape) + update, origin
         )
 
-    def dropped(self, x: Array, to: float) -> Array:
-        """`x`, with `to` where the weight is dropped. The caller of `attend` scales what is kept."""
+    def dropped(self, x: Array) -> Array:
+        """`x`, with 0 where the weight is dropped. The caller of `attend` scales what is kept."""
         plan, rng = self.plan, self.inputs.rng
         rate = self.inputs.rate if plan.rate is None else plan.rate
         if rng is None or rate is None:
@@ -149,7 +149,7 @@ class Block:
             whole=plan.weights,
             origin=self.origin(),
         )
-        return jnp.where(factors.reshape(x.shape) == 0, to, x)
+        return jnp.where(factors.reshape(x.shape) == 0, 0, x)
 
     def by_head(self, block: Array) -> Array:
         return block.reshape(*self.plan.weights[:-2], *block.shape[-2:])
@@ -213,7 +213,7 @@ def _softmax(plan: Plan, inputs: Inputs) -> Softmax:
         peak = jnp.maximum(old.peak, logits.max(-1, keepdims=True))
         weights, fading = jnp.exp(logits - peak), jnp.exp(old.peak - peak)
         values = block.keys.read(inputs.value)
-        mixed = plan.einsum("...gts,...sh->...gth", block.dropped(weights, to=0), values)
+        mixed = plan.einsum("...gts,...sh->...gth", block.dropped(weights), values)
         return Softmax(
             old.mixed * fading + mixed, peak, old.total * fading + weights.sum(-1, keepdims=True)
         )
@@ -274,8 +274,7 @@ def _backward(plan: Plan, saved: tuple[Inputs, Softmax, Any], dmixed: Array) -> 
             (dquery, dkey, dvalue, dbias), keys = gradients, block.keys
             logits, is_open = block.logits()
             weights = jnp.exp(logits - peak)
-            # XLA never copies an exponential into its users, so this order draws the mask only once.
-            dropped = jnp.exp(block.dropped(logits - peak, to=-np.inf))
+            dropped = block.dropped(weights)
             ddropped = plan.einsum("...gth,...sh->...gts", down, keys.read(value))
             dlogits = jnp.where(is_open, dropped * ddropped - weights * mean, 0)
             return (
