@@ -15,9 +15,8 @@ import randhlo
 
 KEY = np.array([[1, 2], [3, 4]], np.int32)
 RATE = 0.1
-SHAPE = 1000, 768
-# IREE compiles for the first unless it is told otherwise.
-CPUS = "generic", "host"
+# IREE compiles for `generic` unless it is told otherwise. The last tensor does not stay in the cache.
+SETTINGS = [("generic", (1000, 768)), ("host", (1000, 768)), ("host", (4096, 1024))]
 DROPOUTS: dict[str, dict[str, Any]] = {
     "default": {},
     "`mask=none`": {"mask": "none"},
@@ -86,8 +85,9 @@ def stock_dropout(key: Array, x: Array) -> tuple[Array, Array]:
 
 
 def dropout() -> Table:
-    x, columns = np.ones(SHAPE, np.float32), []
-    for cpu in CPUS:
+    header, columns = ["f32"], []
+    for cpu, (rows, width) in SETTINGS:
+        x = np.ones((rows, width), np.float32)
         field = {
             "`x * c`": stock(lambda key, x: x * 1.25, x, cpu=cpu),
             "JAX": stock(stock_dropout, x, cpu=cpu),
@@ -98,13 +98,11 @@ def dropout() -> Table:
             },
         }
         seconds = race(field)
+        header += [f"[{rows},{width}] for `{cpu}`, ms", "Speed vs JAX", "Time vs `x * c`"]
         columns.append([ms(own) for own in seconds.values()])
         columns.append([times(seconds["JAX"] / own) for own in seconds.values()])
         columns.append([times(own / seconds["`x * c`"]) for own in seconds.values()])
-    header = [it for cpu in CPUS for it in (f"`{cpu}`, ms", "Speed vs JAX", "Time vs `x * c`")]
-    return Table(
-        "iree-dropout", ["f32[1000,768]", *header], list(zip(field, *columns, strict=True))
-    )
+    return Table("iree-dropout", header, list(zip(field, *columns, strict=True)))
 
 
 def samplers() -> Table:

@@ -5,9 +5,10 @@ import re
 import jax
 import numpy as np
 import pytest
-from backends import assert_same_bits, on_iree
+from backends import assert_same_bits, on_iree, on_vulkan
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
+from tiers import every
 
 import randhlo
 
@@ -38,6 +39,26 @@ def test_iree_and_jaxlib_give_the_bits_of_xlas_own_generator(op, operands, attrs
     expected = randhlo.jax.call(op, *operands, KEY, emit="native", **attrs)
     assert_same_bits(randhlo.jax.call(op, *operands, KEY, **attrs), expected)
     assert_same_bits(on_iree(randhlo.lower(op, *operands, **attrs), [*operands, KEY]), expected)
+
+
+# Each has enough of ThreeFry's blocks that `portable` computes several side by side.
+LARGE = [
+    ((256, 320), {}),
+    ((256, 257), {"mask": "packed"}),
+    ((65544,), {"mask": "bool"}),
+    ((3, 40, 555), {"mask": "packed", "pack_axis": 2}),
+    ((5, 13112), {"mask": "packed"}),
+    ((64, 3, 1024), {"broadcast_dims": [1]}),
+]
+
+
+@pytest.mark.parametrize("run", [on_iree, on_vulkan])
+@pytest.mark.parametrize("case", every(len(LARGE), LARGE), ids=str)
+def test_a_large_dropout_on_iree_has_the_bits_of_xlas_own_generator(case, run):
+    x, attrs = ramp(*case[0]), {"drop_prob": 0.3, **case[1]}
+    x.flat[::5], x.flat[::7] = np.nan, -np.inf
+    found = run(randhlo.lower("Dropout", x, target="portable", **attrs), [x, KEY])
+    assert_same_bits(found, randhlo.jax.call("Dropout", x, KEY, emit="native", **attrs))
 
 
 def test_iree_runs_the_gradient():

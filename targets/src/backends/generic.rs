@@ -18,6 +18,7 @@ impl Backend {
         dynamic_sizes: DynamicSizes::Kept,
         reuse: Reuse::Automatic,
         sharing: Sharing::WhereStored,
+        interleaved_blocks: 1,
         vectorizer: Vectorizer::AnyLoop,
         writes: Writes::InTurns,
         least_for_teams: 1 << 10,

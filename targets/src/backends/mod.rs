@@ -33,6 +33,9 @@ pub struct Backend {
     pub reuse: Reuse,
     /// When the elements that share a cipher's block compute it together.
     pub sharing: Sharing,
+    /// How many blocks of a cipher of two words a large dropout computes side by side: 1, 2 or 4. More than 1
+    /// helps a processor whose compiler does not unroll the loop.
+    pub interleaved_blocks: usize,
     /// Which loops it vectorises.
     pub vectorizer: Vectorizer,
     /// How it updates a tensor in place.

@@ -137,6 +137,18 @@ impl<'b> Lanes<'b> {
         (0..self.count).map(|lane| split.at(self.axis + 1, lane)).collect()
     }
 
+    /// Each lane of the elements' row-major indices. Past the end of a short group they are arbitrary.
+    pub fn indices(&self) -> Vec<Tensor<'b>> {
+        let dtype = counter::index_type(self.builder, &self.view);
+        let place = |axis| self.builder.iota(&self.cells(), axis, dtype);
+        let first = counter::row_major(&self.view, |axis| match axis == self.axis {
+            true => place(axis) * self.count,
+            false => place(axis),
+        });
+        let step = self.builder.size(self.run_length(), dtype);
+        (0..self.count).map(|lane| first + step * lane).collect()
+    }
+
     /// The inverse of [`Self::merge`].
     pub fn split(&self, tensor: Tensor<'b>, filling: f64) -> Tensor<'b> {
         let padded = tensor.reshape(&self.view).pad_to(self.axis, self.padded_size(), filling);

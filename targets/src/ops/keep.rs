@@ -81,8 +81,9 @@ enum Schedule {
     WordOfWhole,
     /// The lanes are compared before they are interleaved, which stores a byte per cell.
     BytePerCell,
-    /// Two cells of four lanes fill a byte of a packed mask, which saves a pass to pack them.
-    BytePerTwoBlocks,
+    /// This many cells, each of one block, share a byte. That saves a pass to pack them, and the
+    /// processor works on one block while it waits for another.
+    BytePerBlocks(usize),
 }
 
 struct Draw<'m, 'b> {
@@ -107,10 +108,24 @@ impl<'b> Draw<'_, 'b> {
             _ if self.key.native(self.how).is_some() || self.p.rank() > 0 || !is_shared => {
                 Schedule::WordPerElement
             }
-            _ if (self.key.generator.values_per_block(), self.random_bits) == (1, 16) => {
-                Schedule::BytePerTwoBlocks
-            }
-            _ => Schedule::BytePerCell,
+            _ => match self.blocks_per_byte(elements) {
+                1 => Schedule::BytePerCell,
+                count => Schedule::BytePerBlocks(count),
+            },
+        }
+    }
+
+    fn blocks_per_byte(&self, elements: &Lanes) -> usize {
+        /// A smaller draw would not repay the time to compile more copies of the cipher.
+        const LEAST_BLOCKS: usize = 1 << 15;
+        let count = self.how.backend.interleaved_blocks;
+        let is_large = elements.plane_size().known().is_some_and(|size| size >= LEAST_BLOCKS);
+        match self.random_bits {
+            // A cipher of four words has enough to do at once, and more would not fit in the registers.
+            _ if self.key.generator.values_per_block() > 1 => 1,
+            16 => 2,
+            32 if is_large && !elements.of_cells(count).is_padded() => count,
+            _ => 1,
         }
     }
 
@@ -135,7 +150,6 @@ impl<'b> Draw<'_, 'b> {
     fn decide(&self, elements: &Lanes<'b>) -> Decisions<'b> {
         let (builder, vectorizer) = (self.key.builder(), self.how.backend.vectorizer);
         let blocks = blocks(&self.key, elements, self.random_bits);
-        let index = || flat_index(builder, &blocks.cells());
         match self.schedule(elements) {
             Schedule::Constant(fate) => {
                 Decisions::Plain(builder.full(u8::from(fate), &self.mask.shape, DType::Bool))
@@ -150,7 +164,7 @@ impl<'b> Draw<'_, 'b> {
             }
             Schedule::BytePerCell => {
                 let cells = self.once("keep", &[], |draw, _| {
-                    let keep = draw.planes(&blocks, &[index()]);
+                    let keep = draw.planes(&blocks, &[flat_index(builder, &blocks.cells())]);
                     vectorizer.stack(
                         &blocks,
                         &Vec::from_iter(keep.chunks(elements.count()).map(cells_of)),
@@ -158,11 +172,14 @@ impl<'b> Draw<'_, 'b> {
                 });
                 Decisions::Packed(Packed { cells: blocks.merge(cells), lanes: elements.clone() })
             }
-            Schedule::BytePerTwoBlocks => {
+            Schedule::BytePerBlocks(count) => {
                 let cells = self.once("keep", &[], |draw, _| {
-                    cells_of(&draw.planes(&blocks, &elements.of_cells(2).planes(index())))
+                    cells_of(&draw.planes(&blocks, &elements.of_cells(count).indices()))
                 });
-                Decisions::Packed(Packed { cells, lanes: elements.with_count(8) })
+                Decisions::Packed(Packed {
+                    cells,
+                    lanes: elements.with_count(count * elements.count()),
+                })
             }
         }
     }

@@ -1,6 +1,6 @@
 //! IREE 3.14. It runs dynamic sizes from one binary, but lacks many ops on them.
 
-use super::refinement::refinable;
+use super::{refinement::refinable, xla_cpu};
 use crate::layout::counter::row_major;
 use randhlo_hlo::{
     DType::{Bool, F64, I32, U32, U64},
@@ -167,6 +167,12 @@ fn indexed<'b>(node: &Operation<'_, 'b>) -> Option<Tensor<'b>> {
 /// no barrier for a dynamic size.
 pub fn stored(x: Tensor) -> Tensor {
     if x.ty().is_static() { x.builder().barrier(&[x])[0] } else { x }
+}
+
+/// IREE's CPU backend is LLVM too, and needs [the same remedy](xla_cpu::zero_unless). An `F64` cannot
+/// have it, since IREE may give it the bits of an `F32`.
+pub fn zero_unless<'b>(keep: Tensor<'b>, x: Tensor<'b>) -> Tensor<'b> {
+    if x.dtype() == F64 { keep.select(x, 0) } else { xla_cpu::zero_unless(keep, x) }
 }
 
 /// How many of `bounds` lie above `level`. IREE stores each bound, and a kernel cannot take them all

@@ -18,7 +18,7 @@ pub struct Edges {
     pub types: Vec<DType>,
     /// The bits of an argument, as `I32`.
     pub read: for<'b> fn(Tensor<'b>) -> Tensor<'b>,
-    /// The result of this type that has these bits.
+    /// The result of this type that has the low bits of this `I32`.
     pub write: for<'b> fn(Tensor<'b>, DType) -> Tensor<'b>,
 }
 
@@ -51,9 +51,11 @@ pub fn remove_types<'b>(
         };
         let leave = |(tensor, &id): (Tensor<'b>, &ValueId)| match pass.dtype(id) {
             _ if graph.body.arguments.contains(&id) => arguments[id - graph.body.arguments.start],
-            dtype if let Some(edges) = edges_for(dtype) => {
-                (edges.write)(Carried { tensor, dtype }.bits(), dtype)
-            }
+            dtype if let Some(edges) = edges_for(dtype) => match dtype.is_integer() {
+                // Clearing the spare bits could take a pass of its own.
+                true => (edges.write)(tensor.cast(I32), dtype),
+                false => (edges.write)(Carried { tensor, dtype }.bits(), dtype),
+            },
             dtype if dtype == tensor.dtype() => tensor,
             Bool => tensor.ne(0),
             dtype if dtype.is_float8() => Carried::from_bits(tensor, dtype, dtype),
