@@ -86,6 +86,8 @@ Categorical a,70,f32 a,i32=0,3,66 top_k=operand top_p=0.5
 StochasticRound a,b,f32
 CacheAppend a,b,f32 a,c,f32=7,8 a,i32=1,4,0 a,i32=1,0,2
 PagedCacheWrite a,1,c,2,f32 a,1,c,2,f32 5,1,2,2,f32=0 5,1,2,2,f32=0 a,i32=2,0,9 a,b,i32=3,1,4,0,2,9,9 a,i32=1,0,2,9,9,9,9,9
+FilterLogits a,5000,f32 top_k=2000
+Categorical a,5000,f32 a,i32=0,3,666 top_k=operand top_p=0.5
 """.strip().splitlines()
 
 

@@ -113,6 +113,9 @@ impl Target {
             };
             graph = quirks::refinement::pad_empty_axes(graph, backend.dynamic_sizes)?;
         }
+        if keeps_sizes && backend.may_be_iree {
+            graph = quirks::iree::anchor_fillings(graph)?;
+        }
         graph = match backend.may_be_iree {
             false => passes::remove_types(graph, &lacks, None)?,
             true => quirks::iree_vulkan::remove_narrow_types(graph, &lacks)?,

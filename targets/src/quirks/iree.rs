@@ -50,6 +50,25 @@ pub fn flatten_around_nested_loops(graph: Graph) -> Result<Graph> {
     if graph.repeats(|op| *op == Op::While) { select_branches(graph) } else { Ok(graph) }
 }
 
+/// IREE copies a kernel that reads no tensor to each of its users. If one is before a loop and one after, its
+/// scheduler may fail. So an iota or a padding of dynamic size reads a number that IREE cannot see.
+pub fn anchor_fillings(graph: Graph) -> Result<Graph> {
+    if !graph.contains(|op| *op == Op::While) {
+        return Ok(graph);
+    }
+    let matches = |op: &Op| matches!(op, Op::Iota { .. } | Op::Pad { .. });
+    graph.rewrite(matches, |node| match (&node.op, node.operands) {
+        (&Op::Pad { axis, .. }, &[x, value]) if node.results[0].shape()[axis].is_dynamic() => {
+            Operation { operands: &[x, stored(value)], ..node }.emit()
+        }
+        (Op::Iota { .. }, _) if !node.results[0].is_static() => {
+            let zero = stored(node.builder.scalar(0, node.results[0].dtype()));
+            vec![node.emit()[0] + zero]
+        }
+        _ => node.emit(),
+    })
+}
+
 /// IREE packs the tensors that it computes together into one buffer. If a loop carries one that lies
 /// after another of dynamic size, IREE may take its offset for a constant, and read other values. So
 /// each such tensor enters each step from a branch that computes nothing else, and lies at offset 0.
