@@ -16,6 +16,9 @@ pub fn target(op: Node) -> Option<String> {
 
 /// The `draws`, then each call that leads to one. Each comes with its draw.
 pub fn with_callers<'c>(module: Node<'c>, draws: &[Node<'c>]) -> Vec<(Node<'c>, Node<'c>)> {
+    if draws.is_empty() {
+        return vec![];
+    }
     let mut callers = HashMap::<_, Vec<_>>::new();
     for op in ir::descendants(module) {
         if let Some(name) = target(op) {

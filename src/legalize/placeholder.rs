@@ -121,6 +121,7 @@ pub fn find<'c>(
             {
                 Form::CustomCall
             }
+            _ if ciphers.is_empty() => return None,
             _ => ciphers.contains(&symbols::callee(node)?).then_some(Form::ThreeFryCall)?,
         };
         (registry.contains(THREEFRY) && threefry::has_its_types(node, registry))

@@ -14,7 +14,9 @@ use crate::{
     hlo::{ModuleBuilder, Visibility, quoted},
     rules::Key,
 };
-use melior::ir::{Type, TypeLike, ValueLike, operation::OperationLike, r#type::TupleType};
+use melior::ir::{
+    Attribute, Type, TypeLike, ValueLike, operation::OperationLike, r#type::TupleType,
+};
 use std::collections::{HashMap, hash_map::Entry};
 
 /// A rule's function is named with this, then the op.
@@ -43,21 +45,29 @@ pub fn replace<'c>(
     })
 }
 
-struct Function {
-    symbol: String,
+struct Function<'c> {
+    callee: Attribute<'c>,
     results: Vec<(&'static str, TensorType)>,
+    /// The types of `results`, as MLIR has them.
+    types: Vec<Type<'c>>,
 }
 
-struct Functions<'m> {
+struct Functions<'m, 'c> {
     registry: &'m Registry,
     options: &'m LegalizeOptions,
     builder: ModuleBuilder<'m, 'm>,
     /// By the op's debug text, which tells every value apart, and the operands' types.
-    made: HashMap<(String, Vec<TensorType>), Function>,
+    made: HashMap<(String, Vec<TensorType>), Function<'c>>,
 }
 
-impl Functions<'_> {
-    fn get(&mut self, form: Form, op: Op, operands: Vec<TensorType>) -> Result<&Function> {
+impl<'c> Functions<'_, 'c> {
+    fn get(
+        &mut self,
+        placeholder: &Placeholder<'c>,
+        op: Op,
+        operands: Vec<TensorType>,
+    ) -> Result<&Function<'c>> {
+        let Placeholder { node, form, .. } = *placeholder;
         let native = matches!(form, Form::Rng | Form::BitGenerator).then_some(form);
         // Refinement gives a function one set of sizes, so one with dynamic sizes serves one caller.
         let is_dynamic =
@@ -73,13 +83,17 @@ impl Functions<'_> {
         let (function, results) =
             rule_function(&mut self.builder, symbol, self.registry, form.apply(), &op, types)?;
         let symbol = symbols::name(function).expect("the builder names its functions");
-        Ok(vacant.insert(Function { symbol, results }))
+        let callee = ir::parse_attribute(node, &format!("@\"{symbol}\""))
+            .expect("a rule's name is an identifier");
+        let types =
+            results.iter().map(|(_, ty)| ir::parse_type(node, &format!("tensor<{ty}>"))).collect();
+        Ok(vacant.insert(Function { callee, results, types }))
     }
 }
 
 fn replace_one<'c>(
     placeholder: &Placeholder<'c>,
-    functions: &mut Functions,
+    functions: &mut Functions<'_, 'c>,
     heads: &Heads<'c>,
 ) -> Result<Option<Keyless<'c>>> {
     let (node, has_side_effect) = (placeholder.node, placeholder.has_side_effect());
@@ -117,16 +131,14 @@ fn replace_one<'c>(
     let mut operand_types = types_of(&operands)?;
     let lacks_key = signature.lacks_key(&op, &operand_types);
     operand_types.extend(lacks_key.then(Key::default_type));
-    let function = functions.get(placeholder.form, op, operand_types)?;
+    let function = functions.get(placeholder, op, operand_types)?;
     let expected = &function.results[..function.results.len() - usize::from(lacks_key)];
     check_results(expected, &declared_types, lacks_key).map_err(within)?;
 
-    let callee = ir::parse_attribute(node, &format!("@\"{}\"", function.symbol));
     attributes.retain(|(name, _)| name != "callee");
-    attributes.push(("callee".into(), callee.expect("a rule's name is an identifier")));
-    let given: Vec<_> =
-        expected.iter().map(|(_, ty)| ir::parse_type(node, &format!("tensor<{ty}>"))).collect();
-    let call = New { attributes: &attributes, ..New::op("func.call", &operands, &given) };
+    attributes.push(("callee".into(), function.callee));
+    let given = &function.types[..expected.len()];
+    let call = New { attributes: &attributes, ..New::op("func.call", &operands, given) };
     let call = call.before(node);
     // One of the two may have a size that the other leaves dynamic.
     let as_declared = |(value, &ty): (Val<'c>, &Type<'c>)| match value.r#type() == ty {

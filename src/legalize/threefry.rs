@@ -22,15 +22,14 @@ const MOST_COUNTED: u32 = 127;
 pub fn functions(module: Node) -> HashSet<String> {
     let functions = symbols::functions(module);
     let is_cipher = |function: Node| {
-        let mut run =
-            Run { functions: &functions, terms: vec![], places: HashMap::new(), steps: 0 };
-        let inputs = [0, 1, 2, 3].map(|place| run.term(Term::Argument(place)));
         let is_candidate = |block: &Body| {
             block.argument_count() == 4 && ir::arguments(*block).into_iter().all(is_word)
         };
-        let results =
-            entry(function, 0).filter(is_candidate).and_then(|it| run.block(it, &inputs, &[]));
-        results.is_some_and(|results| results == run.cipher(inputs))
+        let Some(body) = entry(function, 0).filter(is_candidate) else { return false };
+        let mut run =
+            Run { functions: &functions, terms: vec![], places: HashMap::new(), steps: 0 };
+        let inputs = [0, 1, 2, 3].map(|place| run.term(Term::Argument(place)));
+        run.block(body, &inputs, &[]).is_some_and(|results| results == run.cipher(inputs))
     };
     let foreign = functions.iter().filter(|(name, _)| !name.starts_with(FUNCTION_PREFIX));
     foreign.filter(|&(_, &function)| is_cipher(function)).map(|(name, _)| name.clone()).collect()

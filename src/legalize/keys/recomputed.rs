@@ -30,16 +30,16 @@ const HOISTED: &str = "this draw has no key, and every step of a loop reads it. 
 pub fn check<'c>(module: Node<'c>, keyless: &[Keyless<'c>]) -> Result<(), Fault> {
     let refuse = |draw, cause| Err(Fault::unsupported(draw, format!("{cause}; {ADVICE}")));
     let all: Vec<_> = keyless.iter().map(|draw| draw.call).collect();
-    let mut searched = HashSet::new();
-    for (call, draw) in draws::with_callers(module, &all) {
+    let (calls, mut searched) = (draws::with_callers(module, &all), HashSet::new());
+    for &(call, draw) in &calls {
         let around = ir::ancestors(call).take_while(|&op| !ir::is_function(op));
         if around.chain([call]).any(|op| names_scope(op.location(), SCOPE, &mut searched)) {
             return refuse(draw, RECOMPUTED);
         }
     }
-    let unmarked: Vec<_> =
-        keyless.iter().filter(|draw| !draw.has_side_effect).map(|draw| draw.call).collect();
     let suspect = functions_with_barriers(module);
+    let may_be_repeated = |draw: &&Keyless| !draw.has_side_effect && !suspect.is_empty();
+    let unmarked: Vec<_> = keyless.iter().filter(may_be_repeated).map(|draw| draw.call).collect();
     for (call, draw) in draws::with_callers(module, &unmarked) {
         if function_of(call).is_some_and(|function| suspect.contains(&ir::id(function))) {
             return refuse(draw, NEAR_A_BARRIER);
@@ -47,7 +47,7 @@ pub fn check<'c>(module: Node<'c>, keyless: &[Keyless<'c>]) -> Result<(), Fault>
     }
     let is_from_jax = symbols::name(module).is_some_and(|name| name.starts_with("jit_"));
     let has_loop = |function| ir::descendants(function).into_iter().any(is_loop);
-    for (call, draw) in draws::with_callers(module, &all).into_iter().filter(|_| is_from_jax) {
+    for (call, draw) in calls.into_iter().filter(|_| is_from_jax) {
         let only_draws =
             || ir::id(call) == ir::id(draw) || !function_of(draw).is_some_and(has_loop);
         if feeds_every_step(call) && only_draws() {
