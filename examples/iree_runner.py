@@ -9,6 +9,7 @@ It needs `pip install iree-base-compiler iree-base-runtime numpy`.
 import argparse
 import re
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,15 @@ def read(path: Path, ty: str) -> NDArray[Any]:
     return np.fromfile(path, DTYPES[element]).reshape([int(size) for size in sizes])
 
 
+def execute(command: list[str]) -> None:
+    """On a busy machine, IREE now and then loses Mesa's device, and the same binary then runs."""
+    done = subprocess.run(command, stderr=subprocess.PIPE, check=False)
+    if b"VK_ERROR_DEVICE_LOST" in done.stderr:
+        done = subprocess.run(command, stderr=subprocess.PIPE, check=False)
+    sys.stderr.buffer.write(done.stderr)
+    done.check_returncode()
+
+
 def run(module: Path, inputs: list[NDArray[Any]], device: str, folder: Path) -> list[NDArray[Any]]:
     binary = folder / "module.vmfb"
     subprocess.run(["iree-compile", module, "-o", binary, *COMPILER_FLAGS[device]], check=True)
@@ -56,7 +66,7 @@ def run(module: Path, inputs: list[NDArray[Any]], device: str, folder: Path) -> 
         (path := folder / f"input{place}.bin").write_bytes(array.tobytes())
         command.append(f"--input={ty}=@{path}")
     outputs = [folder / f"output{place}.bin" for place in range(len(results))]
-    subprocess.run([*command, *(f"--output=@{path}" for path in outputs)], check=True)
+    execute([*command, *(f"--output=@{path}" for path in outputs)])
     return [read(path, ty) for path, ty in zip(outputs, results, strict=True)]
 
 

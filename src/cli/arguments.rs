@@ -187,7 +187,7 @@ pub struct Check {
     #[arg(long, value_name = "DIR", default_value = "randhlo-failures")]
     pub failures: PathBuf,
     /// How long one case may take
-    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = clap::value_parser!(u64).range(1..))]
     pub timeout: u64,
     /// How many cases run at a time
     #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]

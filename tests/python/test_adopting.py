@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -90,6 +91,18 @@ def test_torch_mlirs_dropout_in_f64_runs_on_iree(run):
     text, inputs = randhlo.legalize(source, target="portable"), [np.ones((4, 8), np.float32), KEY]
     for found, expected in zip(run(text, inputs), on_xla(text, inputs), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+
+def test_the_runner_tries_again_if_the_device_is_lost(tmp_path, monkeypatch):
+    tool = tmp_path / "iree-run-module"
+    tool.write_text(f"""#!/bin/sh
+        [ -e "$0.tried" ] && exec "{shutil.which(tool.name)}" "$@"
+        touch "$0.tried"; echo VK_ERROR_DEVICE_LOST >&2; exit 1""")
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    text = randhlo.lower("RngBitGenerator", shape=4, target="portable")
+    assert_same_bits(on_vulkan(text, [KEY]), on_xla(text, [KEY]))
+    assert (tmp_path / "iree-run-module.tried").exists()
 
 
 def test_a_count_that_needs_f64_is_invalid_where_that_is_demoted():
