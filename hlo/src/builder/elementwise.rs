@@ -104,6 +104,11 @@ impl<'b> Tensor<'b> {
         self.binary(Function::Max, Domain::Any, other)
     }
 
+    /// The greater float, or NaN if either is. Some backends drop a NaN in their own maximum.
+    pub fn max_or_nan(self, other: Self) -> Self {
+        (other.gt(self) | other.ne(other)).select(other, self)
+    }
+
     /// `self` to the power of `exponent`.
     pub fn pow(self, exponent: impl Operand<'b>) -> Self {
         self.binary(Function::Pow, Domain::Numeric, exponent)

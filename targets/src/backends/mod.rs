@@ -47,8 +47,8 @@ pub struct Backend {
     /// Whether any element of `x` is less than `bound`. `x` is a `Bool`, or an `F32` that holds whole
     /// numbers below 2^24.
     pub any_below: for<'b> fn(x: Tensor<'b>, bound: usize) -> Tensor<'b>,
-    /// Whether each row of a float matrix is free of NaN.
-    pub rows_without_nan: for<'b> fn(matrix: Tensor<'b>) -> Tensor<'b>,
+    /// The maximum of each row of a float matrix, or NaN if the row has one.
+    pub row_maxima: for<'b> fn(matrix: Tensor<'b>) -> Tensor<'b>,
 }
 
 /// How a backend is kept from copying a computation into each op that uses its result.

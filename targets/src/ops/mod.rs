@@ -94,12 +94,14 @@ pub fn is_any(mask: Tensor) -> Tensor {
     }
 }
 
-/// Whether each row of a float matrix is free of NaN.
-pub fn rows_without_nan(matrix: Tensor) -> Tensor {
-    let rows = TensorType::of(&matrix.shape()[..1], DType::Bool);
-    abstract_op("rows_without_nan", &[matrix], [rows], |how, matrix| {
-        vec![(how.backend.rows_without_nan)(matrix[0])]
-    })[0]
+/// The maximum of each row of a float matrix, or NaN if the row has one.
+pub fn row_maxima(matrix: Tensor) -> Tensor {
+    abstract_op(
+        "row_maxima",
+        &[matrix],
+        [matrix.with_shape(&matrix.shape()[..1])],
+        |how, matrix| vec![(how.backend.row_maxima)(matrix[0])],
+    )[0]
 }
 
 /// How many of the descending `bounds` lie above `level`, as `U32`. Each is a scalar, or like `level`.

@@ -3,6 +3,9 @@
 use crate::layout::{LONG_LOOP, merged};
 use randhlo_hlo::{DType, Function, Graph, Op, Operation, Result, Tensor, TensorType};
 
+/// An axis is short if it has fewer elements than this, the lanes of the widest vector.
+const SHORT: usize = 16;
+
 /// With a selection, LLVM loads `x` only once `keep` is known. The loop then waits for memory, and
 /// takes twice as long. So this takes the minimum of the bits of `x` and a mask.
 pub fn zero_unless<'b>(keep: Tensor<'b>, x: Tensor<'b>) -> Tensor<'b> {
@@ -15,9 +18,18 @@ pub fn any_below(x: Tensor, bound: usize) -> Tensor {
     x.cast(DType::F32).reduce(&x.axes(), f64::INFINITY, Tensor::min).lt(bound)
 }
 
-/// For the same reason, this sums a row and does not test each element. Only a NaN makes the sum NaN.
-pub fn rows_without_nan(matrix: Tensor) -> Tensor {
-    matrix.abs().sum(&[1]).ge(0)
+/// XLA's maximum drops a NaN. A sum of magnitudes finds one in a single kernel, since nothing else
+/// makes it NaN. A reduction takes some nanoseconds for each row, so short rows go column by column.
+pub fn row_maxima(matrix: Tensor) -> Tensor {
+    match matrix.shape()[1].known() {
+        Some(width @ 1..SHORT) => {
+            (1..width).map(|column| matrix.at(1, column)).fold(matrix.at(1, 0), Tensor::max_or_nan)
+        }
+        _ => {
+            let has_no_nan = matrix.abs().sum(&[1]).ge(0);
+            matrix.reduce(&[1], f64::NEG_INFINITY, Tensor::max).invalid_unless(has_no_nan)
+        }
+    }
 }
 
 /// To move any part of a bf16 or float8 tensor, XLA widens all of it. So such a tensor is moved as
@@ -29,8 +41,6 @@ pub fn type_to_move(dtype: DType) -> Option<DType> {
 /// With a logarithm or an exponential in it, a short innermost loop stays scalar and takes ten times
 /// as long. So such a kernel gives its result with the last axes merged, and the caller parts them.
 pub fn merge_short_axes(graph: Graph) -> Result<Graph> {
-    /// The lanes of the widest vector.
-    const SHORT: usize = 16;
     fn is_heavy(op: &Op) -> bool {
         matches!(op, Op::Map(Function::Ln | Function::Exp))
     }

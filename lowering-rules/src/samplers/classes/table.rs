@@ -1,12 +1,9 @@
 //! A matrix of scores, laid out for passes over groups of its classes.
 
 use super::{NEVER, columns_of, take};
-use crate::{
-    registry::flushed,
-    samplers::rows::{across, greatest},
-};
+use crate::{registry::flushed, samplers::rows::across};
 use randhlo_hlo::{Builder, DType, Dim, Tensor, dims};
-use randhlo_targets::ops::rows_without_nan;
+use randhlo_targets::ops::row_maxima;
 
 /// A row of more classes than this is long. Its passes are arranged to store nothing of its size.
 const MOST_SHORT: usize = 1 << 12;
@@ -94,8 +91,7 @@ impl<'b> Table<'b> {
     /// The greatest score of each row, or NaN if the row has one. It may be subnormal, since flushing
     /// the scores first would store a copy of them.
     pub fn peak(self) -> Tensor<'b> {
-        let scores = self.widened(self.stored);
-        greatest(scores).invalid_unless(rows_without_nan(scores))
+        row_maxima(self.widened(self.stored))
     }
 
     /// The score of one class of each row.
@@ -152,10 +148,8 @@ impl<'b> Table<'b> {
             let [scores, classes] = self.slices(size, offset, 1);
             behind(after, scores, classes)
         };
-        // Some backends drop a NaN in their maximum.
-        let greater = |a: Tensor<'b>, b: Tensor<'b>| (b.gt(a) | b.ne(b)).select(b, a);
         let stored = self.builder().once_capturing("randhlo_maxima", || {
-            stored((1..size).map(member).fold(member(0), greater), self.dtype)
+            stored((1..size).map(member).fold(member(0), Tensor::max_or_nan), self.dtype)
         });
         let (stored, width) = (stored.reshape(&stored.shape()[..2]), self.width / size);
         Self { stored, classes: self.classes.div_ceil(size), width, ..self }
