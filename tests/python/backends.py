@@ -2,10 +2,12 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import iree.compiler
 import iree.runtime
@@ -17,6 +19,8 @@ from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
 from randhlo._op import DTYPES
+
+RUNNER = Path(__file__).parents[2] / "examples/iree_runner.py"
 
 
 def for_xla(text):
@@ -80,13 +84,12 @@ def on_iree(text, operands):
 
 def on_vulkan(text, operands):
     """Under IREE's default flags, through the example's runner."""
-    runner = Path(__file__).parents[2] / "examples/iree_runner.py"
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, name) for name in ("module.mlir", "in.npz", "out.npz")]
         files[0].write_text(text)
         np.savez(files[1], **{str(place): x for place, x in enumerate(operands)})
         environment = {"XDG_RUNTIME_DIR": folder} | os.environ
-        command = [sys.executable, runner, "--device", "vulkan", *files]
+        command = [sys.executable, RUNNER, "--device", "vulkan", *files]
         subprocess.run(command, env=environment, check=True)
         results = np.load(files[2]).values()
         return [x.view(DTYPES["bf16"]) if x.dtype == "V2" else x for x in results]
@@ -95,15 +98,15 @@ def on_vulkan(text, operands):
 def run_on_vulkan(flatbuffer, operands, like):
     """For a module of dynamic sizes. Its results have the types of the arrays `like`."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "module").write_bytes(flatbuffer)
-        command = ["iree-run-module", "--module=module", "--device=vulkan", "--function=main"]
+        (binary := Path(folder, "module")).write_bytes(flatbuffer)
+        command = ["iree-run-module", f"--module={binary}", "--device=vulkan", "--function=main"]
         for place, x in enumerate(operands):
-            Path(folder, f"in{place}.bin").write_bytes(x.tobytes())
-            command.append(f"--input={_type_of(x)}=@in{place}.bin")
+            (path := Path(folder, f"in{place}.bin")).write_bytes(x.tobytes())
+            command.append(f"--input={_type_of(x)}=@{path}")
         outputs = [Path(folder, f"out{place}.bin") for place in range(len(like))]
         command += [f"--output=@{path}" for path in outputs]
-        environment = {"XDG_RUNTIME_DIR": folder} | os.environ
-        subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
+        with mock.patch.dict(os.environ, {"XDG_RUNTIME_DIR": folder} | os.environ):
+            runpy.run_path(RUNNER)["execute"](command)
         return [
             np.fromfile(path, x.dtype).reshape(x.shape)
             for path, x in zip(outputs, like, strict=True)
