@@ -9,7 +9,7 @@ use super::{
     special::{NORMAL_TAIL_ERROR, normal_tail, rough_normal_tail, series},
     variates::{Point, Variates},
 };
-use crate::{Call, Results, Rule, Signature};
+use crate::{Call, Results, Rule, Signature, registry::flushed};
 use randhlo_hlo::{DType, Result, Tensor};
 use randhlo_targets::{
     Methods,
@@ -41,13 +41,14 @@ pub(super) fn rules() -> Vec<Rule> {
 fn truncated_normal<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (mut draw, dtype, bounds) = Draw::of_floats(op)?;
     draw.require_interval(bounds, LowerBound::Excluded, dtype)?;
+    let unflushed = op.each_parameter(|name| Ok(draw.given(name)?.cast(dtype.widened())))?;
     draw.finish(dtype, |source| {
         match source.methods() == Methods::Inversion && dtype != DType::F64 {
             _ if op.is_direct() => {
                 let interval = Interval::new(bounds, dtype);
                 interval.restore(direct(source, &interval))
             }
-            true => inverted_unless_steep(source, bounds, dtype),
+            true => inverted_unless_steep(source, unflushed, dtype),
             false => {
                 let interval = Interval::new(bounds, dtype);
                 interval.restore(by_rejection(source, interval.a, interval.b, draw.is_valid))
@@ -131,7 +132,8 @@ fn smooth_direct<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     draw.finish(dtype, |source| interval.as_given(direct(source, &interval)))
 }
 
-/// With precise tails nothing has to be rejected, so the usual intervals take one pass.
+/// With precise tails nothing has to be rejected, so the usual intervals take one pass. That pass
+/// flushes the bounds too, which would otherwise take a pass each.
 fn inverted_unless_steep<'b>(
     source: Source<'b>,
     bounds: [Tensor<'b>; 2],
@@ -140,18 +142,19 @@ fn inverted_unless_steep<'b>(
     /// Marks what is left to draw. As a second result, a mask would take a pass of its own.
     const STEEP: f64 = f64::INFINITY;
     let [for_flat, for_steep] = source.split();
+    let interval_of = |bounds: [Tensor<'b>; 2]| Interval::new(bounds.map(flushed), dtype);
     let flat = |source: Source<'b>, bounds| {
-        let interval @ Interval { a, b, ends: [first, last], .. } = Interval::new(bounds, dtype);
+        let interval @ Interval { a, b, ends: [first, last], .. } = interval_of(bounds);
         let x = interval.restore(inverted(a, b, source.bits().point(a.dtype()), normal_tail, 0.0));
         first.le(last).select(is_steep(a, b).select(STEEP, x), 0)
     };
     // The interval is made inside the branch, which spares the usual case its passes.
     let steep = |is_wanted| {
-        let interval @ Interval { a, b, .. } = Interval::new(bounds, dtype);
+        let interval @ Interval { a, b, .. } = interval_of(bounds);
         interval.restore(for_steep.first_accepted(is_wanted, [a, b], from_exponential))
     };
     if bounds.iter().all(|bound| bound.rank() == 0) {
-        let Interval { a, b, ends: [first, last], .. } = Interval::new(bounds, dtype);
+        let Interval { a, b, ends: [first, last], .. } = interval_of(bounds);
         let draw_flat = || [for_flat.once("truncated", bounds, flat)];
         return is_steep(a, b).branch(|| [steep(first.le(last))], draw_flat)[0];
     }
