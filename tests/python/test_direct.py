@@ -128,3 +128,14 @@ def test_batches_and_dynamic_sizes_change_no_value(name):
     exported = jax.export.export(jax.jit(jax.vmap(draw)))(keys, any_size)
     for found in jax.vmap(draw)(keys, x), exported.call(keys, x):
         assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("classes", by_default([1, 2, 3, 4, 8, 15], 3))
+@pytest.mark.parametrize("method", ["exact", "direct"])
+def test_many_short_rows_give_the_generic_targets_values(classes, method):
+    alpha = parameters(2**14, classes) / 2
+    alpha[:4, 0] = np.inf, -1, np.nan, 0
+    alpha[4] = np.inf
+    for draw in rj.dirichlet, rj.gamma:
+        ours, generic = (draw(KEY, alpha, method=method, target=it) for it in (None, "generic"))
+        assert_allclose(ours, generic, rtol=1e-5)

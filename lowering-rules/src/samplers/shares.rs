@@ -7,7 +7,7 @@ use super::{
     interval::Format,
     parameters::{Draw, number},
     pathwise::{self, Logged},
-    rows::{across, greatest, summable},
+    rows::{across, count, greatest, per_element, per_row, summable},
     variates::Variates,
 };
 use crate::Derivative::{Linear, Through};
@@ -147,13 +147,19 @@ fn dirichlet<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     if given.is_empty() {
         return Ok(results![given, key]);
     }
-    let alpha = flushed(given.cast(given.dtype().widened()));
-    let infinities = total(alpha.eq(INFINITY).cast(alpha.dtype()));
-    let is_valid = alpha.ge(0) & infinities.le(1);
-    let x = Gamma::draw(source, finite_shape(alpha, infinities.gt(0)), is_valid);
+    let alpha = || flushed(given.cast(given.dtype().widened()));
+    let infinities = per_row(given, || count(alpha().eq(INFINITY)));
+    // A NaN marks an invalid shape, which spares each pass a mask.
+    let shapes =
+        finite_shape(alpha(), infinities.gt(0)).invalid_unless(alpha().ge(0) & infinities.le(1));
+    let is_valid = || shapes.eq(shapes);
+    let variates = || Gamma::draw(source.copy(), shapes, is_valid());
+    let base = per_element(given, || variates().base);
+    let decay = per_element(given, || variates().decay);
     // One NaN spreads over its row through the sum. In a row of zeros, every lag is one.
-    let lag = x.decay + across(greatest(-x.decay), alpha);
-    let x = summable((x.base * (lag * (-1.0 / DECAY_UNIT)).exp()).invalid_unless(is_valid));
+    let lag = decay + per_row(given, || greatest(-decay));
+    let weights = || base * (lag * (-1.0 / DECAY_UNIT)).exp();
+    let x = summable(per_element(given, || weights().invalid_unless(is_valid())));
     let inverse = across(1.0 / x.sum(&[x.rank() - 1]), x);
     Ok(results![share(x, others(x, x), |part| part * inverse).cast(given.dtype()), key])
 }

@@ -2,7 +2,7 @@
 
 use super::{Backend, Reuse, Sharing, Vectorizer, Writes};
 use randhlo_hlo::{
-    DType, Tensor,
+    DType,
     passes::{DynamicSizes, WideIntegers},
 };
 
@@ -24,9 +24,6 @@ impl Backend {
         least_for_teams: 1 << 10,
         zero_unless: |keep, x| keep.select(x, 0),
         any_below: |x, bound| x.cast(DType::U32).lt(bound).any(&x.axes()),
-        // Some backends drop a NaN in their maximum.
-        row_maxima: |x| {
-            x.reduce(&[1], f64::NEG_INFINITY, Tensor::max).invalid_unless(x.eq(x).all(&[1]))
-        },
+        rows_without_nan: |matrix| matrix.eq(matrix).all(&[1]),
     };
 }

@@ -5,7 +5,10 @@ mod portable;
 mod xla_cpu;
 mod xla_gpu;
 
-use crate::layout::Lanes;
+use crate::{
+    layout::{Lanes, SHORT_ROW},
+    ops::Combine,
+};
 use randhlo_hlo::{
     Builder, Dim, Tensor,
     passes::{DynamicSizes, WideIntegers},
@@ -47,8 +50,8 @@ pub struct Backend {
     /// Whether any element of `x` is less than `bound`. `x` is a `Bool`, or an `F32` that holds whole
     /// numbers below 2^24.
     pub any_below: for<'b> fn(x: Tensor<'b>, bound: usize) -> Tensor<'b>,
-    /// The maximum of each row of a float matrix, or NaN if the row has one.
-    pub row_maxima: for<'b> fn(matrix: Tensor<'b>) -> Tensor<'b>,
+    /// Whether each row of a float matrix is free of NaN.
+    pub rows_without_nan: for<'b> fn(matrix: Tensor<'b>) -> Tensor<'b>,
 }
 
 /// How a backend is kept from copying a computation into each op that uses its result.
@@ -111,7 +114,7 @@ pub enum Vectorizer {
 impl Vectorizer {
     /// Whether a lane's elements lie in runs so short that a loop over the tensor would stay scalar.
     pub(crate) fn stalls_on(self, lanes: &Lanes) -> bool {
-        self == Self::InnermostLoop && lanes.run_length().is_below(16)
+        self == Self::InnermostLoop && lanes.run_length().is_below(SHORT_ROW)
     }
 
     /// `planes` along a new lane axis. With a selection in place of a concatenation, LLVM unrolls the
@@ -122,6 +125,14 @@ impl Vectorizer {
             _ if self.stalls_on(lanes) => lanes.selected(planes),
             _ => lanes.concatenated(planes),
         }
+    }
+
+    /// Each row of `x` combined column by column, if the rows are too short for a fast reduction.
+    pub(crate) fn fold_columns(self, x: Tensor, combine: Combine) -> Option<Tensor> {
+        let axis = x.rank() - 1;
+        let width = x.shape()[axis].known().filter(|&width| width < SHORT_ROW);
+        let columns = 0..width.filter(|_| self == Self::InnermostLoop)?;
+        columns.map(|column| x.at(axis, column)).reduce(combine)
     }
 
     /// The shape in which to compute a function of the row-major index in `shape`.

@@ -1,7 +1,7 @@
 //! XLA's CPU backend. A kernel is a loop with one result, which LLVM must be able to vectorise.
 
 use super::{Backend, Reuse, Sharing, Vectorizer, Writes};
-use crate::quirks::xla_cpu::{any_below, row_maxima, zero_unless};
+use crate::quirks::xla_cpu::{any_below, rows_without_nan, zero_unless};
 use randhlo_hlo::passes::{DynamicSizes, WideIntegers};
 
 impl Backend {
@@ -19,7 +19,7 @@ impl Backend {
         writes: Writes::ScatterUnlessNarrowFloat,
         zero_unless,
         any_below,
-        row_maxima,
+        rows_without_nan,
         ..Self::GENERIC
     };
 }

@@ -13,6 +13,8 @@ use randhlo_hlo::{Builder, Dim};
 
 /// A loop of this many elements vectorises well.
 pub const LONG_LOOP: usize = 256;
+/// A row is short if it has fewer elements than this, the lanes of the widest vector.
+pub const SHORT_ROW: usize = 16;
 
 /// `shape`, with as few of its last axes merged as make a long loop. A merged axis cannot be sharded.
 pub fn merged(builder: Builder, shape: &[Dim]) -> Vec<Dim> {

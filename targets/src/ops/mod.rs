@@ -8,17 +8,19 @@ mod mask;
 mod packed;
 mod part;
 mod rejection;
+mod rows;
 mod source;
 mod stream;
 mod teams;
 mod writes;
 
 pub use crate::{
-    layout::{counter::index_type, words},
+    layout::{SHORT_ROW, counter::index_type, words},
     quirks::rounding::{quotient, settled},
 };
 pub use key::Key;
 pub use mask::{Form, Mask};
+pub use rows::{Combine, in_long_rows, once_if_large, reduce_rows, row_maxima};
 pub use source::{Bits, Source};
 pub use stream::threefry;
 pub use writes::{write, write_each, write_if};
@@ -92,16 +94,6 @@ pub fn is_any(mask: Tensor) -> Tensor {
             vec![(how.backend.any_below)(!mask[0], 1)]
         })[0],
     }
-}
-
-/// The maximum of each row of a float matrix, or NaN if the row has one.
-pub fn row_maxima(matrix: Tensor) -> Tensor {
-    abstract_op(
-        "row_maxima",
-        &[matrix],
-        [matrix.with_shape(&matrix.shape()[..1])],
-        |how, matrix| vec![(how.backend.row_maxima)(matrix[0])],
-    )[0]
 }
 
 /// How many of the descending `bounds` lie above `level`, as `U32`. Each is a scalar, or like `level`.

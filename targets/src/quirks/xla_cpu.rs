@@ -1,10 +1,7 @@
 //! XLA's CPU backend, as jaxlib 0.10.2 has it.
 
-use crate::layout::{LONG_LOOP, merged};
+use crate::layout::{LONG_LOOP, SHORT_ROW, merged};
 use randhlo_hlo::{DType, Function, Graph, Op, Operation, Result, Tensor, TensorType};
-
-/// An axis is short if it has fewer elements than this, the lanes of the widest vector.
-const SHORT: usize = 16;
 
 /// With a selection, LLVM loads `x` only once `keep` is known. The loop then waits for memory, and
 /// takes twice as long. So this takes the minimum of the bits of `x` and a mask.
@@ -18,18 +15,9 @@ pub fn any_below(x: Tensor, bound: usize) -> Tensor {
     x.cast(DType::F32).reduce(&x.axes(), f64::INFINITY, Tensor::min).lt(bound)
 }
 
-/// XLA's maximum drops a NaN. A sum of magnitudes finds one in a single kernel, since nothing else
-/// makes it NaN. A reduction takes some nanoseconds for each row, so short rows go column by column.
-pub fn row_maxima(matrix: Tensor) -> Tensor {
-    match matrix.shape()[1].known() {
-        Some(width @ 1..SHORT) => {
-            (1..width).map(|column| matrix.at(1, column)).fold(matrix.at(1, 0), Tensor::max_or_nan)
-        }
-        _ => {
-            let has_no_nan = matrix.abs().sum(&[1]).ge(0);
-            matrix.reduce(&[1], f64::NEG_INFINITY, Tensor::max).invalid_unless(has_no_nan)
-        }
-    }
+/// For the same reason, this sums a row and does not test each element. Only a NaN makes the sum NaN.
+pub fn rows_without_nan(matrix: Tensor) -> Tensor {
+    matrix.abs().sum(&[1]).ge(0)
 }
 
 /// To move any part of a bf16 or float8 tensor, XLA widens all of it. So such a tensor is moved as
@@ -46,7 +34,7 @@ pub fn merge_short_axes(graph: Graph) -> Result<Graph> {
     }
     fn has_many_short_rows(ty: &TensorType) -> bool {
         let last = ty.shape().last().and_then(|size| size.known());
-        let is_short = last.is_some_and(|last| last < SHORT && !last.is_power_of_two());
+        let is_short = last.is_some_and(|last| last < SHORT_ROW && !last.is_power_of_two());
         is_short && ty.is_static() && ty.size() >= LONG_LOOP
     }
     let matches = |op: &Op| matches!(op, Op::Call { .. });
