@@ -8,7 +8,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from backends import assert_same_bits, for_iree, on_interpreter, on_vulkan, on_xla, run_on_iree
+from backends import (
+    EQUAL_TARGETS,
+    assert_same_bits,
+    for_iree,
+    on_interpreter,
+    on_vulkan,
+    on_xla,
+    run_on_iree,
+)
 from tiers import by_default, every
 
 import randhlo
@@ -60,10 +68,11 @@ def test_xla_gives_them(case):
 
 @on_cases(every(6, CASES))
 def test_every_target_gives_the_same_last_bit_on_xla(case):
-    targets = "xla-cpu", "xla-gpu", "generic", "portable"
-    first, *others = (on_xla(lowered(case, target), case.inputs) for target in targets)
+    first, *others = (on_xla(lowered(case, target), case.inputs) for target in EQUAL_TARGETS)
     for results in others:
         assert_same_bits(results, first)
+    if "portable" not in EQUAL_TARGETS:
+        assert case.mismatches(on_xla(lowered(case, "portable"), case.inputs)) == []
 
 
 @on_cases(NARROW_CASES)

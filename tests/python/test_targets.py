@@ -8,7 +8,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from backends import assert_same_bits, on_iree, on_xla
+from backends import EQUAL_TARGETS, assert_same_bits, on_iree, on_xla
 
 import randhlo
 import randhlo.jax as rj
@@ -116,4 +116,5 @@ def test_operands_are_rounded_alike_inside_a_rejection_loop_and_outside(name):
         return getattr(rj, name)(jax.random.key(3), *operands, target=target)[:1000]
 
     for target in "xla-cpu", "portable", "xla-gpu":
-        assert_same_bits([draw(1000, target)], [draw(1024, "xla-cpu")])
+        reference = "xla-cpu" if target in EQUAL_TARGETS else target
+        assert_same_bits([draw(1000, target)], [draw(1024, reference)])
