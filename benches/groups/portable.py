@@ -15,12 +15,15 @@ import randhlo
 
 KEY = np.array([[1, 2], [3, 4]], np.int32)
 RATE = 0.1
-# IREE compiles for `generic` unless it is told otherwise. The last tensor does not stay in the cache.
-SETTINGS = [("generic", (1000, 768)), ("host", (1000, 768)), ("host", (4096, 1024))]
-DROPOUTS: dict[str, dict[str, Any]] = {
+# IREE compiles for `generic` unless it is told otherwise. The last two tensors do not stay in the cache.
+SHAPES = [(256, 1024), (1000, 768), (4096, 1024), (4000, 1000)]
+SETTINGS = [("generic", (1000, 768)), *(("host", shape) for shape in SHAPES)]
+CIPHERS: dict[str, dict[str, Any]] = {
     "default": {},
     "`mask=none`": {"mask": "none"},
     "Philox": {"algorithm": "philox"},
+}
+HASHES: dict[str, dict[str, Any]] = {
     "`mix32`": {"algorithm": "mix32"},
     "`mix32`, `mask=none`": {"algorithm": "mix32", "mask": "none"},
 }
@@ -37,6 +40,12 @@ SAMPLERS: list[tuple[str, list[Any], dict[str, Any], Callable[..., Array]]] = [
         [],
         {"lower": -2, "upper": 2},
         lambda key: random.truncated_normal(key, -2, 2, (SIZE,)),
+    ),
+    (
+        "TruncatedNormal",
+        [np.full(SIZE, it, np.float32) for it in (-2, 2)],
+        {},
+        random.truncated_normal,
     ),
     ("Bernoulli", [], {"p": 0.3}, lambda key: random.bernoulli(key, 0.3, (SIZE,))),
     ("RandInt", [], {"low": 0, "high": 1000}, lambda key: random.randint(key, (SIZE,), 0, 1000)),
@@ -85,24 +94,35 @@ def stock_dropout(key: Array, x: Array) -> tuple[Array, Array]:
 
 
 def dropout() -> Table:
-    header, columns = ["f32"], []
-    for cpu, (rows, width) in SETTINGS:
-        x = np.ones((rows, width), np.float32)
+    rows = []
+    for cpu, (height, width) in SETTINGS:
+        x = np.ones((height, width), np.float32)
         field = {
-            "`x * c`": stock(lambda key, x: x * 1.25, x, cpu=cpu),
+            "floor": stock(lambda key, x: x * 1.25, x, cpu=cpu),
             "JAX": stock(stock_dropout, x, cpu=cpu),
-            "JAX, no mask": stock(lambda key, x: stock_dropout(key, x)[0], x, cpu=cpu),
             **{
                 name: ours("Dropout", x, cpu=cpu, drop_prob=RATE, **it)
-                for name, it in DROPOUTS.items()
+                for name, it in (CIPHERS | HASHES).items()
             },
         }
         seconds = race(field)
-        header += [f"[{rows},{width}] for `{cpu}`, ms", "Speed vs JAX", "Time vs `x * c`"]
-        columns.append([ms(own) for own in seconds.values()])
-        columns.append([times(seconds["JAX"] / own) for own in seconds.values()])
-        columns.append([times(own / seconds["`x * c`"]) for own in seconds.values()])
-    return Table("iree-dropout", header, list(zip(field, *columns, strict=True)))
+        rows.append(
+            [
+                f"[{height},{width}] for `{cpu}`",
+                ms(seconds["JAX"]),
+                *(times(seconds["JAX"] / seconds[it]) for it in CIPHERS),
+                ms(seconds["floor"]),
+                *(times(seconds[it] / seconds["floor"]) for it in HASHES),
+            ]
+        )
+    header = [
+        "f32",
+        "JAX, ms",
+        *(f"{it}: speed vs JAX" for it in CIPHERS),
+        "`x * c`, ms",
+        *(f"{it}: time vs `x * c`" for it in HASHES),
+    ]
+    return Table("iree-dropout", header, rows)
 
 
 def samplers() -> Table:
@@ -119,7 +139,7 @@ def samplers() -> Table:
         seconds = race(field, rounds=5)
         rows.append(
             [
-                op,
+                f"{op}, bounds per element" if len(inputs) == 2 else op,
                 ms(theirs_seconds := seconds.pop("JAX")),
                 *(times(theirs_seconds / it) for it in seconds.values()),
             ]

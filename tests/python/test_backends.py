@@ -5,10 +5,10 @@ import re
 import jax
 import numpy as np
 import pytest
-from backends import assert_same_bits, on_iree, on_vulkan
+from backends import assert_same_bits, on_iree, on_vulkan, on_xla
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
-from tiers import every
+from tiers import by_default, every
 
 import randhlo
 
@@ -41,9 +41,19 @@ def test_iree_and_jaxlib_give_the_bits_of_xlas_own_generator(op, operands, attrs
     assert_same_bits(on_iree(randhlo.lower(op, *operands, **attrs), [*operands, KEY]), expected)
 
 
-# Each has enough of ThreeFry's blocks that `portable` computes several side by side.
+# Each is large enough for a form of its own on `portable`.
 LARGE = [
+    # One kernel writes the result and the mask. A block's elements lie 1000, 1, 4, 320 and 257 apart.
+    ((64, 1000), {}),
+    ((65568,), {"mask": "bool"}),
+    ((2048, 4), {"mask": "none"}),
     ((256, 320), {}),
+    ((32, 257), {"mask": "bool"}),
+    # IREE folds a tensor that does not depend on an operand into a constant, up to 1 MiB.
+    ((256, 1024), {"algorithm": "mix32"}),
+    ((600, 1000), {"algorithm": "mix32", "mask": "bool"}),
+    ((41, 100), {"algorithm": "mix32"}),
+    # Several of ThreeFry's blocks share a byte.
     ((256, 257), {"mask": "packed"}),
     ((65544,), {"mask": "bool"}),
     ((3, 40, 555), {"mask": "packed", "pack_axis": 2}),
@@ -53,12 +63,62 @@ LARGE = [
 
 
 @pytest.mark.parametrize("run", [on_iree, on_vulkan])
-@pytest.mark.parametrize("case", every(len(LARGE), LARGE), ids=str)
-def test_a_large_dropout_on_iree_has_the_bits_of_xlas_own_generator(case, run):
+@pytest.mark.parametrize("case", every(5, LARGE), ids=str)
+def test_a_large_dropout_on_iree_has_the_bits_of_xlas(case, run):
     x, attrs = ramp(*case[0]), {"drop_prob": 0.3, **case[1]}
     x.flat[::5], x.flat[::7] = np.nan, -np.inf
     found = run(randhlo.lower("Dropout", x, target="portable", **attrs), [x, KEY])
-    assert_same_bits(found, randhlo.jax.call("Dropout", x, KEY, emit="native", **attrs))
+    emit = "fused" if "algorithm" in attrs else "native"
+    assert_same_bits(found, randhlo.jax.call("Dropout", x, KEY, emit=emit, **attrs))
+
+
+@pytest.mark.parametrize("run", by_default([on_iree, on_vulkan], on_iree))
+def test_a_large_dropout_on_iree_marks_an_invalid_rate(run):
+    inputs = ramp(64, 128), np.array(2, np.float32)
+    y, mask, _ = run(randhlo.lower("Dropout", *inputs, target="portable"), [*inputs, KEY])
+    assert np.isnan(y).all() and (mask == 255).all()
+
+
+@pytest.mark.parametrize("run", by_default([on_vulkan, on_iree], on_vulkan))
+@pytest.mark.parametrize("algorithm", by_default(["mix32", "three_fry"], "mix32"))
+def test_large_dropouts_between_matrix_products_are_right_on_iree(algorithm, run):
+    x, mask, key = "tensor<128x128xf32>", "tensor<16384xui8>", "tensor<2x2xi32>"
+    product = f"contracting_dims = [1] x [0] : ({x}, {x}) -> {x}"
+    dropout = (
+        f"""{{drop_prob = 0.5, algorithm = "{algorithm}"}} : ({x}, {key}) -> ({x}, {mask}, {key})"""
+    )
+    source = f"""func.func public @main(%x: {x}, %key: {key}) -> ({x}, {x}, {mask}) {{
+        %a = stablehlo.dot_general %x, %x, {product}
+        %b:3 = "randhlo.Dropout"(%a, %key) {dropout}
+        %c = stablehlo.dot_general %b#0, %x, {product}
+        %d:3 = "randhlo.Dropout"(%c, %b#2) {dropout}
+        %e = "randhlo.DropoutBackward"(%d#0, %b#1) {{drop_prob = 0.5}} : ({x}, {mask}) -> {x}
+        return %d#0, %e, %d#1 : {x}, {x}, {mask} }}"""
+    # Small whole numbers make every product exact.
+    inputs = [np.abs(ramp(128, 128)).round(), KEY]
+    found = run(randhlo.legalize(source, target="portable"), inputs)
+    assert_same_bits(found, on_xla(randhlo.legalize(source), inputs))
+
+
+@pytest.mark.parametrize("lacking", ["gather", "iota", "optimization_barrier", "reduce"])
+def test_a_large_dropout_does_without_the_ops_of_its_fastest_form(lacking):
+    x = ramp(64, 1000)
+    text = randhlo.lower("Dropout", x, drop_prob=0.3, target="portable", without=[lacking])
+    assert f"stablehlo.{lacking}" not in text
+    assert_same_bits(on_xla(text, [x, KEY]), randhlo.jax.call("Dropout", x, KEY, drop_prob=0.3))
+
+
+@pytest.mark.parametrize("run", by_default([on_iree, on_vulkan], on_iree))
+@pytest.mark.parametrize(
+    ("op", "attrs"),
+    [("Bernoulli", {"p": 0.3}), ("Uniform", {}), ("TruncatedNormal", {"lower": -2, "upper": 2})],
+)
+def test_a_large_sample_on_iree_is_that_of_xla(op, attrs, run):
+    attrs = {"shape": [100, 400], **attrs}
+    sample, key = run(randhlo.lower(op, target="portable", **attrs), [KEY])
+    expected, next_key = randhlo.jax.call(op, KEY, **attrs)
+    np.testing.assert_allclose(sample, expected, rtol=0, atol=1e-6)
+    assert_same_bits([key], [next_key])
 
 
 def test_iree_runs_the_gradient():

@@ -94,6 +94,15 @@ def test_iree_on_vulkan_misreads_narrow_types_unless_the_length_is_odd(dtype, si
     assert np.array_equal(y[:1024], x[:1024]) == is_right
 
 
+def test_iree_on_vulkan_writes_bytes_right_from_a_kernel_that_reads_an_iota():
+    def narrowed(function):
+        return on_vulkan(jax.jit(lambda x: function(x).astype(np.uint8)).lower(x).as_text(), [x])[0]
+
+    x = np.arange(1024, dtype=np.int32) % 199
+    assert not np.array_equal(narrowed(lambda x: x), x)
+    assert np.array_equal(narrowed(lambda x: x + ((x + jax.lax.iota(np.int32, 1024)) << 8)), x)
+
+
 def test_iree_on_vulkan_loses_the_bytes_past_a_buffers_last_word():
     x = np.ones(7, np.uint8)
     (y,) = on_vulkan(jax.jit(lambda x: x.astype(np.int32)).lower(x).as_text(), [x])

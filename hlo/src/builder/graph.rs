@@ -248,6 +248,13 @@ impl<'b> Builder<'b> {
     }
 }
 
+impl Tensor<'_> {
+    /// The first operand of the op that made this tensor, if that op is in the open block and has this `name`.
+    pub fn operand_of(self, name: &str) -> Option<Self> {
+        self.builder().0.operand_of(self.id, name).map(|id| self.builder().tensor(id))
+    }
+}
+
 /// What stands for each value of the block that a pass is replaying.
 pub(crate) struct Replay<V>(RefCell<FxHashMap<ValueId, V>>);
 

@@ -68,6 +68,14 @@ impl Recorder {
         self.values.borrow().get(id)?.known
     }
 
+    /// The first operand of the op that made `id`, if that op is in the open block and has this `name`.
+    pub fn operand_of(&self, id: ValueId, name: &str) -> Option<ValueId> {
+        let mut scopes = self.scopes.borrow_mut();
+        let node =
+            innermost(&mut scopes).block.nodes.iter().rfind(|it| it.results.contains(&id))?;
+        node.operands.first().copied().filter(|_| node.op.name() == name)
+    }
+
     pub fn fail(&self, error: Error) {
         self.error.borrow_mut().get_or_insert(error);
     }

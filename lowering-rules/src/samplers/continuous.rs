@@ -81,10 +81,14 @@ fn uniform<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let [first, last] = ends([low, high], LowerBound::Included, dtype);
     let scale = Scale::for_magnitude(low.abs().max(high.abs()));
     let arguments = [scale.apply(low), scale.apply(high), scale.inverse(), first, last];
+    let is_standard = [low.known(), high.known()] == [Some(0.0), Some(1.0)] && low.dtype() == dtype;
     draw.finish(dtype, |source| {
         source.once("uniform", arguments, |source, [low, high, inverse, first, last]| {
-            let x = low + source.bits().uniform(low.dtype()) * (high - low);
-            (x * inverse).max(first).min(last).cast(dtype)
+            let u = source.bits().uniform(low.dtype());
+            if is_standard {
+                return u;
+            }
+            ((low + u * (high - low)) * inverse).max(first).min(last).cast(dtype)
         })
     })
 }

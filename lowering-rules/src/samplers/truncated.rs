@@ -13,7 +13,7 @@ use crate::{Call, Results, Rule, Signature, registry::flushed};
 use randhlo_hlo::{DType, Result, Tensor};
 use randhlo_targets::{
     Methods,
-    ops::{Bits, Source, quotient, settled},
+    ops::{Bits, Source, halfway, quotient, settled},
 };
 
 /// An interval that starts this far out, or is this narrow, takes the exponential proposal. Both are
@@ -98,8 +98,12 @@ fn by_rejection<'b>(
 ) -> Tensor<'b> {
     let (real, known_steep) = (a.dtype(), is_steep(a, b).known());
     source.first_accepted(is_valid, [a, b], move |[a, b], bits| {
-        let (steep, flat) =
-            (from_exponential([a, b], bits), from_normal(a, b, bits[0].point(real)));
+        let mut point = bits[0].point(real);
+        if known_steep == Some(0.0) {
+            // The rest needs nothing else of the bits.
+            [point.is_upper, point.tail] = halfway(point.is_upper, point.tail);
+        }
+        let (steep, flat) = (from_exponential([a, b], bits), from_normal(a, b, point));
         let is_steep = known_steep.map_or(is_steep(a, b), |it| a.builder().scalar(it, DType::Bool));
         [0, 1].map(|part| is_steep.select(steep[part], flat[part]))
     })

@@ -1,6 +1,6 @@
 //! The generic backend, with the workarounds that IREE needs on its CPU and Vulkan backends.
 
-use super::Backend;
+use super::{Backend, Reuse};
 use crate::quirks::iree::zero_unless;
 
 impl Backend {
@@ -9,6 +9,7 @@ impl Backend {
         name: "portable",
         platforms: &[],
         may_be_iree: true,
+        reuse: Reuse::ByBarrier,
         interleaved_blocks: 4,
         zero_unless,
         ..Self::GENERIC

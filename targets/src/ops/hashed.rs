@@ -10,6 +10,7 @@ use crate::{
         counter::{flat_index, index_type},
         words,
     },
+    quirks::iree_cpu,
 };
 use randhlo_hlo::{DType, Dim, Tensor, TensorType, replaced};
 
@@ -31,6 +32,14 @@ impl<'b> Key<'b> {
             }
             None => self.hashed_places(hash, shape, shape, |_, place| place),
         }
+    }
+
+    /// The same for rows that are short. IREE would count along a row in 64 bits, so it reads a table.
+    pub(super) fn hashed_short_rows(&self, hash: Hash, shape: &[Dim]) -> Tensor<'b> {
+        self.hashed_places(hash, shape, shape, |axis, place| match axis {
+            0 => place,
+            _ => iree_cpu::table(place.builder(), 0..place.static_size(0)),
+        })
     }
 
     /// The same for one lane of every cell. Past the end of a short group they are arbitrary.
@@ -119,9 +128,12 @@ impl<'b> Key<'b> {
         let table = abstract_op("run_keys", &[self.state], results, move |how, state| {
             let table = |state| run_key(state, flat_index(Tensor::builder(state), &[runs]));
             match how.backend.reuse {
-                Reuse::Automatic => table(state[0]).into(),
-                Reuse::ByBarrier => state[0].builder().barrier(&table(state[0])),
                 Reuse::ByCall => blocks_once(state, |state| table(state[0])).into(),
+                // IREE has no barrier for a dynamic size.
+                Reuse::ByBarrier if !(how.keeps_sizes && runs.is_dynamic()) => {
+                    state[0].builder().barrier(&table(state[0]))
+                }
+                _ => table(state[0]).into(),
             }
         });
         RunKeys::Table([table[0], table[1]])

@@ -25,8 +25,8 @@ pub use source::{Bits, Source};
 pub use stream::threefry;
 pub use writes::{write, write_each, write_if};
 
-use crate::Backend;
-use randhlo_hlo::{Abstract, DType, Error, Graph, Op, Result, Tensor, TensorType};
+use crate::{Backend, layout::counter, quirks::iree_cpu};
+use randhlo_hlo::{Abstract, Builder, DType, Dim, Error, Graph, Op, Result, Tensor, TensorType};
 use std::rc::Rc;
 
 /// What an abstract op is expanded for.
@@ -35,8 +35,20 @@ pub(crate) struct Expansion {
     pub backend: &'static Backend,
     /// Whether bits come from `stablehlo.rng_bit_generator`, for a generator that it has.
     pub is_native: bool,
+    /// Whether to take the forms that [IREE's CPU backend](iree_cpu) runs fastest.
+    pub is_tiled: bool,
     /// Whether the graph has dynamic sizes that the backend will run as they are.
     pub keeps_sizes: bool,
+}
+
+impl Expansion {
+    /// Each element's row-major index, for a kernel that runs a cipher on it.
+    fn flat_index<'b>(self, builder: Builder<'b>, shape: &[Dim]) -> Tensor<'b> {
+        match self.is_tiled {
+            true => iree_cpu::flat_index(builder, shape),
+            false => counter::flat_index(builder, shape),
+        }
+    }
 }
 
 type Definition = Box<dyn for<'b> Fn(Expansion, &[Tensor<'b>]) -> Vec<Tensor<'b>>>;
@@ -83,6 +95,16 @@ pub fn zero_unless<'b>(keep: Tensor<'b>, x: Tensor<'b>) -> Tensor<'b> {
     abstract_op("zero_unless", &[keep, x], [x.ty().clone()], |how, x| {
         vec![(how.backend.zero_unless)(x[0], x[1])]
     })[0]
+}
+
+/// `flag` and the `positive` float, which lie halfway along a long chain of ops. A target may store them there.
+pub fn halfway<'b>(flag: Tensor<'b>, positive: Tensor<'b>) -> [Tensor<'b>; 2] {
+    let types = [flag, positive].map(|it| it.ty().clone());
+    let both = abstract_op("halfway", &[flag, positive], types, |how, both| match how.is_tiled {
+        true => iree_cpu::stored_as_one(both[0], both[1]).into(),
+        false => both.to_vec(),
+    });
+    [both[0], both[1]]
 }
 
 /// Whether any element of `mask` is true.

@@ -9,7 +9,6 @@ use super::{
     Bits, Expansion, Key, Source,
     teams::{MOST_STEPS, Progress, Teams},
 };
-use crate::layout::counter::flat_index;
 use randhlo_hlo::{DType, Tensor, TensorType};
 
 /// Every method here accepts more than 2 in 3 candidates, so with a sound generator no element needs
@@ -65,7 +64,7 @@ impl<'b> Source<'b> {
             own[0].eq(own[0]).select(is_accepted.select(candidate, REJECTED), 0)
         };
         let try_all = |source, own| {
-            let index = flat_index(builder, &teams.padded_shape());
+            let index = how.flat_index(builder, &teams.padded_shape());
             attempt(source, own, index, builder.scalar(0, DType::U32))
         };
         let try_next = |source, inner: &[Tensor<'b>]| {
@@ -81,7 +80,7 @@ impl<'b> Source<'b> {
             (builder.full(REJECTED, &teams.padded_shape(), real), Progress::none(&teams))
         } else {
             let sample = self.copy().once("try", parameters, try_all);
-            (sample, Progress::after_one_try(&teams, sample.ne(REJECTED)))
+            (sample, Progress::after_one_try(how, &teams, sample.ne(REJECTED)))
         };
         let [_, _, sample] = builder.while_loop(
             [builder.scalar(0, DType::U32), progress.stored(), teams.grouped(sample)],

@@ -1,9 +1,10 @@
 //! The random bits of one op: 64 or 32 per element, as often as it needs them.
 
-use super::Key;
+use super::{Key, abstract_op};
 use crate::{
     Methods,
     layout::{Lanes, words},
+    quirks::iree_cpu,
 };
 use randhlo_hlo::{Builder, DType, Dim, Operand, Tensor, TensorType};
 
@@ -140,7 +141,11 @@ impl<'b> Source<'b> {
             if source.key.native(how).is_some() {
                 return words::split(source.key.bits(&shape, DType::U64).0).into();
             }
-            let Bits { high, low, .. } = source.bits_at(key.indices(&shape));
+            let index = match key.part {
+                Some(_) => key.indices(&shape),
+                None => how.flat_index(key.builder(), &shape),
+            };
+            let Bits { high, low, .. } = source.bits_at(index);
             vec![low, high]
         });
         Bits::new(words[1], words[0])
@@ -181,7 +186,14 @@ impl<'b> Source<'b> {
         if self.is_one_word {
             return body(self, arguments);
         }
-        self.key.once(name, arguments, |key, inner| body(Self::at(&key, &self.shape), inner))
+        let result =
+            self.key.once(name, arguments, |key, inner| body(Self::at(&key, &self.shape), inner));
+        if result.dtype() != DType::Bool || self.key.generator.hash().is_some() {
+            return result;
+        }
+        abstract_op("drawn_flags", &[result], [result.ty().clone()], |how, flags| {
+            vec![if how.is_tiled { iree_cpu::unrolled(flags[0]) } else { flags[0] }]
+        })[0]
     }
 }
 

@@ -2,9 +2,12 @@
 //! A team needs the sum of its members' tries, which varies less than one element's, so it wastes fewer.
 
 use super::{Expansion, Source};
-use crate::layout::{
-    Lanes, chosen,
-    counter::{flat_index, index_type},
+use crate::{
+    layout::{
+        Lanes, chosen,
+        counter::{flat_index, index_type},
+    },
+    quirks::iree_cpu,
 };
 use randhlo_hlo::{DType, Dim, Tensor};
 
@@ -119,8 +122,14 @@ impl<'b> Progress<'b> {
     }
 
     /// Once every element has had a try. `is_done` is padded.
-    pub fn after_one_try(teams: &Teams<'b>, is_done: Tensor<'b>) -> Self {
+    pub fn after_one_try(how: Expansion, teams: &Teams<'b>, is_done: Tensor<'b>) -> Self {
         let Self { word, first_bit } = Self::none(teams);
+        // IREE would gather each plane, element by element.
+        if how.is_tiled {
+            let rows = is_done.reshape(&[word.ty().size(), teams.size()]);
+            let done = iree_cpu::packed(&[rows], |_, member| first_bit.ilog2() as usize - member);
+            return Self { word: done.reshape(word.shape()) + 1, first_bit };
+        }
         let mark = |word: Tensor<'b>, (member, is_done): (usize, Tensor<'b>)| {
             is_done.select(word | first_bit >> member, word)
         };

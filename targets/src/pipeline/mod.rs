@@ -70,16 +70,19 @@ impl Target {
     fn run_passes(self, mut graph: Graph, mut lacks: Features, is_native: bool) -> Result<Graph> {
         let (backend, is_static) = (self.backend, graph.is_static());
         let keeps_sizes = !is_static && backend.dynamic_sizes == DynamicSizes::Kept;
+        let is_plain = is_static && !graph.contains(|op| matches!(op, Op::Batch { .. }));
         // `stablehlo.rng_bit_generator` takes one key, and a static shape.
-        let is_native =
-            is_native && is_static && !graph.contains(|op| matches!(op, Op::Batch { .. }));
+        let is_native = is_native && is_plain;
+        let is_tiled = backend.may_be_iree
+            && is_plain
+            && !quirks::iree_cpu::NEEDS.iter().any(|op| lacks.has_op(op));
         let wide_integers = self.wide_types(&mut graph, &mut lacks, is_native);
 
         if backend.may_be_iree {
             quirks::iree::refuse_dynamic_loops(&graph)?;
         }
         graph = passes::differentiate(graph)?;
-        graph = ops::expand(graph, Expansion { backend, is_native, keeps_sizes })?;
+        graph = ops::expand(graph, Expansion { backend, is_native, is_tiled, keeps_sizes })?;
         if backend.reuse != Reuse::ByCall {
             graph = passes::inline_calls(graph)?;
         }

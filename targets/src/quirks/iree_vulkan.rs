@@ -1,7 +1,8 @@
 //! IREE 3.14's default Vulkan target, which stores nothing narrower than 32 bits. IREE emulates the
 //! narrower types, and gets three things wrong without a word:
 //!
-//! - A vectorised kernel reads and writes other elements. It vectorises no odd length.
+//! - A vectorised kernel reads and writes other elements. It vectorises no odd length, and no kernel
+//!   that reads an `iota`.
 //! - A kernel loses the elements past a buffer's last whole word.
 //! - A kernel takes `F16` for `F32`, unless all that it does is a vectorised bitcast.
 
@@ -9,7 +10,7 @@ use super::iree::{in_own_kernel, isolated, stored};
 use randhlo_hlo::{
     Abstract,
     DType::{self, Bool, F16, I8, I16, I32},
-    Dim, Error, Graph, Op, Result, Tensor, TensorType,
+    Dim, Error, Graph, Op, Operation, Result, Tensor, TensorType,
     passes::{Edges, Features, invalid_unless, remove_types},
 };
 use std::rc::Rc;
@@ -19,13 +20,67 @@ pub fn remove_narrow_types<'b>(graph: Graph<'b>, lacks: &Features) -> Result<Gra
     let narrow = || DType::MOVABLE.iter().copied().filter(|dtype| dtype.bits() < 32);
     // The copy has a narrow type too, so a backend that lacks the type gets a plain conversion.
     let has = |dtype| !lacks.has_type(dtype);
-    let types = narrow().filter(|&it| has(signed(it)) && (it.is_integer() || has(it))).collect();
+    let types: Vec<_> =
+        narrow().filter(|&it| has(signed(it)) && (it.is_integer() || has(it))).collect();
+    let graph = unmark_masks(graph, types.clone())?;
     let mut lacks = lacks.clone();
     lacks.add_types(narrow());
     let graph =
         remove_types(guard_last_bytes(graph)?, &lacks, Some(&Edges { types, read, write }))?;
-    // The test itself must keep its narrow type, so it stands in the graph as one op until now.
-    graph.rewrite(|op| op.name() == "keeps_last_bytes", |op| vec![keeps_last_bytes(op.operands[0])])
+    // These two must keep their narrow types, so each stands in the graph as one op until now.
+    graph
+        .rewrite(|op| op.name() == MASK, read_mask_back)?
+        .rewrite(|op| op.name() == "keeps_last_bytes", |op| vec![keeps_last_bytes(op.operands[0])])
+}
+
+/// The op that gives its operand as a mask in another shape, and as flags that are read back from that mask.
+const MASK: &str = "mask_and_flags";
+
+/// `formula` of `x` and of whether `flags` are set, and those as a `mask`, which fills whole words. One kernel
+/// writes both, so this mask takes no pass of its own.
+pub fn beside_mask<'b>(
+    x: Tensor<'b>,
+    flags: Tensor<'b>,
+    mask: TensorType,
+    formula: impl Fn(Tensor<'b>, Tensor<'b>) -> Tensor<'b>,
+) -> [Tensor<'b>; 2] {
+    let op = Op::Abstract(Abstract { name: MASK, definition: Rc::new(mask.dtype()) });
+    let results = x.builder().emit_many(
+        op,
+        &[flags],
+        vec![],
+        vec![mask, TensorType::of(flags.shape(), Bool)],
+    );
+    // The barriers keep the kernel out of a caller's matrix product, which IREE would vectorise.
+    let y = formula(stored(x), results[1]).reshape(x.shape());
+    [stored(y), results[0]]
+}
+
+/// Removes each [`MASK`] op that has none of these `types`.
+fn unmark_masks(graph: Graph, types: Vec<DType>) -> Result<Graph> {
+    graph.rewrite(
+        |op| op.name() == MASK,
+        move |op| match types.contains(&op.results[0].dtype()) {
+            true => op.emit(),
+            false => vec![op.operands[0].reshape(op.results[0].shape()), op.operands[0].ne(0)],
+        },
+    )
+}
+
+/// IREE gives a kernel two results only if one is computed from the other.
+fn read_mask_back<'b>(op: Operation<'_, 'b>) -> Vec<Tensor<'b>> {
+    let Op::Abstract(Abstract { definition, .. }) = &op.op else { return op.emit() };
+    let (bits, dtype) = (op.operands[0], *definition.downcast_ref().expect("it is a type"));
+    let is_set = narrowed(with_iota(bits), signed(dtype)).ne(0);
+    vec![bits.reshape(op.results[0].shape()), 0 - with_iota(is_set.cast(I32))]
+}
+
+/// The low byte of the `I32` `x`, from a kernel that reads an `iota`. LLVM sees that the `iota` changes
+/// nothing, but IREE does not. `x` has several elements.
+fn with_iota(x: Tensor) -> Tensor {
+    let axis = x.shape().iter().position(|&size| size != 1).unwrap_or_default();
+    // IREE would fold a shift of the `iota` alone into a constant.
+    (x + ((x + x.builder().iota(x.shape(), axis, I32)) << 8)) & 0xff
 }
 
 /// IREE copies rows of a dynamic length only with a kernel, so no copy saves their last bytes. The
@@ -89,13 +144,22 @@ fn write(bits: Tensor, dtype: DType) -> Tensor {
     if bits.is_empty() {
         return bits.builder().full(0, bits.shape(), dtype);
     }
-    let spare = 32 - dtype.bits();
+    if let Some(flags) = bits.operand_of(MASK) {
+        return stored(narrowed(with_iota(flags), signed(dtype)))
+            .bitcast(dtype)
+            .reshape(bits.shape());
+    }
     let written = if dtype == F16 || dtype.is_integer() { signed(dtype) } else { dtype };
-    let narrow = on_longer_copy(bits, dtype, never_vectorized, |bits| match dtype {
-        Bool => bits.ne(0),
-        _ => (bits << spare >> spare).cast(signed(dtype)).bitcast(written),
+    let narrow = on_longer_copy(bits, dtype, never_vectorized, |bits| {
+        narrowed(bits, signed(dtype)).bitcast(written)
     });
     if dtype == F16 { bitcast_in_vectors(narrow, F16) } else { narrow.bitcast(dtype) }
+}
+
+/// The low bits of the `I32` `bits`, as `Bool` or a narrow signed type.
+fn narrowed(bits: Tensor, dtype: DType) -> Tensor {
+    let spare = 32 - dtype.bits();
+    if dtype == Bool { bits.ne(0) } else { (bits << spare >> spare).cast(dtype) }
 }
 
 fn bitcast_in_vectors(x: Tensor, dtype: DType) -> Tensor {

@@ -4,6 +4,7 @@
 
 pub mod interpreter;
 pub mod iree;
+pub mod iree_cpu;
 pub mod iree_vulkan;
 pub mod refinement;
 pub mod rounding;

@@ -1,6 +1,8 @@
 //! The abstract op behind dropout: an element is kept if its random bits are at least ⌈p · 2^32⌉.
 //! docs/dropout.md says which bits those are.
 
+mod tiled;
+
 use super::{
     Expansion, Form, Key, Mask,
     mask::Decisions,
@@ -30,6 +32,9 @@ impl<'b> Key<'b> {
         let results = self.abstract_op("keep", &[p, x], results, move |how, key, operands| {
             let (p, x) = (operands[0], operands[1]);
             let draw = Draw { how, key, mask: &own, p, random_bits };
+            if let Some(results) = draw.in_one_kernel(x, &formula) {
+                return results;
+            }
             if draw.stands_alone() {
                 return vec![
                     draw.once("dropout", &[x], |draw, x| formula(x[0], draw.run().0, draw.p)),
