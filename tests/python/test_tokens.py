@@ -177,6 +177,29 @@ def test_logits_that_are_split_by_class_stay_where_they_are(vocabulary):
     assert_allclose(log_probs, whole[1], 1e-5, 1e-5)
 
 
+# They leave one class, none and many past the whole groups.
+RESTS = [(4097, "bfloat16"), (8192, "float16"), (20479, "float32")]
+
+
+@pytest.mark.parametrize("width", by_default(RESTS, RESTS[0]), ids=str)
+def test_logits_that_are_read_in_place_give_the_same_tokens(width):
+    logits = logits_of(*width).at[::2, -1].set(9).at[5, -1].set(np.nan)
+    keys = jax.random.split(KEY, ROWS)
+    in_place, copied = (
+        rj.categorical(keys, logits, return_log_prob=True, split_classes=it, **SETTINGS)
+        for it in (False, True)
+    )
+    assert {-1, width[0] - 1} < set(copied[0].tolist())
+    assert_array_equal(in_place[0], copied[0])
+    assert_allclose(in_place[1], copied[1], 1e-5, 1e-5)
+
+
+def test_only_a_program_that_stays_on_one_device_reads_the_logits_in_place():
+    draw, logits = jax.jit(rj.categorical), jax.ShapeDtypeStruct((2, 5000), np.float32)
+    assert "randhlo_look_up" in draw.lower(KEY, logits).as_text()
+    assert "randhlo_look_up" not in jax.export.export(draw)(KEY, logits).mlir_module()
+
+
 @pytest.mark.parametrize("dtype", by_default(["float32", "bfloat16"], "bfloat16"))
 def test_a_draw_takes_at_most_twice_the_logits_in_scratch(dtype):
     logits = jax.ShapeDtypeStruct((ROWS, 151936), dtype)

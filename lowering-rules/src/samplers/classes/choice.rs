@@ -63,6 +63,12 @@ impl<'b> Choice<'b> {
         Self::in_groups(scores, group_size(scores.static_size(1)))
     }
 
+    /// The same, with a table that is read [in place](Table::in_place).
+    pub fn in_place(scores: Tensor<'b>) -> Self {
+        let choice = Self::new(scores);
+        Self { table: Table::in_place(scores, choice.size), ..choice }
+    }
+
     pub fn in_groups(scores: Tensor<'b>, size: usize) -> Self {
         let width =
             (size == scores.static_size(1)).then(|| scores.builder().scalar(size, DType::I32));

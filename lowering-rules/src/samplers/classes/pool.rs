@@ -43,7 +43,8 @@ pub(super) struct Weighed<'b> {
 
 impl<'b> Rows<'b> {
     pub fn new(logits: Tensor<'b>, settings: Settings<'b>) -> Self {
-        let whole = Choice::new(logits);
+        let whole =
+            if settings.split_classes { Choice::new(logits) } else { Choice::in_place(logits) };
         let ranking = Ranking::new(whole.table, most_listed(&settings, whole.table.classes), None);
         let peak = ranking.peak();
         let is_valid = settings.is_valid & peak.gt(NEVER);

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import jax
@@ -11,6 +12,7 @@ from jax.interpreters import mlir
 
 from randhlo import _native
 from randhlo._op import Op, Target, type_text
+from randhlo._registry import signature
 
 # These are a lowering rule's context and an MLIR value. JAX's types for them are too loose to check.
 Context: TypeAlias = Any
@@ -26,6 +28,8 @@ def _module(op: Op, types: tuple[str, ...], target: Target) -> str:
 def emit_call(context: Context, *operands: Value, op: Op, target: Target) -> list[Value]:
     """Our primitive's lowering rule. JAX runs it once for all the equal calls in a module."""
     host = context.module_context
+    if _is_for_one_device(host):
+        op = _with_whole_rows(op)
     guest = ir.Module.parse(
         _module(op, tuple(map(type_text, context.avals_in)), op.target or target)
     )
@@ -34,14 +38,28 @@ def emit_call(context: Context, *operands: Value, op: Op, target: Target) -> lis
     return list(func.CallOp(types, ir.FlatSymbolRefAttr.get(symbol), operands).results)
 
 
+def _is_for_one_device(host: Any) -> bool:
+    """An export may yet be called on several."""
+    devices = getattr(host.axis_context, "num_devices", None)
+    return devices == 1 and not host.lowering_parameters.for_export
+
+
+def _with_whole_rows(op: Op) -> Op:
+    """`op` with `split_classes=false`, if it has that attribute and the user has not set it."""
+    if all(it["name"] != "split_classes" for it in signature(op.name)["attributes"]):
+        return op
+    attributes = {"split_classes": "false"} | dict(op.attributes)
+    return replace(op, attributes=tuple(sorted(attributes.items())))
+
+
 def emit_out_of_line(
     context: Context, rule: Callable[..., Any], *operands: Value, **params: Any
 ) -> list[Value]:
     """Lowers by `rule` into a new function, and emits a no-inline call of that function."""
     host = context.module_context
     inputs, outputs = [operand.type for operand in operands], _result_types(context)
-    name, signature = f"{context.primitive}_unit", ir.FunctionType.get(inputs, outputs)
-    function = func.FuncOp(name, signature, visibility="private", ip=host.ip)  # type: ignore[call-arg]
+    name, type_ = f"{context.primitive}_unit", ir.FunctionType.get(inputs, outputs)
+    function = func.FuncOp(name, type_, visibility="private", ip=host.ip)  # type: ignore[call-arg]
     symbol = host.symbol_table.insert(function).value
     body = function.body.blocks.append(*inputs)
     with ir.InsertionPoint(body):
