@@ -100,12 +100,18 @@ def test_large_dropouts_between_matrix_products_are_right_on_iree(algorithm, run
     assert_same_bits(found, on_xla(randhlo.legalize(source), inputs))
 
 
-@pytest.mark.parametrize("lacking", ["gather", "iota", "optimization_barrier", "reduce"])
-def test_a_large_dropout_does_without_the_ops_of_its_fastest_form(lacking):
+@pytest.mark.parametrize("lacking", ["divide", "gather", "reduce", "ui8", "i8"])
+def test_a_large_dropout_does_without_what_its_fastest_form_uses(lacking):
     x = ramp(64, 1000)
     text = randhlo.lower("Dropout", x, drop_prob=0.3, target="portable", without=[lacking])
-    assert f"stablehlo.{lacking}" not in text
     assert_same_bits(on_xla(text, [x, KEY]), randhlo.jax.call("Dropout", x, KEY, drop_prob=0.3))
+
+
+@pytest.mark.parametrize("shape", [(65536, 65600), (2**29 + 1, 4)], ids=str)
+def test_a_dropout_past_the_range_of_i32_lowers_for_iree(shape):
+    x = jax.ShapeDtypeStruct(shape, np.float32)
+    text = randhlo.lower("Dropout", x, drop_prob=0.3, algorithm="mix32", target="portable")
+    assert f"tensor<{x.size}xui8>" in text
 
 
 @pytest.mark.parametrize("run", by_default([on_iree, on_vulkan], on_iree))

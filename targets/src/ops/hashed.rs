@@ -34,7 +34,7 @@ impl<'b> Key<'b> {
         }
     }
 
-    /// The same for rows that are short. IREE would count along a row in 64 bits, so it reads a table.
+    /// The same for a whole draw of fewer than 2^32 elements, in short rows whose places come from a table.
     pub(super) fn hashed_short_rows(&self, hash: Hash, shape: &[Dim]) -> Tensor<'b> {
         self.hashed_places(hash, shape, shape, |axis, place| match axis {
             0 => place,

@@ -13,7 +13,7 @@ use crate::{
 };
 use randhlo_hlo::{
     Builder,
-    DType::{F64, I64, U32, U64},
+    DType::{F64, I8, I64, U32, U64},
     Graph, Op, Result, Tensor,
     passes::{self, DynamicSizes, Features, WideIntegers},
 };
@@ -73,9 +73,9 @@ impl Target {
         let is_plain = is_static && !graph.contains(|op| matches!(op, Op::Batch { .. }));
         // `stablehlo.rng_bit_generator` takes one key, and a static shape.
         let is_native = is_native && is_plain;
-        let is_tiled = backend.may_be_iree
-            && is_plain
-            && !quirks::iree_cpu::NEEDS.iter().any(|op| lacks.has_op(op));
+        // The tiled forms need more ops than the plain ones, and IREE lacks none of them.
+        let is_tiled =
+            backend.may_be_iree && is_plain && !lacks.has_any_op() && !lacks.has_type(I8);
         let wide_integers = self.wide_types(&mut graph, &mut lacks, is_native);
 
         if backend.may_be_iree {

@@ -10,9 +10,6 @@ use super::iree::stored;
 use crate::layout::counter;
 use randhlo_hlo::{Builder, DType::U32, Dim, Tensor};
 
-/// The ops that these forms use. A backend that lacks one gets the plain forms.
-pub const NEEDS: [&str; 4] = ["gather", "iota", "optimization_barrier", "reduce"];
-
 /// The number of words in the widest vector.
 pub const VECTOR: usize = 16;
 /// The number of rows in a reduction's tile. A last tile with fewer slows them all down.

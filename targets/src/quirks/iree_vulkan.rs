@@ -20,9 +20,7 @@ pub fn remove_narrow_types<'b>(graph: Graph<'b>, lacks: &Features) -> Result<Gra
     let narrow = || DType::MOVABLE.iter().copied().filter(|dtype| dtype.bits() < 32);
     // The copy has a narrow type too, so a backend that lacks the type gets a plain conversion.
     let has = |dtype| !lacks.has_type(dtype);
-    let types: Vec<_> =
-        narrow().filter(|&it| has(signed(it)) && (it.is_integer() || has(it))).collect();
-    let graph = unmark_masks(graph, types.clone())?;
+    let types = narrow().filter(|&it| has(signed(it)) && (it.is_integer() || has(it))).collect();
     let mut lacks = lacks.clone();
     lacks.add_types(narrow());
     let graph =
@@ -36,8 +34,8 @@ pub fn remove_narrow_types<'b>(graph: Graph<'b>, lacks: &Features) -> Result<Gra
 /// The op that gives its operand as a mask in another shape, and as flags that are read back from that mask.
 const MASK: &str = "mask_and_flags";
 
-/// `formula` of `x` and of whether `flags` are set, and those as a `mask`, which fills whole words. One kernel
-/// writes both, so this mask takes no pass of its own.
+/// Gives `formula(x, flags != 0)`, and the `flags` in the type `mask`. One kernel writes both, so the mask takes no
+/// pass of its own. `flags` are `Bool` or `U8`, and their number is a multiple of 4.
 pub fn beside_mask<'b>(
     x: Tensor<'b>,
     flags: Tensor<'b>,
@@ -56,22 +54,12 @@ pub fn beside_mask<'b>(
     [stored(y), results[0]]
 }
 
-/// Removes each [`MASK`] op that has none of these `types`.
-fn unmark_masks(graph: Graph, types: Vec<DType>) -> Result<Graph> {
-    graph.rewrite(
-        |op| op.name() == MASK,
-        move |op| match types.contains(&op.results[0].dtype()) {
-            true => op.emit(),
-            false => vec![op.operands[0].reshape(op.results[0].shape()), op.operands[0].ne(0)],
-        },
-    )
-}
-
 /// IREE gives a kernel two results only if one is computed from the other.
 fn read_mask_back<'b>(op: Operation<'_, 'b>) -> Vec<Tensor<'b>> {
     let Op::Abstract(Abstract { definition, .. }) = &op.op else { return op.emit() };
     let (bits, dtype) = (op.operands[0], *definition.downcast_ref().expect("it is a type"));
     let is_set = narrowed(with_iota(bits), signed(dtype)).ne(0);
+    // A true flag is carried as all ones.
     vec![bits.reshape(op.results[0].shape()), 0 - with_iota(is_set.cast(I32))]
 }
 
@@ -145,9 +133,8 @@ fn write(bits: Tensor, dtype: DType) -> Tensor {
         return bits.builder().full(0, bits.shape(), dtype);
     }
     if let Some(flags) = bits.operand_of(MASK) {
-        return stored(narrowed(with_iota(flags), signed(dtype)))
-            .bitcast(dtype)
-            .reshape(bits.shape());
+        let narrow = stored(narrowed(with_iota(flags), signed(dtype)));
+        return narrow.reshape(bits.shape()).bitcast(dtype);
     }
     let written = if dtype == F16 || dtype.is_integer() { signed(dtype) } else { dtype };
     let narrow = on_longer_copy(bits, dtype, never_vectorized, |bits| {

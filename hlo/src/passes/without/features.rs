@@ -55,6 +55,11 @@ impl Features {
         self.ops.is_empty() && self.types.is_empty()
     }
 
+    /// Whether it has any op.
+    pub fn has_any_op(&self) -> bool {
+        !self.ops.is_empty()
+    }
+
     /// Whether it has the op of this name.
     pub fn has_op(&self, name: &str) -> bool {
         self.ops.contains(&name)

@@ -20,7 +20,7 @@ impl Signature {
             "then keeps the fewest likeliest classes that have this probability, one at least";
         let min_p =
             "then keeps the classes that are at least this likely, relative to the likeliest";
-        let split = "whether devices may split the classes; false saves a copy of the logits, and draws the same";
+        let split = "whether devices may split the classes; false saves a copy of the logits, but may gather them";
         self.parameter(temperature.within(0.0..=f64::INFINITY).with_default(1))
             .parameter(
                 Attribute::new("top_k", AttributeKind::Integer, top_k).within(..).with_default(0),

@@ -179,7 +179,7 @@ impl<'b> Table<'b> {
         self.joined(totals).slice(1, 0..self.classes.div_ceil(size))
     }
 
-    /// What `map` gives for an even sample of each row's scores, and how many classes each stands for.
+    /// What `map` gives for an even sample of each row's `head`, and how many classes each stands for.
     pub fn sample(self, map: impl FnOnce(Tensor<'b>) -> Tensor<'b>) -> (Tensor<'b>, usize) {
         if !self.is_long() {
             return (map(self.all()[0]), 1);

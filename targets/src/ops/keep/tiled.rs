@@ -44,9 +44,9 @@ impl<'b> Draw<'_, 'b> {
 
     /// The decisions, of which there are `size`, in any shape that IREE walks in order.
     fn in_tiles(&self, size: usize) -> Option<Tensor<'b>> {
-        /// A smaller draw stays in the cache, so its passes cost little.
-        const LEAST_SIZE: usize = 1 << 12;
-        if size < LEAST_SIZE || !size.is_multiple_of(4) || self.mask.form == Form::Packed {
+        /// A smaller draw stays in the cache, so its passes cost little. A larger one has no `I32` index.
+        const SIZES: std::ops::Range<usize> = 1 << 12..1 << 31;
+        if !SIZES.contains(&size) || !size.is_multiple_of(4) || self.mask.form == Form::Packed {
             return None;
         }
         let layouts = layouts(&self.key, self.mask, self.random_bits);
@@ -69,8 +69,7 @@ fn cipher_decisions<'b>(
 ) -> Option<Tensor<'b>> {
     let (builder, blocks, run) =
         (pairs.builder(), pairs.plane_size().known()?, pairs.run_length().known()?);
-    let fills_words = blocks.is_multiple_of(VECTOR) && blocks < 1 << 31;
-    if pairs.count() != 2 || pairs.is_padded() || !fills_words {
+    if pairs.count() != 2 || pairs.is_padded() || !blocks.is_multiple_of(VECTOR) {
         return None;
     }
     let count = blocks / VECTOR;
@@ -99,6 +98,7 @@ fn halves(words: Tensor, run: usize) -> Tensor {
 /// The same, where the 16 elements may lie in two rows.
 fn straddling_rows<'b>(words: Tensor<'b>, run: usize) -> Tensor<'b> {
     let count = words.static_size(0);
+    // IREE would fold a product with a constant, and store it in the module.
     let first =
         words.builder().iota(&[2 * count], 0, U32) * stored(words.builder().scalar(VECTOR, U32));
     let (row, place) = (first / run, first % run);
