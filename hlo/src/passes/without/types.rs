@@ -51,11 +51,13 @@ pub fn remove_types<'b>(
         };
         let leave = |(tensor, &id): (Tensor<'b>, &ValueId)| match pass.dtype(id) {
             _ if graph.body.arguments.contains(&id) => arguments[id - graph.body.arguments.start],
-            dtype if let Some(edges) = edges_for(dtype) => match !dtype.is_float() {
-                // Clearing the spare bits could take a pass of its own.
-                true => (edges.write)(tensor.cast(I32), dtype),
-                false => (edges.write)(Carried { tensor, dtype }.bits(), dtype),
-            },
+            dtype if let Some(edges) = edges_for(dtype) => {
+                match dtype.is_integer() || dtype == Bool {
+                    // Clearing the spare bits could take a pass of its own.
+                    true => (edges.write)(tensor.cast(I32), dtype),
+                    false => (edges.write)(Carried { tensor, dtype }.bits(), dtype),
+                }
+            }
             dtype if dtype == tensor.dtype() => tensor,
             Bool => tensor.ne(0),
             dtype if dtype.is_float8() => Carried::from_bits(tensor, dtype, dtype),
