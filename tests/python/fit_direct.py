@@ -44,11 +44,19 @@ def normal():
     return fit([r], [(n,) for n in range(11)], z / (0.5 - p), allowed(z, 2e-7, 5e-4) / (0.5 - p))
 
 
-def hazard():
-    t = crowded(2000) / 0.85
-    z = (1 / t - 1) / 0.3
-    rate = np.sqrt(2 / np.pi) / special.erfcx(z / np.sqrt(2))
-    return fit([t], [(n,) for n in range(1, 11)], rate - z, rate * 3e-7)
+def straightened(is_inverse):
+    """The slope is what is fitted, since the sampler needs short steps to their relative precision."""
+    z = 4 / crowded(1000) - 4
+    scaled_tail = special.erfcx(z / np.sqrt(2))
+    r = np.sqrt(1 + z * z - 2 * np.log(scaled_tail)) - 1
+    slope = np.sqrt(2 / np.pi) / scaled_tail / (1 + r)
+    x, slope = (r, 1 / slope) if is_inverse else (z, slope)
+    # Far out, a sample is so near its bound that rounding hides most of the error.
+    tolerance, chain = 3e-7 * (1 + z * z / 16) * slope, 4 / (x + 4) ** 2
+    powers = [(n,) for n in range(11)]
+    found, error = fit([4 / (x + 4) - 0.5], powers, (1 - slope) / chain, tolerance / chain)
+    integral = np.polynomial.polynomial.polyint(list(found.values()), lbnd=0.5)
+    return {(n,): it for n, it in enumerate(integral)}, error
 
 
 def gamma():
@@ -109,10 +117,11 @@ def nested(coefficients):
 
 FITS = {
     "NORMAL": ("z / (1/2 - p), where z has the tail p, in √(3 - ln(4p (1 - p))) - 2.", normal),
-    "HAZARD": (
-        "The normal law's hazard rate less z, from z = -1/2 on, in 1 / (1 + 0.3 z).",
-        hazard,
+    "STRAIGHTENED": (
+        "r - z, where z >= 0 has the tail e^-(r + r²/2) / 2, in 4 / (z + 4) - 1/2.",
+        lambda: straightened(False),
     ),
+    "UNSTRAIGHTENED": ("z - r for the same, in 4 / (r + 4) - 1/2.", lambda: straightened(True)),
     "GAMMA": ("ln(x / α) for Gamma's quantile x, from α = 1 on, in z / √α and 1 / α.", gamma),
     "POISSON": (
         "(k - mean) / v for a count k, from a variance v of 6 on, in z / √v and 1 / v.",

@@ -2,7 +2,7 @@
 //! Under a hash, the first one in `F32` is the law itself.
 
 use super::{
-    direct::quantiles,
+    direct::truncated::{self, REACH},
     interval::{Format, LowerBound, Scale, ends},
     parameters::{Draw, number},
     quadrature::integrate,
@@ -20,9 +20,6 @@ use randhlo_targets::{
 /// part of the format.
 const FAR: f64 = 3.0;
 const NARROW: f64 = 0.5;
-
-/// An `F32` holds no probability past this many deviations.
-const REACH: f64 = 13.0;
 
 const ANY: std::ops::RangeInclusive<f64> = f64::NEG_INFINITY..=f64::INFINITY;
 
@@ -109,19 +106,16 @@ fn by_rejection<'b>(
     })
 }
 
-/// The quantile at one word. An interval that reaches well past 0 on both sides has a mass of 0.38 or more,
-/// so there the two tails can be subtracted.
+/// The quantile at one word. An interval that is known to reach well past 0 on both sides has a mass of 0.38
+/// or more. There the two tails can be subtracted, which is faster.
 fn direct<'b>(source: Source<'b>, interval: &Interval<'b>) -> Tensor<'b> {
     let Interval { a, b, .. } = *interval;
     let mut point = source.bits().point(a.dtype());
     point.is_upper = point.is_upper ^ interval.is_mirrored;
-    let is_wide = a.lt(quantiles::LEAST_BOUND);
-    // Both forms run, so each gets bounds for which it and its derivatives are finite.
-    let wide = inverted(a.max(-REACH), b.min(REACH), point, normal_tail, 0.0);
-    let start = is_wide.select(0, a);
-    // Past 1e15 the distance is lost in rounding, and the hazard rate could overflow.
-    let distance = quantiles::past_bound(point, start.min(1e15), (b - start).min(REACH));
-    is_wide.select(wide, start + distance)
+    match a.known() {
+        Some(..-0.5) => inverted(a.max(-REACH), b.min(REACH), point, normal_tail, 0.0),
+        _ => truncated::quantile(point, a, b),
+    }
 }
 
 /// The direct sample, without the two steps that have no slope: the flush of a bound near 0, and the

@@ -143,16 +143,26 @@ fn truncated_normal() {
         [1.0, 2.0],
         [-0.501, -0.25],
         [-7.0, 0.001],
+        [0.0, 0.08],
+        [0.0, 0.3],
+        [0.0, 4.5],
+        [1e-30, 3e-30],
+        [-1e-6, 3e-6],
+        [-3.0, 5.0],
+        [0.3, 0.31],
+        [2.5, 2.9],
+        [6.0, 6.5],
+        [12.0, 14.0],
     ];
     for [lower, upper] in bounds.map(|pair| pair.map(rounded)) {
         let range = [lower.max(upper.min(0.0) - 8.0), upper.min(lower.max(0.0) + 8.0)];
         let law = Table::of_density(range, |x| -x * x / 2.0);
-        // A variate is a bound plus a distance, and each of those is rounded.
-        let bound = lower.abs().min(upper.abs()).min(50.0);
-        let reach = |x: f64| (x.abs() + bound) * 4.0 * f64::from(f32::EPSILON);
-        for line in both_ways("TruncatedNormal", &[("lower", lower), ("upper", upper)]) {
-            assert_quantiles(&line, &law, |x| [x - reach(x), x + reach(x)]);
-        }
+        let [attributes, operands] =
+            both_ways("TruncatedNormal", &[("lower", lower), ("upper", upper)]);
+        assert_quantiles(&operands, &law, around);
+        // Plain inversion subtracts two tails, which costs it a few more steps.
+        let steps = if lower < -0.5 && upper > 0.5 { 4.0 } else { 1.0 };
+        assert_quantiles(&attributes, &law, |x| around(x).map(|end| x + (end - x) * steps));
     }
 }
 

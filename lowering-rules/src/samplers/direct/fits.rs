@@ -8,11 +8,18 @@ pub const NORMAL: &[f64] = &[
     3.1886947e+00, 2.8038878e+00, 8.9364415e-01, -3.32848e-01, -2.4754417e-01, 1.0137674e-01, 1.9098945e-01, -1.9655019e-01, 7.965637e-02, -1.551851e-02, 1.2031373e-03,
 ];
 
-/// The normal law's hazard rate less z, from z = -1/2 on, in 1 / (1 + 0.3 z).
-/// Its error is 0.83 of what the script allows.
+/// r - z, where z >= 0 has the tail e^-(r + r²/2) / 2, in 4 / (z + 4) - 1/2.
+/// Its error is 0.36 of what the script allows.
 #[rustfmt::skip]
-pub const HAZARD: &[f64] = &[
-    0.0e+00, 3.010203e-01, 2.7820808e-01, 4.2383727e-01, -5.914613e-01, 1.594161e+00, -1.7421619e+00, -2.0067133e-01, 1.4615694e+00, -9.086432e-01, 1.8202597e-01,
+pub const STRAIGHTENED: &[f64] = &[
+    -4.906864e-01, 1.0066476e+00, 1.2129413e-01, -1.1713913e-01, -4.5574316e-01, 2.0690039e-02, -4.794202e-02, 4.3835336e-01, -1.2972572e+00, 1.3933624e+00, -3.8605568e-01, -8.8825405e-01,
+];
+
+/// z - r for the same, in 4 / (r + 4) - 1/2.
+/// Its error is 0.52 of what the script allows.
+#[rustfmt::skip]
+pub const UNSTRAIGHTENED: &[f64] = &[
+    5.213652e-01, -9.317242e-01, -2.1499808e-01, -2.368094e-01, 1.9433956e-01, 7.4061044e-03, 5.6543463e-01, 6.249752e-01, 1.176757e-02, -2.1343062e+00, 9.080876e+00, -6.129893e+00,
 ];
 
 /// ln(x / α) for Gamma's quantile x, from α = 1 on, in z / √α and 1 / α.

@@ -9,6 +9,7 @@ pub(super) mod fitted;
 mod law;
 mod least_squares;
 pub(super) mod quantiles;
+pub(super) mod truncated;
 
 use super::parameters::Sampler;
 use crate::{Attribute, AttributeKind, Call, Results, Rule, Signature, results};

@@ -7,8 +7,6 @@ use randhlo_targets::ops::{quotient, settled};
 
 /// From this variance on, [`count_offset`] holds. It is part of the format.
 pub const LEAST_VARIANCE: f64 = 6.0;
-/// From this lower bound on, [`past_bound`] holds.
-pub const LEAST_BOUND: f64 = -0.5;
 
 fn polynomial<'b>(x: Tensor<'b>, coefficients: &[f64]) -> Tensor<'b> {
     estrin(x, &Vec::from_iter(coefficients.iter().map(|&it| x.builder().scalar(it, x.dtype()))))
@@ -20,7 +18,7 @@ fn surface<'b>(x: Tensor<'b>, y: Tensor<'b>, rows: &[&[f64]]) -> Tensor<'b> {
 }
 
 /// (e^x - 1) / x for a small `x`, by its series.
-fn exprel(x: Tensor, terms: i32) -> Tensor {
+pub(super) fn exprel(x: Tensor, terms: i32) -> Tensor {
     series(x, terms, |n| 1.0 / (1..=n + 1).map(f64::from).product::<f64>())
 }
 
@@ -62,39 +60,4 @@ pub fn count_offset<'b>(
 /// Whether `point` lies below e^-`decay`, the probability of a count of 0, which is small.
 pub fn is_zero<'b>(point: Point<'b>, decay: Tensor<'b>) -> Tensor<'b> {
     !point.is_upper & (depth(point.tail) + 2.0 * std::f64::consts::LN_2 - point.tail).gt(decay)
-}
-
-/// The normal law's density at `z` over its probability past `z`.
-fn hazard(z: Tensor) -> Tensor {
-    z + polynomial(quotient(z.full_like(1), z * 0.3 + 1), fits::HAZARD)
-}
-
-/// How far past `a` the normal law on [`a`, `a` + `width`] has `point`.
-///
-/// With H(y) the integral of the hazard rate from a to a + y, the law is that of an exponential variate
-/// H(y) that is cut off. H is nearly a parabola, so two of Newton's steps invert it. No tail is
-/// subtracted from another, so this holds however narrow or far out the interval is.
-pub fn past_bound<'b>(point: Point<'b>, a: Tensor<'b>, width: Tensor<'b>) -> Tensor<'b> {
-    /// The nodes of Lobatto's rule of four points lie this far from the ends.
-    const NODE: f64 = 0.276_393_202_250_021;
-    let start = hazard(a);
-    let integral = |y: Tensor<'b>| {
-        let (inner, end) = (hazard(a + y * NODE) + hazard(a + y * (1.0 - NODE)), hazard(a + y));
-        (y * (start * (1.0 / 12.0) + end * (1.0 / 12.0) + inner * (5.0 / 12.0)), end)
-    };
-    // No word reaches past this width.
-    let (total, _) = integral(width.min(8).min(quotient(a.full_like(40), start)));
-    let (beyond, [below, above]) = ((-total).exp(), point.distances());
-    let near = total * exprel(-total, 6);
-    let mass = total.lt(0.25).select(near, 1.0 - beyond);
-    let wanted = Point::between(below * mass, beyond + above * mass).exponential();
-
-    // The rate's own slope rises from 0.5 towards 1.
-    let (inverse, bend) = (quotient(a.full_like(1), start), (start * (start - a)).max(0.5).min(1));
-    let guess =
-        quotient(wanted * inverse * 2, (bend * inverse * inverse * wanted * 2 + 1).sqrt() + 1);
-    (0..2).fold(guess, |y, _| {
-        let (found, rate) = integral(y);
-        y - (found - wanted) * quotient(y.full_like(1), rate)
-    })
 }
