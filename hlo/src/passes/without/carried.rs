@@ -127,13 +127,14 @@ pub(super) fn mask(flags: Tensor) -> Tensor {
     0 - flags.cast(I32)
 }
 
-/// A `select` would need the flags again, and several would share them.
+/// A `select` would need the flags again, and several would share them. This form needs no negated mask
+/// either: IREE ends a kernel once too many values are shared.
 fn select_by_mask<'b>(mask: Tensor<'b>, on_true: Tensor<'b>, on_false: Tensor<'b>) -> Tensor<'b> {
     if on_true.dtype().bits() != 32 {
         return mask.ne(0).select(on_true, on_false);
     }
     let [yes, no] = [on_true, on_false].map(|it| it.bitcast(I32));
-    (yes & mask | no & !mask).bitcast(on_true.dtype())
+    (no ^ (yes ^ no) & mask).bitcast(on_true.dtype())
 }
 
 fn sign_bit(x: Tensor) -> Tensor {
