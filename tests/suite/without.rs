@@ -1,6 +1,6 @@
 //! `without`: the IR has none of what a backend lacks, and gives the same bits.
 
-use crate::support::{CLIENT, Case, all_known_cases, every, lower, run, seeded};
+use crate::support::{CLIENT, Case, REGISTRY, all_known_cases, every, lower, run, seeded};
 use proptest::prelude::*;
 use randhlo::{
     Array,
@@ -78,6 +78,25 @@ fn a_removable_op_rules_out_no_case() {
         case.op = case.op.target(Target::Generic).without([op]);
         assert_eq!(case.lower(Emit::Fused).map(drop), Ok(()), "{line} without {op}");
     }
+}
+
+#[test]
+fn a_workaround_for_iree_is_never_decomposed() {
+    let lowered = |op: Op, ty: &str, feature| {
+        let types = [ty, "2x2xi32"].map(|ty| ty.parse().unwrap());
+        let op = op.target(Target::Portable).without([feature]);
+        randhlo::lower(&REGISTRY, &op, &types).map(drop).map_err(|error| error.to_string())
+    };
+    let dropout = |mask| Op::new("Dropout").attr("drop_prob", 0.3).attr("mask", mask);
+    let refusals = [
+        lowered(dropout("bytes"), "16x64xf32", "optimization_barrier"),
+        lowered(Op::new("Gamma").attr("alpha", "operand"), "?xf32", "case"),
+    ];
+    for message in refusals.map(Result::unwrap_err) {
+        assert!(message.contains("take the target generic"), "{message}");
+    }
+    assert_eq!(lowered(dropout("none"), "16x64xf32", "optimization_barrier"), Ok(()));
+    assert_eq!(lowered(Op::new("Poisson"), "64xf32", "case"), Ok(()));
 }
 
 type Formula = for<'b> fn(Tensor<'b>, Tensor<'b>) -> Vec<Tensor<'b>>;

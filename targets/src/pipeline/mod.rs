@@ -104,10 +104,12 @@ impl Target {
             // IREE's own sort takes n² steps in one thread, and Mesa's driver for a CPU cuts that short.
             graph = passes::sort_in_parallel(graph)?;
             graph = quirks::iree::flatten_around_nested_loops(graph)?;
-            graph = quirks::iree::guard_precision(graph)?;
             graph = quirks::iree::scatter_rows(graph)?;
         }
         graph = passes::remove_ops(graph, &lacks)?;
+        if backend.may_be_iree {
+            graph = quirks::iree::guard_precision(graph)?;
+        }
         graph = passes::split_wide_integers(graph, wide_integers)?;
         if !is_static {
             graph = match keeps_sizes {
@@ -125,6 +127,9 @@ impl Target {
         };
         if keeps_sizes {
             graph = quirks::iree::isolate_loop_state(graph)?;
+        }
+        if backend.may_be_iree {
+            quirks::iree::refuse_lacking_fences(&graph, &lacks)?;
         }
         // The passes since the first removal may have brought an op back.
         graph = passes::remove_ops(graph, &lacks)?;

@@ -5,7 +5,7 @@ use crate::layout::counter::row_major;
 use randhlo_hlo::{
     DType::{Bool, F64, I32, U32, U64},
     Dim, Error, Graph, Op, Operation, Result, Tensor, TensorType,
-    passes::{interface_types, invalid_unless, select_branches},
+    passes::{Features, interface_types, invalid_unless, select_branches},
 };
 
 /// For a dynamic batch of keys, IREE fails on a loop that waits for its elements, and never ends on a sort
@@ -29,6 +29,18 @@ pub fn refuse_dynamic_loops(graph: &Graph) -> Result<()> {
         "IREE cannot run it with a dynamic {cause}, so the target portable refuses it; make the \
          {cause} static, or take the target generic for another backend"
     )))
+}
+
+/// The workarounds for wrong values keep IREE from fusing, with barriers and branches. Decomposing those
+/// would bring the wrong values back. The rule's own barriers and branches are gone by now.
+pub fn refuse_lacking_fences(graph: &Graph, lacks: &Features) -> Result<()> {
+    let is_missed = |&name: &&str| lacks.has_op(name) && graph.contains(|op| op.name() == name);
+    ["optimization_barrier", "case"].into_iter().find(is_missed).map_or(Ok(()), |name| {
+        Err(Error::unsupported(format!(
+            "its workaround for IREE needs `{name}`, which the backend lacks; IREE has that op, so \
+             take the target generic"
+        )))
+    })
 }
 
 /// IREE computes `F64` as `F32` unless it is told otherwise. A caller sees that in the types of its own
