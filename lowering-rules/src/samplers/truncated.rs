@@ -93,17 +93,24 @@ fn by_rejection<'b>(
     b: Tensor<'b>,
     is_valid: Tensor<'b>,
 ) -> Tensor<'b> {
-    let (real, known_steep) = (a.dtype(), is_steep(a, b).known());
-    source.first_accepted(is_valid, [a, b], move |[a, b], bits| {
-        let mut point = bits[0].point(real);
-        if known_steep == Some(0.0) {
-            // The rest needs nothing else of the bits.
+    let real = a.dtype();
+    if a.rank() > 0 {
+        return source.first_accepted(is_valid, [a, b], move |[a, b], bits| {
+            let (steep, flat) =
+                (from_exponential([a, b], bits), from_normal(a, b, bits[0].point(real)));
+            [0, 1].map(|part| is_steep(a, b).select(steep[part], flat[part]))
+        });
+    }
+    // With one interval for all elements, only its own proposal runs.
+    let steep = || [source.copy().first_accepted(is_valid, [a, b], from_exponential)];
+    let flat = || {
+        [source.copy().first_accepted(is_valid, [a, b], move |[a, b], [bits, _]| {
+            let mut point = bits.point(real);
             [point.is_upper, point.tail] = halfway(point.is_upper, point.tail);
-        }
-        let (steep, flat) = (from_exponential([a, b], bits), from_normal(a, b, point));
-        let is_steep = known_steep.map_or(is_steep(a, b), |it| a.builder().scalar(it, DType::Bool));
-        [0, 1].map(|part| is_steep.select(steep[part], flat[part]))
-    })
+            from_normal(a, b, point)
+        })]
+    };
+    is_steep(a, b).branch(steep, flat)[0]
 }
 
 /// The quantile at one word. An interval that is known to reach well past 0 on both sides has a mass of 0.38
