@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import func
 from jax.interpreters import mlir
@@ -30,6 +31,9 @@ def emit_call(context: Context, *operands: Value, op: Op, target: Target) -> lis
     host = context.module_context
     if _is_for_one_device(host):
         op = _with_whole_rows(op)
+    if target == "xla-cpu" and _writes_bf16_in_place(context, op):
+        # For these ops, this target differs only in leaving out the workaround.
+        target = "xla-gpu"
     guest = ir.Module.parse(
         _module(op, tuple(map(type_text, context.avals_in)), op.target or target)
     )
@@ -42,6 +46,18 @@ def _is_for_one_device(host: Any) -> bool:
     """An export may yet be called on several."""
     devices = getattr(host.axis_context, "num_devices", None)
     return devices == 1 and not host.lowering_parameters.for_export
+
+
+def _writes_bf16_in_place(context: Context, op: Op) -> bool:
+    """Whether `op` writes a bf16 cache, and the XLA that will run it does so without widening the
+    cache. An export may yet run on an older one."""
+    floats = {it.dtype for it in context.avals_out if jnp.issubdtype(it.dtype, jnp.floating)}
+    return (
+        op.name in ("CacheAppend", "CacheAppendBackward", "PagedCacheWrite")
+        and floats == {jnp.dtype(jnp.bfloat16)}
+        and jax.__version_info__ >= (0, 11, 2)
+        and not context.module_context.lowering_parameters.for_export
+    )
 
 
 def _with_whole_rows(op: Op) -> Op:
