@@ -214,6 +214,7 @@ fn legalize_source(
 /// the module is half changed.
 fn rewrite(registry: &Registry, module: Node, options: &LegalizeOptions) -> Result<(), Fault> {
     let ciphers = threefry::functions(module);
+    threefry::mark_loops(module, &ciphers, registry, &options.prefix);
     let find = || placeholder::find(module, &ciphers, registry, options);
     let mut placeholders = find();
     let leaving: Vec<_> = placeholders.iter().map(|placeholder| placeholder.node).collect();

@@ -22,8 +22,6 @@ const DYNAMIC_GENERATOR: &str = "stablehlo.dynamic_rng_bit_generator";
 
 /// How JAX writes its ThreeFry for a GPU.
 const THREEFRY_KERNELS: [&str; 2] = ["cu_threefry2x32_ffi", "hip_threefry2x32_ffi"];
-/// The rule that takes the place of JAX's ThreeFry.
-const THREEFRY: &str = "ThreeFry2x32";
 
 /// The dialects of a module's own ops, which no prefix makes a placeholder of.
 const DIALECTS: [&str; 6] = ["builtin.", "func.", "stablehlo.", "chlo.", "mhlo.", "sdy."];
@@ -124,8 +122,8 @@ pub fn find<'c>(
             _ if ciphers.is_empty() => return None,
             _ => ciphers.contains(&symbols::callee(node)?).then_some(Form::ThreeFryCall)?,
         };
-        (registry.contains(THREEFRY) && threefry::has_its_types(node, registry))
-            .then(|| Placeholder { node, form, name: THREEFRY.into() })
+        threefry::has_its_types(&ir::operands(node), &ir::results(node), registry)
+            .then(|| Placeholder { node, form, name: threefry::RULE.into() })
     };
     let ops = ir::descendants(module).into_iter();
     ops.filter_map(|op| recognize(op, registry, options).or_else(|| cipher(op))).collect()

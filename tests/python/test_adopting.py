@@ -73,10 +73,8 @@ def test_a_stock_module_gains_our_threefry(platform):
     key = np.array([1, 2], np.uint32)
     source = jax.jit(program).trace(key).lower(lowering_platforms=(platform,)).as_text()
     kept = randhlo.legalize(source, target="portable", keep=["ThreeFry2x32"])
-    count = kept.count('name = "randhlo.ThreeFry2x32"')
-    is_inlined_by_jax = platform == "cpu" and jax.__version_info__ >= (0, 12)
-    assert count == 0 if is_inlined_by_jax else count >= 3
-    assert "@threefry2x32" not in kept
+    assert kept.count('name = "randhlo.ThreeFry2x32"') >= 3
+    assert "@threefry2x32" not in kept and "stablehlo.while" not in kept
     assert_same_bits(on_xla(kept, [key]), jax.jit(program)(key))
 
 

@@ -5,6 +5,8 @@ use crate::support::{Case, array};
 use randhlo::LegalizeOptions;
 
 const OURS: &str = "call @randhlo_ThreeFry2x32";
+/// What JAX 0.12 exports for `jax.random.bits` on a CPU.
+const INLINED: &str = "inlined-threefry.generic.mlir";
 
 #[test]
 fn jaxs_function_is_known_by_its_body() {
@@ -19,8 +21,26 @@ fn jaxs_function_is_known_by_its_body() {
 }
 
 #[test]
-fn a_function_that_differs_in_any_way_stays() {
-    let source = sample("native-jax-dropout.generic.mlir");
+fn a_loop_that_jax_has_inlined_is_known_too() {
+    let source = sample(INLINED);
+    let (text, key) = (legalize(&source), [array("2xui32=3,4")]);
+    assert!(text.contains(OURS) && !text.contains("stablehlo.while"));
+    assert_eq!(run(&text, &key), run(&source, &key));
+    let other_prefix = legalize_with(&source, &LegalizeOptions::default().prefix("mine."));
+    assert_eq!(other_prefix.text(), text);
+}
+
+#[test]
+fn a_loop_whose_other_results_are_used_stays() {
+    let source = sample(INLINED);
+    let both = source.lines().rfind(|line| line.contains("#2, ") && line.contains("#3)")).unwrap();
+    let loop_name = both.split(['(', '#']).nth(1).unwrap();
+    let reader = format!("%read = \"stablehlo.abs\"({loop_name}#0) : (tensor<i32>) -> tensor<i32>");
+    assert!(!legalize(source.replace(both, &format!("{reader}\n{both}"))).contains(OURS));
+}
+
+#[test]
+fn a_function_or_a_loop_that_differs_in_any_way_stays() {
     let changes = [
         ("[13, 15, 26, 6]", "[13, 15, 26, 7]"),
         ("dense<466688986>", "dense<466688987>"),
@@ -29,9 +49,11 @@ fn a_function_that_differs_in_any_way_stays() {
         ("stablehlo.xor", "stablehlo.and"),
         ("stablehlo.shift_right_logical", "stablehlo.shift_right_arithmetic"),
     ];
-    for (old, new) in changes {
-        assert!(source.contains(old), "{old}");
-        assert!(!legalize(source.replace(old, new)).contains(OURS), "{new}");
+    for source in ["native-jax-dropout.generic.mlir", INLINED].map(sample) {
+        for (old, new) in changes {
+            assert!(source.contains(old), "{old}");
+            assert!(!legalize(source.replace(old, new)).contains(OURS), "{new}");
+        }
     }
 }
 

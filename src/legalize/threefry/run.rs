@@ -1,65 +1,22 @@
-//! Finds the functions that compute ThreeFry, such as the one that JAX exports.
-//!
-//! A name proves nothing. So this runs each candidate on symbols, loops and calls included, and compares
-//! the expressions that it returns with the cipher's.
+//! Runs StableHLO on symbols, loops and calls included. It knows only the ops that ThreeFry needs.
 
-use super::{
+use super::{entry, is_word, tensor_type};
+use crate::legalize::{
     attributes,
     ir::{self, Body, Node, Val},
-    replace::FUNCTION_PREFIX,
     symbols,
 };
-use crate::{DType, Op, Registry, TensorType, Value, host::threefry};
-use melior::ir::{BlockLike, RegionLike, ValueLike, operation::OperationLike};
-use std::collections::{BTreeMap, HashMap, HashSet};
+use crate::{Value, host::threefry};
+use melior::ir::operation::OperationLike;
+use std::collections::{BTreeMap, HashMap};
 
 /// JAX's function takes about 400 steps. This limit ends a loop or a recursion that would not.
 const MOST_STEPS: usize = 2000;
 /// Integers of other types than `ui32` count a loop. Below this bound none of them can wrap.
 const MOST_COUNTED: u32 = 127;
 
-/// The names of the functions of `module` that compute ThreeFry2x32, other than our own.
-pub fn functions(module: Node) -> HashSet<String> {
-    let functions = symbols::functions(module);
-    let is_cipher = |function: Node| {
-        let is_candidate = |block: &Body| {
-            block.argument_count() == 4 && ir::arguments(*block).into_iter().all(is_word)
-        };
-        let Some(body) = entry(function, 0).filter(is_candidate) else { return false };
-        let mut run =
-            Run { functions: &functions, terms: vec![], places: HashMap::new(), steps: 0 };
-        let inputs = [0, 1, 2, 3].map(|place| run.term(Term::Argument(place)));
-        run.block(body, &inputs, &[]).is_some_and(|results| results == run.cipher(inputs))
-    };
-    let foreign = functions.iter().filter(|(name, _)| !name.starts_with(FUNCTION_PREFIX));
-    foreign.filter(|&(_, &function)| is_cipher(function)).map(|(name, _)| name.clone()).collect()
-}
-
-/// Whether `call` has the operands and the results of a ThreeFry2x32.
-pub fn has_its_types(call: Node, registry: &Registry) -> bool {
-    let types = |values: Vec<Val>| values.into_iter().map(tensor_type).collect::<Option<Vec<_>>>();
-    let (Some(operands), Some(results)) = (types(ir::operands(call)), types(ir::results(call)))
-    else {
-        return false;
-    };
-    let expected = registry.result_types(&Op::new("ThreeFry2x32"), &operands);
-    expected.is_ok_and(|expected| expected.into_iter().map(|(_, ty)| ty).eq(results))
-}
-
-fn tensor_type(value: Val) -> Option<TensorType> {
-    value.r#type().try_into().ok()
-}
-
-fn is_word(value: Val) -> bool {
-    tensor_type(value).is_some_and(|ty| ty.dtype() == DType::U32)
-}
-
-fn entry<'c>(op: Node<'c>, region: usize) -> Option<Body<'c>> {
-    op.region(region).ok()?.first_block()
-}
-
 /// A term's place among those of a [`Run`]. Equal terms have one place.
-type Id = usize;
+pub type Id = usize;
 
 /// What each element of a tensor is, in terms of the elements that the arguments broadcast to it.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -72,7 +29,7 @@ enum Term {
     Binary(&'static str, [Id; 2]),
 }
 
-struct Run<'f, 'c> {
+pub struct Run<'f, 'c> {
     functions: &'f HashMap<String, Node<'c>>,
     terms: Vec<Term>,
     places: HashMap<Term, Id>,
@@ -80,9 +37,18 @@ struct Run<'f, 'c> {
 }
 
 /// Each value in scope, with its term.
-type Scope<'c> = Vec<(Val<'c>, Id)>;
+type Scope<'c> = [(Val<'c>, Id)];
 
-impl<'c> Run<'_, 'c> {
+impl<'f, 'c> Run<'f, 'c> {
+    pub fn new(functions: &'f HashMap<String, Node<'c>>) -> Self {
+        Self { functions, terms: vec![], places: HashMap::new(), steps: 0 }
+    }
+
+    /// Four terms of which nothing is known.
+    pub fn inputs(&mut self) -> [Id; 4] {
+        [0, 1, 2, 3].map(|place| self.term(Term::Argument(place)))
+    }
+
     fn term(&mut self, term: Term) -> Id {
         *self.places.entry(term).or_insert_with_key(|term| {
             self.terms.push(term.clone());
@@ -130,7 +96,7 @@ impl<'c> Run<'_, 'c> {
     }
 
     /// What a function must return for the arguments k0, k1, c0 and c1.
-    fn cipher(&mut self, [k0, k1, c0, c1]: [Id; 4]) -> [Id; 2] {
+    pub fn cipher(&mut self, [k0, k1, c0, c1]: [Id; 4]) -> [Id; 2] {
         let (both, parity) = (self.binary("xor", [k0, k1]), self.constant(threefry::KEY_PARITY));
         let keys = [k0, k1, self.binary("xor", [both, parity])];
         let (mut a, mut b) = (self.sum(&[c0, k0]), self.sum(&[c1, k1]));
@@ -156,18 +122,16 @@ impl<'c> Run<'_, 'c> {
     }
 
     /// The terms that `block` returns, or `None` if it does anything that the cipher has no use for.
-    fn block(
+    pub fn block(
         &mut self,
         block: Body<'c>,
         arguments: &[Id],
-        outer: &[(Val<'c>, Id)],
+        outer: &Scope<'c>,
     ) -> Option<Vec<Id>> {
-        let mut scope: Scope = outer.to_vec();
+        let mut scope = outer.to_vec();
         scope.extend(ir::arguments(block).into_iter().zip(arguments.iter().copied()));
         for op in ir::ops(block) {
-            self.steps = Some(self.steps + 1).filter(|&steps| steps < MOST_STEPS)?;
-            let find = |value| scope.iter().rev().find(|(own, _)| *own == value).map(|it| it.1);
-            let operands = ir::operands(op).into_iter().map(find).collect::<Option<Vec<_>>>()?;
+            let operands = self.operands_of(op, &scope)?;
             let results = match ir::name(op) {
                 "func.return" | "stablehlo.return" => return Some(operands),
                 "func.call" => {
@@ -175,14 +139,20 @@ impl<'c> Run<'_, 'c> {
                     self.block(entry(callee, 0)?, &operands, &[])?
                 }
                 "stablehlo.while" => self.repeat(op, operands, &scope)?,
-                name => vec![self.plain(op, name.strip_prefix("stablehlo.")?, &operands)?],
+                _ => vec![self.plain(op, &operands)?],
             };
             scope.extend(ir::results(op).into_iter().zip(results));
         }
         None
     }
 
-    fn repeat(&mut self, op: Node<'c>, mut state: Vec<Id>, scope: &Scope<'c>) -> Option<Vec<Id>> {
+    /// The state in which the loop `op` ends.
+    pub fn repeat(
+        &mut self,
+        op: Node<'c>,
+        mut state: Vec<Id>,
+        scope: &Scope<'c>,
+    ) -> Option<Vec<Id>> {
         loop {
             let goes_on = *self.block(entry(op, 0)?, &state, scope)?.first()?;
             if self.number(goes_on)? == 0 {
@@ -192,9 +162,29 @@ impl<'c> Run<'_, 'c> {
         }
     }
 
+    /// The term of each of `values`. One that is not in scope is traced back to those that are.
+    pub fn terms_of(&mut self, values: &[Val<'c>], scope: &Scope<'c>) -> Option<Vec<Id>> {
+        let term = |&value: &Val<'c>| match scope.iter().rev().find(|(own, _)| *own == value) {
+            Some(&(_, id)) => Some(id),
+            None => {
+                let op = ir::definer(value)?;
+                let operands = self.operands_of(op, scope)?;
+                self.plain(op, &operands)
+            }
+        };
+        values.iter().map(term).collect()
+    }
+
+    /// The terms that `op` takes. This counts as a step.
+    fn operands_of(&mut self, op: Node<'c>, scope: &Scope<'c>) -> Option<Vec<Id>> {
+        self.steps = Some(self.steps + 1).filter(|&steps| steps < MOST_STEPS)?;
+        self.terms_of(&ir::operands(op), scope)
+    }
+
     /// An op with one result and no region.
-    fn plain(&mut self, op: Node<'c>, name: &str, operands: &[Id]) -> Option<Id> {
-        let result = *ir::results(op).first()?;
+    fn plain(&mut self, op: Node<'c>, operands: &[Id]) -> Option<Id> {
+        let (name, [result]) =
+            (ir::name(op).strip_prefix("stablehlo.")?, ir::results(op).try_into().ok()?);
         let numbers = |name| integers(&attributes::value(op.attribute(name).ok()?).ok()?);
         let is_vector = |&id: &Id| matches!(&self.terms[id], Term::Constant(it) if it.len() != 1);
         let id = match (name, operands) {
