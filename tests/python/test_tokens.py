@@ -177,8 +177,8 @@ def test_logits_that_are_split_by_class_stay_where_they_are(vocabulary):
     assert_allclose(log_probs, whole[1], 1e-5, 1e-5)
 
 
-# They leave one class, none and many past the whole groups.
-RESTS = [(4097, "bfloat16"), (8192, "float16"), (20479, "float32")]
+# They leave one class, none and many past the whole groups. From 20,000 on, the rows take turns.
+RESTS = [(20481, "bfloat16"), (4097, "bfloat16"), (8192, "float16"), (20479, "float32")]
 
 
 @pytest.mark.parametrize("width", by_default(RESTS, RESTS[0]), ids=str)
@@ -186,12 +186,27 @@ def test_logits_that_are_read_in_place_give_the_same_tokens(width):
     logits = logits_of(*width).at[::2, -1].set(9).at[5, -1].set(np.nan)
     keys = jax.random.split(KEY, ROWS)
     in_place, copied = (
-        rj.categorical(keys, logits, return_log_prob=True, split_classes=it, **SETTINGS)
+        rj.categorical(keys, logits, return_log_prob=True, sharded=it, **SETTINGS)
         for it in (False, True)
     )
     assert {-1, width[0] - 1} < set(copied[0].tolist())
     assert_array_equal(in_place[0], copied[0])
     assert_allclose(in_place[1], copied[1], 1e-5, 1e-5)
+
+
+def test_rows_that_take_turns_draw_what_they_draw_alone():
+    logits, keys = logits_of(20000), jax.random.split(KEY, ROWS)
+    draw = jax.jit(lambda keys, logits, settings: rj.categorical(keys, logits, **settings))
+    assert (
+        "tensor<20000xf32>) -> tensor<1x20000xf32>" in draw.lower(keys, logits, SETTINGS).as_text()
+    )
+    rows = [
+        jax.tree.map(lambda it, row=row: it[row], (keys, logits, SETTINGS)) for row in range(ROWS)
+    ]
+    assert_array_equal(draw(keys, logits, SETTINGS), [draw(*row) for row in rows])
+    # No row takes a turn when all are greedy.
+    greedy = SETTINGS | {"temperature": np.zeros(ROWS, np.float32)}
+    assert_array_equal(draw(keys, logits, greedy), logits.argmax(1))
 
 
 def test_only_a_program_that_stays_on_one_device_reads_the_logits_in_place():

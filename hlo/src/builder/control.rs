@@ -22,12 +22,12 @@ impl<'b> Builder<'b> {
     /// Applies `body` to the state a number of `times`. It also gets the step's number, as `I32`.
     pub(crate) fn repeat(
         self,
-        times: Dim,
+        times: Tensor<'b>,
         initial: &[Tensor<'b>],
         body: impl FnOnce(Tensor<'b>, &[Tensor<'b>]) -> Vec<Tensor<'b>>,
     ) -> Vec<Tensor<'b>> {
         let state = [&[self.scalar(0, DType::I32)], initial].concat();
-        let tested = self.nested(&state, |state| vec![state[0].lt(self.size(times, DType::I32))]);
+        let tested = self.nested(&state, |state| vec![state[0].lt(times)]);
         let next =
             self.nested(&state, |state| [vec![state[0] + 1], body(state[0], &state[1..])].concat());
         self.emit_many(Op::While, &state, vec![tested, next], types(&state)).split_off(1)
@@ -52,11 +52,9 @@ impl<'b> Builder<'b> {
 
     /// [`Self::once`] for a `body` that uses the values around it, which become the arguments.
     pub fn once_capturing(self, name: &str, body: impl FnOnce() -> Tensor<'b>) -> Tensor<'b> {
-        let (mut block, mut used) = (self.nested(&[], |_| vec![body()]), Default::default());
-        block.prune(&mut used);
-        let mut captured =
-            Vec::from_iter(used.into_iter().filter(|&id| id < block.arguments.start));
-        captured.sort();
+        let mut block = self.nested(&[], |_| vec![body()]);
+        block.prune(&mut Default::default());
+        let captured = block.captured();
         let arguments = Vec::from_iter(captured.iter().map(|&id| self.tensor(id)));
         self.once(name, &arguments, |inner| {
             for (&old, new) in captured.iter().zip(inner) {
@@ -143,6 +141,17 @@ impl<'b> Tensor<'b> {
         on_true: impl FnOnce() -> [Self; N],
         on_false: impl FnOnce() -> [Self; N],
     ) -> [Self; N] {
+        self.branch_with_cost(false, on_true, on_false)
+    }
+
+    /// The same, for an `on_true` that may be costly: it takes far longer than a copy of what it reads,
+    /// and all of that lies on one device. A batch may then run it only on the elements that take it.
+    pub fn branch_with_cost<const N: usize>(
+        self,
+        is_costly: bool,
+        on_true: impl FnOnce() -> [Self; N],
+        on_false: impl FnOnce() -> [Self; N],
+    ) -> [Self; N] {
         let builder = self.builder();
         let is_flag = *self.ty() == flag();
         builder.require(is_flag, "case", || format!("cannot branch on {}", self.ty()));
@@ -154,6 +163,6 @@ impl<'b> Tensor<'b> {
         let results = builder.0.types(first.results.iter().copied());
         let others = builder.region(&[], Captures::Allowed, |_| on_true().into());
         builder.require_results("case", "each branch (C3)", &others, &results);
-        array(&builder.emit_many(Op::Case, &[index], vec![first, others], results))
+        array(&builder.emit_many(Op::Case { is_costly }, &[index], vec![first, others], results))
     }
 }

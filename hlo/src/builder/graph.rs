@@ -212,7 +212,8 @@ impl<'b> Builder<'b> {
         self.region(&types(operands), Captures::Allowed, body)
     }
 
-    fn copy_block(
+    /// [`Self::inline`], with `copies` in place of the values that `block` captures.
+    pub(crate) fn copy_block(
         self,
         copies: &Replay<Tensor<'b>>,
         block: &Block,
@@ -269,7 +270,7 @@ impl<V: Copy> Replay<V> {
         self.0.borrow().get(&id).copied()
     }
 
-    fn define(&self, ids: std::ops::Range<ValueId>, values: impl IntoIterator<Item = V>) {
+    pub fn define(&self, ids: std::ops::Range<ValueId>, values: impl IntoIterator<Item = V>) {
         self.0.borrow_mut().extend(ids.zip(values));
     }
 

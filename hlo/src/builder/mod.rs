@@ -134,7 +134,7 @@ impl<'b> Builder<'b> {
             return vec![self.emit(op, operands, result.clone())];
         }
         self.0.require_visible(&ids(operands), op.name());
-        if op == Op::Case
+        if matches!(op, Op::Case { .. })
             && self.check().is_ok()
             && let Some(index) = operands[0].known()
         {

@@ -10,7 +10,7 @@ pub(crate) use print::print;
 
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
 /// A value's number, in the order of making.
 pub(crate) type ValueId = usize;
@@ -48,6 +48,13 @@ impl Block {
     pub(crate) fn find_map<T>(&self, find: &dyn Fn(&Node) -> Option<T>) -> Option<T> {
         let inside = |node: &Node| node.regions.iter().find_map(|region| region.find_map(find));
         self.nodes.iter().find_map(|node| find(node).or_else(|| inside(node)))
+    }
+
+    /// The values from around the block that it uses, in the order of their making.
+    pub(crate) fn captured(&self) -> BTreeSet<ValueId> {
+        let regions = self.nodes.iter().flat_map(|node| &node.regions).flat_map(Self::captured);
+        let own = self.nodes.iter().flat_map(|node| &node.operands).chain(&self.results);
+        own.copied().chain(regions).filter(|&id| id < self.arguments.start).collect()
     }
 
     /// Puts `new` in place of each use of the values `old`.

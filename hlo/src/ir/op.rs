@@ -14,7 +14,7 @@ use std::{any::Any, hash, rc::Rc};
 ///
 /// The operands of a `Map` have one shape, except that the condition of a `Select` may be a scalar.
 /// The region of a `Call` is its callee, which a backend must not inline, and that of a `Composite` is
-/// its decomposition. A `Copy` merges with no other op.
+/// its decomposition. A `Copy` merges with no other op. Only a `Batch` reads whether a `Case` is costly.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     Constant(Vec<Number>),
@@ -42,7 +42,7 @@ pub enum Op {
     SizeAlong { axis: usize },
     Sized(Sized),
     While,
-    Case,
+    Case { is_costly: bool },
     Call { name: String },
     Composite { name: &'static str, attributes: String },
     Abstract(Abstract),
@@ -123,7 +123,7 @@ impl Op {
             Self::Sized(Sized::Slice) => "real_dynamic_slice",
             Self::Sized(Sized::Pad) => "dynamic_pad",
             Self::While => "while",
-            Self::Case => "case",
+            Self::Case { .. } => "case",
             Self::Call { .. } => "call",
             Self::Composite { .. } => "composite",
             Self::Abstract(op) => op.name,

@@ -10,13 +10,23 @@ use crate::{
 /// A tensor, and whether it has the batch's axes. One without them serves the whole batch.
 type Value<'b> = (Tensor<'b>, bool);
 
+/// How a batch runs a [costly branch](Tensor::branch_with_cost).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CostlyBranches {
+    /// It runs on the whole batch at once, like any other branch.
+    Together,
+    /// The elements that take it run one after another, if the batch has one static axis.
+    InTurns,
+}
+
 /// Replaces each [`Op::Batch`] with its region, in which every value that varies has the batch's axes.
-pub fn vectorize_batches(graph: Graph) -> Result<Graph> {
+pub fn vectorize_batches(graph: Graph, costly_branches: CostlyBranches) -> Result<Graph> {
     let matches = |op: &Op| matches!(op, Op::Batch { .. });
-    graph.rewrite(matches, |whole| {
+    graph.rewrite(matches, move |whole| {
         let Op::Batch { rank } = whole.op else { return whole.emit() };
         let (builder, batch) = (whole.builder, &whole.operands[0].shape()[..rank]);
-        let pass = Pass { builder, batch, replay: Replay::default(), varies: Replay::default() };
+        let (replay, varies) = Default::default();
+        let pass = Pass { builder, batch, costly_branches, replay, varies };
         pass.analyse(&whole.regions[0], &vec![true; whole.operands.len()]);
         let arguments = Vec::from_iter(whole.operands.iter().map(|&x| (x, true)));
         pass.all_lifted(&pass.block(&whole.regions[0], &arguments))
@@ -26,6 +36,7 @@ pub fn vectorize_batches(graph: Graph) -> Result<Graph> {
 struct Pass<'b, 'a> {
     builder: Builder<'b>,
     batch: &'a [Dim],
+    costly_branches: CostlyBranches,
     replay: Replay<Value<'b>>,
     /// Whether each value differs within the batch.
     varies: Replay<bool>,
@@ -49,7 +60,7 @@ impl<'b> Pass<'b, '_> {
                         }
                     }
                 }
-                (Op::Case, branches) => {
+                (Op::Case { .. }, branches) => {
                     let by_index = vec![operands[0]; node.results.len()];
                     branches.iter().fold(by_index, |all, it| either(&all, &self.analyse(it, &[])))
                 }
@@ -68,8 +79,10 @@ impl<'b> Pass<'b, '_> {
             let plain = Vec::from_iter(operands.iter().map(|value| value.0));
             let results = match node.op {
                 Op::While => self.repeat(node, operands),
-                Op::Case if operands[0].1 => self.select(node, operands[0].0),
-                Op::Case | Op::Call { .. } => {
+                Op::Case { is_costly } if operands[0].1 => {
+                    self.select(node, operands[0].0, is_costly)
+                }
+                Op::Case { .. } | Op::Call { .. } => {
                     let regions = node.regions.iter().map(|it| self.region(it, node)).collect();
                     let types = self.types(node.results.clone());
                     self.builder.emit_many(node.op.clone(), &plain, regions, types)
@@ -129,7 +142,7 @@ impl<'b> Pass<'b, '_> {
     }
 
     /// Elements of the batch may take different branches, so each runs if some element takes it.
-    fn select(&self, node: &Node, index: Tensor<'b>) -> Vec<Tensor<'b>> {
+    fn select(&self, node: &Node, index: Tensor<'b>, is_costly: bool) -> Vec<Tensor<'b>> {
         let (builder, types) = (self.builder, self.types(node.results.clone()));
         let run = |branch: &Block, is_taken: Tensor<'b>| {
             let results = || self.all_lifted(&self.block(branch, &[]));
@@ -140,10 +153,41 @@ impl<'b> Pass<'b, '_> {
             let skipped = builder.nested(&[], |_| types.iter().map(zeros).collect());
             let regions = vec![skipped, builder.nested(&[], |_| results())];
             let index = is_taken.any(&is_taken.axes()).cast(I32);
-            builder.emit_many(Op::Case, &[index], regions, types.clone())
+            builder.emit_many(Op::Case { is_costly: false }, &[index], regions, types.clone())
         };
         let is_first = index.eq(0);
-        self.chosen(is_first, &run(&node.regions[0], is_first), &run(&node.regions[1], !is_first))
+        let first = run(&node.regions[0], is_first);
+        let takes_turns = is_costly
+            && self.costly_branches == CostlyBranches::InTurns
+            && matches!(self.batch, [Dim::Static(2..)]);
+        match takes_turns {
+            true => self.in_turns(&node.regions[1], !is_first, &first),
+            false => self.chosen(is_first, &first, &run(&node.regions[1], !is_first)),
+        }
+    }
+
+    /// `others`, with what `branch` gives for each element that takes it.
+    fn in_turns(
+        &self,
+        branch: &Block,
+        is_taken: Tensor<'b>,
+        others: &[Tensor<'b>],
+    ) -> Vec<Tensor<'b>> {
+        let (builder, is_taken) = (self.builder, is_taken.cast(I32));
+        let elements = builder.iota(self.batch, 0, I32);
+        let [_, takers_first] = builder.sort([is_taken, elements], 0, |[a, _], [b, _]| a.gt(b));
+        builder.repeat(is_taken.sum(&[0]), others, |turn, results| {
+            let (element, copies) = (takers_first.take(turn), Replay::default());
+            for id in branch.captured() {
+                let (x, varies) = self.replay.find(id).expect("it is made before the branch");
+                copies.define(id..id + 1, [if varies { x.take(element) } else { x }]);
+            }
+            let write = |(all, own): (&Tensor<'b>, Tensor<'b>)| {
+                let starts = [vec![element], vec![element.full_like(0); own.rank()]].concat();
+                all.dynamic_update_slice(own.unsqueeze(0), &starts)
+            };
+            results.iter().zip(builder.copy_block(&copies, branch, &[])).map(write).collect()
+        })
     }
 
     fn chosen(&self, flags: Tensor<'b>, yes: &[Tensor<'b>], no: &[Tensor<'b>]) -> Vec<Tensor<'b>> {

@@ -7,7 +7,7 @@ mod explicit_sizes;
 mod narrow;
 mod without;
 
-pub use batch::vectorize_batches;
+pub use batch::{CostlyBranches, vectorize_batches};
 pub use differentiate::differentiate;
 pub use explicit_sizes::{DynamicSizes, guard_sizes, make_sizes_explicit};
 pub use narrow::{WideIntegers, interface_types, split_wide_integers};

@@ -88,7 +88,7 @@ impl<'b> Pass<'b> {
         let is_countable =
             |x: Tensor| x.shape().iter().all(|&it| Dim::Static(i32::MAX as usize).may_hold(it));
         Some(vec![match (&node.op, operands) {
-            (Op::While | Op::Case | Op::Call { .. } | Op::Reduce { .. }, _)
+            (Op::While | Op::Case { .. } | Op::Call { .. } | Op::Reduce { .. }, _)
             | (Op::Sort { .. } | Op::Barrier, _) => {
                 return Some(self.side_by_side(node, operands));
             }

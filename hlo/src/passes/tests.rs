@@ -62,12 +62,16 @@ fn a_loop_has_no_derivative() {
     assert_snapshot!(after(differentiate, "f32", body), @"it has no second derivative");
 }
 
+fn vectorize(graph: Graph) -> Result<Graph> {
+    vectorize_batches(graph, CostlyBranches::InTurns)
+}
+
 #[test]
 fn only_what_varies_gets_the_axes_of_the_batch() {
     let body: Body = |b, x| {
         b.batched(&[Dim::Static(5)], x, |x| Ok(vec![(x[0] + b.iota(&[3], 0, F32).exp()).sum(&[0])]))
     };
-    assert_snapshot!(after(vectorize_batches, "5x3xf32", body), @"
+    assert_snapshot!(after(vectorize, "5x3xf32", body), @"
     block(%0: 5x3xf32)
       %1 = iota { axis: 0 } : 3xf32
       %2 = exponential %1 : 3xf32
@@ -88,7 +92,7 @@ fn a_batched_loop_runs_until_its_last_element_is_done() {
         let halved = |x: &[_]| Ok(b.while_loop([x[0]], |[y]| y.gt(1), |[y]| [y >> 1]).into());
         b.batched(&[Dim::Static(2)], x, halved)
     };
-    assert_snapshot!(after(vectorize_batches, "2xui32", body), @"
+    assert_snapshot!(after(vectorize, "2xui32", body), @"
     block(%0: 2xui32)
       %1 = while %0 : 2xui32
         block(%2: 2xui32)
@@ -117,9 +121,26 @@ fn a_batch_skips_a_branch_that_no_element_takes() {
     let body: Body = |b, x| {
         b.batched(&[Dim::Static(2)], x, |x| Ok(x[0].branch(|| [x[1].exp()], || [x[1]]).into()))
     };
-    let listing = after(vectorize_batches, "2xi1 2xf32", body);
+    let listing = after(vectorize, "2xi1 2xf32", body);
     let place = |op: &str| listing.find(op).expect(&listing);
     assert!(place("reduce") < place("case") && place("case") < place("exponential"), "{listing}");
+}
+
+#[test]
+fn the_elements_that_take_a_costly_branch_take_turns_unless_their_number_is_dynamic() {
+    let body: Body = |b, x| {
+        b.batched(x[0].shape(), x, |x| {
+            Ok(x[0].branch_with_cost(true, || [x[1].exp()], || [x[1]]).into())
+        })
+    };
+    let exponential = |listing: String| {
+        let line = listing.lines().find(|it| it.contains("exponential")).expect(&listing);
+        line.rsplit(' ').next().unwrap().to_owned()
+    };
+    let together = |graph| vectorize_batches(graph, CostlyBranches::Together);
+    assert_eq!(exponential(after(vectorize, "2xi1 2x3xf32", body)), "3xf32");
+    assert_eq!(exponential(after(together, "2xi1 2x3xf32", body)), "2x3xf32");
+    assert_eq!(exponential(after(vectorize, "?xi1 ?x3xf32", body)), "?x3xf32");
 }
 
 fn without_wide_integers(graph: Graph) -> Result<Graph> {

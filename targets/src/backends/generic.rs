@@ -3,7 +3,7 @@
 use super::{Backend, Reuse, Sharing, Vectorizer, Writes};
 use randhlo_hlo::{
     DType,
-    passes::{DynamicSizes, WideIntegers},
+    passes::{CostlyBranches, DynamicSizes, WideIntegers},
 };
 
 impl Backend {
@@ -21,6 +21,7 @@ impl Backend {
         interleaved_blocks: 1,
         vectorizer: Vectorizer::AnyLoop,
         writes: Writes::InTurns,
+        costly_branches: CostlyBranches::Together,
         least_for_teams: 1 << 10,
         zero_unless: |keep, x| keep.select(x, 0),
         any_below: |x, bound| x.cast(DType::U32).lt(bound).any(&x.axes()),

@@ -11,7 +11,7 @@ use crate::{
 };
 use randhlo_hlo::{
     Builder, Dim, Tensor,
-    passes::{DynamicSizes, WideIntegers},
+    passes::{CostlyBranches, DynamicSizes, WideIntegers},
 };
 
 /// Every choice that the passes make for one backend. Write `..Backend::GENERIC` after those that
@@ -43,6 +43,8 @@ pub struct Backend {
     pub vectorizer: Vectorizer,
     /// How it updates a tensor in place.
     pub writes: Writes,
+    /// How it runs a costly branch that only some elements of a batch take.
+    pub costly_branches: CostlyBranches,
     /// The fewest elements for which a rejection loop saves more by teams than their steps cost.
     pub least_for_teams: usize,
     /// The float `x` where `keep`, and +0 elsewhere.

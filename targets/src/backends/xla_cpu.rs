@@ -2,7 +2,7 @@
 
 use super::{Backend, Reuse, Sharing, Vectorizer, Writes};
 use crate::quirks::xla_cpu::{any_below, rows_without_nan, zero_unless};
-use randhlo_hlo::passes::{DynamicSizes, WideIntegers};
+use randhlo_hlo::passes::{CostlyBranches, DynamicSizes, WideIntegers};
 
 impl Backend {
     /// XLA's CPU backend.
@@ -17,6 +17,7 @@ impl Backend {
         sharing: Sharing::Always,
         vectorizer: Vectorizer::InnermostLoop,
         writes: Writes::ScatterUnlessNarrowFloat,
+        costly_branches: CostlyBranches::InTurns,
         zero_unless,
         any_below,
         rows_without_nan,

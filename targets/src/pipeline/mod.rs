@@ -93,7 +93,7 @@ impl Target {
             // IREE cannot schedule a size that is used inside a branch.
             graph = passes::select_branches(graph)?;
         }
-        graph = passes::vectorize_batches(graph)?;
+        graph = passes::vectorize_batches(graph, backend.costly_branches)?;
         if backend.vectorizer == Vectorizer::InnermostLoop {
             graph = quirks::xla_cpu::merge_short_axes(graph)?;
         }

@@ -104,7 +104,7 @@ fn sort<'b>(sort: &Operation<'_, 'b>) -> Option<Vec<Tensor<'b>>> {
         let pairs = a.iter().zip(b).take(a.len() - 1).flat_map(|(&a, &b)| [a, b]);
         builder.inline_elementwise(&sort.regions[0], &Vec::from_iter(pairs))[0]
     };
-    let sorted = builder.repeat(flips.len().into(), &state, |step, own| {
+    let sorted = builder.repeat(builder.scalar(flips.len(), I32), &state, |step, own| {
         let place = builder.iota(&[length], 0, I32);
         let partner = place ^ builder.vector(&flips, I32).take(step);
         let partner = partner.lt(length).select(partner, place);
@@ -248,7 +248,7 @@ fn each_index<'b>(
     }
     let width = indices.static_size(indices.rank() - 1);
     let indices = indices.saturated_to_i32().reshape(&[turns, width.into()]);
-    builder.repeat(turns, &[state], |turn, state| {
+    builder.repeat(builder.size(turns, I32), &[state], |turn, state| {
         let row = indices.dynamic_slice(&starts(builder, 2, &[0], &[turn]), &[1, width]).flatten();
         vec![step(state[0], turn, &Vec::from_iter((0..width).map(|place| row.at(0, place))))]
     })[0]

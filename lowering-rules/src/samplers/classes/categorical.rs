@@ -60,25 +60,28 @@ fn categorical<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let mut log_prob = builder.full(f64::NAN, &[count], logits.dtype().widened());
     if !logits.is_empty() {
         let rows = Rows::new(logits, settings);
-        let draw = |pool: &Pool<'b>, is_wanted| draw(&rows, pool, &source, is_wanted);
+        let draw = |pool: &Pool<'b>, is_wanted, end| draw(&rows, pool, &source, is_wanted, end);
         if has_log_prob {
             [class, log_prob] = rows.by_pool([class, log_prob], |pool, is_wanted| {
-                let (class, nucleus) = (draw(pool, is_wanted), Nucleus::of(&rows, pool, is_wanted));
+                let nucleus = Nucleus::of(&rows, pool, is_wanted);
+                let class = draw(pool, is_wanted, Some(nucleus.last));
                 [class, rows.log_weight(rows.whole.table.score(class)) - nucleus.weight.ln()]
             });
         } else {
-            [class] = rows.by_pool([class], |pool, is_wanted| [draw(pool, is_wanted)]);
+            [class] = rows.by_pool([class], |pool, is_wanted| [draw(pool, is_wanted, None)]);
         }
     }
     let log_prob = has_log_prob.then(|| log_prob.reshape(batch));
     Ok(results![as_indices(class, dtype).reshape(batch), log_prob, key])
 }
 
+/// A class from each wanted row's pool. `end` is the last place of the nucleus, if that is known.
 fn draw<'b>(
     rows: &Rows<'b>,
     pool: &Pool<'b>,
     source: &Source<'b>,
     is_wanted: Tensor<'b>,
+    end: Option<Place<'b>>,
 ) -> Tensor<'b> {
     let own_noise = |ranks: usize| match rows.settings.top_k.rank() {
         0 => source.copy(),
@@ -86,10 +89,10 @@ fn draw<'b>(
     };
     match pool {
         Pool::Best => rows.ranking.best(),
-        &Pool::Whole(pool) => from_nucleus(rows, pool, source, is_wanted),
+        &Pool::Whole(pool) => from_nucleus(rows, pool, source, is_wanted, end),
         &Pool::Listed(list, pool) => {
             let source = own_noise(list.scores.static_size(1));
-            take(list.classes, from_nucleus(rows, pool, &source, is_wanted))
+            take(list.classes, from_nucleus(rows, pool, &source, is_wanted, None))
         }
         Pool::Deep(deep) => deep.draw(rows, &own_noise(rows.whole.table.classes - 1), is_wanted),
     }
@@ -100,12 +103,13 @@ fn draw<'b>(
 ///
 /// A class is in the nucleus if the classes ahead of it weigh less than `top_p` of the total. If a
 /// draw is not, the nucleus lies ahead of it, so the next draw is among those classes alone. Each
-/// round halves their weight on average.
+/// round halves their weight on average. With a known `end`, a draw needs no pass to be accepted.
 fn from_nucleus<'b>(
     rows: &Rows<'b>,
     pool: Weighed<'b>,
     source: &Source<'b>,
     is_wanted: Tensor<'b>,
+    end: Option<Place<'b>>,
 ) -> Tensor<'b> {
     let (Weighed { choice, totals }, builder, settings) = (pool, source.builder(), rows.settings);
     let class = choice.draw(source.branch(0), totals, |logits, _| rows.common_log_weight(logits));
@@ -114,10 +118,15 @@ fn from_nucleus<'b>(
     }
     // The classes that `min_p` cuts only add to the quota, so a draw within this much is in the nucleus.
     let least_quota = settings.quota(totals.sum(&[1]));
+    let unless_inside = |is_open: Tensor<'b>, class| match end {
+        Some(end) => is_open & !end.covers(choice.table.score(class), class),
+        None => is_open,
+    };
+    let is_open = unless_inside(is_wanted & settings.has_top_p, class);
     let [_, class, _] = builder.while_loop(
-        [builder.scalar(1, DType::U64), class, is_wanted & settings.has_top_p],
-        |[round, _, is_unchecked]| round.le(choice.table.classes) & is_any(is_unchecked),
-        |[round, class, is_unchecked]| {
+        [builder.scalar(1, DType::U64), class, is_open],
+        |[round, _, is_open]| round.le(choice.table.classes) & is_any(is_open),
+        |[round, class, is_open]| {
             let before = Place { score: choice.table.score(class), class: class - 1 };
             let log_weight = |logits, classes| {
                 before.covers(logits, classes).select(rows.log_weight(logits), NEVER)
@@ -125,9 +134,13 @@ fn from_nucleus<'b>(
             let totals = choice.totals(log_weight);
             let (next, ahead) =
                 (choice.draw(source.branch(round), totals, log_weight), totals.sum(&[1]));
-            let is_doubtful = is_unchecked & ahead.ge(least_quota);
-            let is_outside = is_doubtful & ahead.ge(rows.quota(pool, is_doubtful));
-            [round + 1, is_outside.select(next, class), is_outside]
+            let is_outside = if end.is_some() {
+                is_open
+            } else {
+                let is_doubtful = is_open & ahead.ge(least_quota);
+                is_doubtful & ahead.ge(rows.quota(pool, is_doubtful))
+            };
+            [round + 1, is_outside.select(next, class), unless_inside(is_outside, next)]
         },
     );
     class

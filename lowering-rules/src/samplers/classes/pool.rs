@@ -5,12 +5,15 @@ use super::{
     NEVER,
     choice::{Choice, FEW_CLASSES, group_size},
     deep::{Deep, chunk_size},
-    for_rows,
+    for_rows, merged,
     ranking::{List, Ranking},
     settings::Settings,
 };
 use crate::registry::flushed;
 use randhlo_hlo::Tensor;
+
+/// From this many classes on, skipping the passes that a row does not need repays taking the rows in turns.
+const LEAST_COSTLY: usize = 20_000;
 
 /// Logits, with what every pool needs to know of them.
 pub(super) struct Rows<'b> {
@@ -44,7 +47,7 @@ pub(super) struct Weighed<'b> {
 impl<'b> Rows<'b> {
     pub fn new(logits: Tensor<'b>, settings: Settings<'b>) -> Self {
         let whole =
-            if settings.split_classes { Choice::new(logits) } else { Choice::in_place(logits) };
+            if settings.is_sharded { Choice::new(logits) } else { Choice::in_place(logits) };
         let ranking = Ranking::new(whole.table, most_listed(&settings, whole.table.classes), None);
         let peak = ranking.peak();
         let is_valid = settings.is_valid & peak.gt(NEVER);
@@ -62,23 +65,26 @@ impl<'b> Rows<'b> {
         let most_listed = most_listed(&self.settings, classes);
         let is_cut = top_k.gt(1) & top_k.lt(classes);
         let mut found = for_rows(kept.eq(1), invalid, || compute(&Pool::Best, self.is_valid));
-        let mut add = |has_it: Tensor<'b>, pool: &dyn Fn(Tensor<'b>) -> Pool<'b>| {
+        let mut add = |has_it: Tensor<'b>, is_costly, pool: &dyn Fn(Tensor<'b>) -> Pool<'b>| {
             if has_it.known() != Some(0.0) {
-                let (has_it, is_wanted) =
-                    (has_it & kept.gt(1), has_it & kept.gt(1) & self.is_valid);
-                found = for_rows(has_it, found, || compute(&pool(is_wanted), is_wanted));
+                let has_it = has_it & kept.gt(1);
+                let is_wanted = has_it & self.is_valid;
+                let own = || merged(has_it, compute(&pool(is_wanted), is_wanted), found);
+                found = has_it.any(&has_it.axes()).branch_with_cost(is_costly, own, || found);
             }
         };
-        add(top_k.eq(classes), &|_| Pool::Whole(self.weighed(self.whole)));
+        // Every pool but the list takes passes over the whole row.
+        let is_costly = !self.settings.is_sharded && classes >= LEAST_COSTLY;
+        add(top_k.eq(classes), is_costly, &|_| Pool::Whole(self.weighed(self.whole)));
         if most_listed > 1 {
-            add(is_cut & top_k.le(most_listed), &|_| self.listed(most_listed));
+            add(is_cut & top_k.le(most_listed), false, &|_| self.listed(most_listed));
         }
         if most_listed + 1 < classes {
-            add(is_cut & top_k.gt(most_listed), &|is_wanted| {
+            add(is_cut & top_k.gt(most_listed), is_costly, &|is_wanted| {
                 Pool::Deep(Deep::new(self, is_wanted))
             });
         }
-        super::merged(self.is_valid, found, invalid)
+        merged(self.is_valid, found, invalid)
     }
 
     /// The log-weights of `logits`, which have a row for each of these rows.

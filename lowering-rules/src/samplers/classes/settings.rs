@@ -12,7 +12,7 @@ use randhlo_hlo::{DType, Dim, Result, Tensor};
 const LEAST_TOP_P: f64 = 1e-10;
 
 impl Signature {
-    /// Adds the four settings as parameters, and `split_classes`.
+    /// Adds the four settings as parameters, and `sharded`.
     pub(super) fn with_settings(self) -> Self {
         let temperature = number("temperature", "divides the logits; 0 takes the first maximum");
         let top_k = "keeps this many of the likeliest classes, lower first among equals; 0 or less keeps all";
@@ -20,16 +20,14 @@ impl Signature {
             "then keeps the fewest likeliest classes that have this probability, one at least";
         let min_p =
             "then keeps the classes that are at least this likely, relative to the likeliest";
-        let split = "whether devices may split the classes; false saves a copy of the logits, but may gather them";
+        let sharded = "whether devices may split the logits; false is faster on one device, but may gather them";
         self.parameter(temperature.within(0.0..=f64::INFINITY).with_default(1))
             .parameter(
                 Attribute::new("top_k", AttributeKind::Integer, top_k).within(..).with_default(0),
             )
             .parameter(number("top_p", top_p).within(0.0..=1.0).with_default(1))
             .parameter(number("min_p", min_p).within(0.0..=1.0).with_default(0))
-            .attribute(
-                Attribute::new("split_classes", AttributeKind::Flag, split).with_default(true),
-            )
+            .attribute(Attribute::new("sharded", AttributeKind::Flag, sharded).with_default(true))
     }
 }
 
@@ -48,7 +46,7 @@ pub(super) struct Settings<'b> {
     top_p: Tensor<'b>,
     pub min_p: Tensor<'b>,
     pub is_valid: Tensor<'b>,
-    pub split_classes: bool,
+    pub is_sharded: bool,
 }
 
 impl<'b> Settings<'b> {
@@ -89,7 +87,7 @@ impl<'b> Settings<'b> {
             top_p: top_p.max(LEAST_TOP_P).cast(real),
             min_p: min_p.cast(real),
             is_valid,
-            split_classes: op.flag("split_classes")?,
+            is_sharded: op.flag("sharded")?,
         })
     }
 

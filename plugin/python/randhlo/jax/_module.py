@@ -61,10 +61,10 @@ def _writes_bf16_in_place(context: Context, op: Op) -> bool:
 
 
 def _with_whole_rows(op: Op) -> Op:
-    """`op` with `split_classes=false`, if it has that attribute and the user has not set it."""
-    if all(it["name"] != "split_classes" for it in signature(op.name)["attributes"]):
+    """`op` with `sharded=false`, if it has that attribute and the user has not set it."""
+    if all(it["name"] != "sharded" for it in signature(op.name)["attributes"]):
         return op
-    attributes = {"split_classes": "false"} | dict(op.attributes)
+    attributes = {"sharded": "false"} | dict(op.attributes)
     return replace(op, attributes=tuple(sorted(attributes.items())))
 
 
