@@ -179,14 +179,18 @@ impl<'b> Table<'b> {
         self.joined(totals).slice(1, 0..self.classes.div_ceil(size))
     }
 
-    /// What `map` gives for an even sample of each row's `head`, and how many classes each stands for.
-    pub fn sample(self, map: impl FnOnce(Tensor<'b>) -> Tensor<'b>) -> (Tensor<'b>, usize) {
+    /// What `map` gives for a line of each group of `size` in `head`, and how many classes each of them stands for.
+    pub fn sample(
+        self,
+        size: usize,
+        map: impl FnOnce(Tensor<'b>) -> Tensor<'b>,
+    ) -> (Tensor<'b>, usize) {
         if !self.is_long() {
             return (map(self.all()[0]), 1);
         }
-        let sample = || map(self.slices(self.head, SLICES * LINE, 0, LINE)[0]);
+        let (sample, stride) = (|| map(self.slices(self.head, size, 0, LINE)[0]), size / LINE);
         let sample = self.builder().once_capturing("randhlo_sample", sample);
-        (sample.reshape(&dims![self.rows(), self.head.width / SLICES]), SLICES)
+        (sample.reshape(&dims![self.rows(), self.head.width / stride]), stride)
     }
 
     /// The greatest score in each group, of the classes that lie behind `after`. A NaN is the greatest.
