@@ -67,6 +67,21 @@ def test_filter_logits_is_the_law_of_a_sort(width):
         assert_allclose(found, expected_law(logits, SETTINGS), 1e-5, 1e-5)
 
 
+@pytest.mark.parametrize("classes", by_default([6, 300, 20000], 300))
+def test_probabilities_that_add_up_to_top_p_reach_it(classes):
+    rows, rng = 300, np.random.default_rng(0)
+    logits, top_p = np.full((rows, classes), -np.inf, np.float32), np.zeros(rows, np.float32)
+    counts = rng.integers(1, 5, rows)
+    for row, count in enumerate(counts):
+        percents = 1 + rng.multinomial(95, rng.dirichlet([1] * 5))
+        logits[row, rng.choice(classes, 5, replace=False)] = np.log(percents / 100)
+        top_p[row] = np.sort(percents)[-count:].sum() / 100
+    is_kept = np.isfinite(rj.filter_logits(logits, top_p=top_p))
+    assert_array_equal(is_kept.sum(1), counts)
+    for key in jax.random.split(KEY, (20, rows)):
+        assert is_kept[range(rows), rj.categorical(key, logits, top_p=top_p)].all()
+
+
 def test_the_search_ends_on_rows_that_give_it_nothing_to_go_by():
     logits = np.zeros((8, 5000), np.float32)
     logits[1, 1000:] = -1e30
@@ -197,9 +212,7 @@ def test_logits_that_are_read_in_place_give_the_same_tokens(width):
 def test_rows_that_take_turns_draw_what_they_draw_alone():
     logits, keys = logits_of(20000), jax.random.split(KEY, ROWS)
     draw = jax.jit(lambda keys, logits, settings: rj.categorical(keys, logits, **settings))
-    assert (
-        "tensor<20000xf32>) -> tensor<1x20000xf32>" in draw.lower(keys, logits, SETTINGS).as_text()
-    )
+    assert "tensor<1x20000xf32>" in draw.lower(keys, logits, SETTINGS).as_text()
     rows = [
         jax.tree.map(lambda it, row=row: it[row], (keys, logits, SETTINGS)) for row in range(ROWS)
     ]

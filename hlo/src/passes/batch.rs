@@ -1,6 +1,6 @@
 //! Runs a block for each index of some leading axes, as plain vector code.
 
-use crate::DType::I32;
+use crate::DType::{BF16, I16, I32};
 use crate::{
     Block, Builder, Dim, Error, Function, Graph, Op, Result, Tensor, TensorType,
     builder::{Replay, types},
@@ -166,7 +166,8 @@ impl<'b> Pass<'b, '_> {
         }
     }
 
-    /// `others`, with what `branch` gives for each element that takes it.
+    /// `others`, with what `branch` gives for each element that takes it. A loop runs the branch as it
+    /// was written, with no batch axes, on one such element in each turn.
     fn in_turns(
         &self,
         branch: &Block,
@@ -176,11 +177,12 @@ impl<'b> Pass<'b, '_> {
         let (builder, is_taken) = (self.builder, is_taken.cast(I32));
         let elements = builder.iota(self.batch, 0, I32);
         let [_, takers_first] = builder.sort([is_taken, elements], 0, |[a, _], [b, _]| a.gt(b));
+        let read = |id| (id, reader(self.replay.find(id).expect("it is made before the branch")));
+        let captured = Vec::from_iter(branch.captured().into_iter().map(read));
         builder.repeat(is_taken.sum(&[0]), others, |turn, results| {
             let (element, copies) = (takers_first.take(turn), Replay::default());
-            for id in branch.captured() {
-                let (x, varies) = self.replay.find(id).expect("it is made before the branch");
-                copies.define(id..id + 1, [if varies { x.take(element) } else { x }]);
+            for (id, read) in captured {
+                copies.define(id..id + 1, [read(element)]);
             }
             let write = |(all, own): (&Tensor<'b>, Tensor<'b>)| {
                 let starts = [vec![element], vec![element.full_like(0); own.rank()]].concat();
@@ -334,6 +336,24 @@ impl<'b> Pass<'b, '_> {
 
     fn all_lifted(&self, values: &[Value<'b>]) -> Vec<Tensor<'b>> {
         values.iter().map(|&value| self.lifted(value)).collect()
+    }
+}
+
+/// Reads any element's part of a value, inside a loop.
+///
+/// A backend may widen a whole `BF16` tensor to cut it, or to give its axes another layout for the loop.
+/// So that enters the loop as a matrix, and is cut as bits, in a call that no compiler moves out.
+fn reader<'b>((x, varies): Value<'b>) -> impl Fn(Tensor<'b>) -> Tensor<'b> {
+    let builder = x.builder();
+    let matrix = (varies && x.dtype() == BF16)
+        .then(|| x.reshape(&[x.shape()[0], builder.product(&x.shape()[1..])]));
+    move |element| match matrix {
+        Some(matrix) => {
+            let row = builder.once_capturing("randhlo_part", || matrix.bitcast(I16).take(element));
+            row.reshape(&x.shape()[1..]).bitcast(BF16)
+        }
+        None if varies => x.take(element),
+        None => x,
     }
 }
 

@@ -129,18 +129,18 @@ fn a_batch_skips_a_branch_that_no_element_takes() {
 #[test]
 fn the_elements_that_take_a_costly_branch_take_turns_unless_their_number_is_dynamic() {
     let body: Body = |b, x| {
-        b.batched(x[0].shape(), x, |x| {
-            Ok(x[0].branch_with_cost(true, || [x[1].exp()], || [x[1]]).into())
+        b.batched(&x[0].shape()[..1], x, |x| {
+            Ok(x[0].at(0, 0).gt(0).branch_with_cost(true, || [x[0].exp()], || [x[0]]).into())
         })
     };
     let exponential = |listing: String| {
         let line = listing.lines().find(|it| it.contains("exponential")).expect(&listing);
         line.rsplit(' ').next().unwrap().to_owned()
     };
-    let together = |graph| vectorize_batches(graph, CostlyBranches::Together);
-    assert_eq!(exponential(after(vectorize, "2xi1 2x3xf32", body)), "3xf32");
-    assert_eq!(exponential(after(together, "2xi1 2x3xf32", body)), "2x3xf32");
-    assert_eq!(exponential(after(vectorize, "?xi1 ?x3xf32", body)), "?x3xf32");
+    let together: fn(Graph) -> Result<Graph> = |it| vectorize_batches(it, CostlyBranches::Together);
+    assert_eq!(exponential(after(vectorize, "2x3xf32", body)), "3xf32");
+    assert_eq!(exponential(after(together, "2x3xf32", body)), "2x3xf32");
+    assert_eq!(exponential(after(vectorize, "?x3xf32", body)), "?x3xf32");
 }
 
 fn without_wide_integers(graph: Graph) -> Result<Graph> {

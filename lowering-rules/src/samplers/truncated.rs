@@ -20,6 +20,8 @@ use randhlo_targets::{
 /// part of the format.
 const FAR: f64 = 3.0;
 const NARROW: f64 = 0.5;
+/// An attribute below this picks the direct method's faster formula, so it too decides the values.
+const WELL_BELOW_ZERO: f64 = -0.5;
 
 const ANY: std::ops::RangeInclusive<f64> = f64::NEG_INFINITY..=f64::INFINITY;
 
@@ -120,7 +122,7 @@ fn direct<'b>(source: Source<'b>, interval: &Interval<'b>) -> Tensor<'b> {
     let mut point = source.bits().point(a.dtype());
     point.is_upper = point.is_upper ^ interval.is_mirrored;
     match a.known() {
-        Some(..-0.5) => inverted(a.max(-REACH), b.min(REACH), point, normal_tail, 0.0),
+        Some(..WELL_BELOW_ZERO) => inverted(a.max(-REACH), b.min(REACH), point, normal_tail, 0.0),
         _ => truncated::quantile(point, a, b),
     }
 }

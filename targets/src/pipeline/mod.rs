@@ -15,7 +15,7 @@ use randhlo_hlo::{
     Builder,
     DType::{F64, I8, I64, U32, U64},
     Graph, Op, Result, Tensor,
-    passes::{self, DynamicSizes, Features, WideIntegers},
+    passes::{self, CostlyBranches, DynamicSizes, Features, WideIntegers},
 };
 
 impl Target {
@@ -93,7 +93,10 @@ impl Target {
             // IREE cannot schedule a size that is used inside a branch.
             graph = passes::select_branches(graph)?;
         }
-        graph = passes::vectorize_batches(graph, backend.costly_branches)?;
+        // Turns need more ops than a plain batch, and one of them may be lacking.
+        let costly_branches =
+            if lacks.has_any_op() { CostlyBranches::Together } else { backend.costly_branches };
+        graph = passes::vectorize_batches(graph, costly_branches)?;
         if backend.vectorizer == Vectorizer::InnermostLoop {
             graph = quirks::xla_cpu::merge_short_axes(graph)?;
         }

@@ -13,7 +13,7 @@ use crate::registry::flushed;
 use randhlo_hlo::Tensor;
 
 /// From this many classes on, skipping the passes that a row does not need repays taking the rows in turns.
-const LEAST_COSTLY: usize = 20_000;
+const LEAST_CLASSES_FOR_TURNS: usize = 20_000;
 
 /// Logits, with what every pool needs to know of them.
 pub(super) struct Rows<'b> {
@@ -73,10 +73,10 @@ impl<'b> Rows<'b> {
                 found = has_it.any(&has_it.axes()).branch_with_cost(is_costly, own, || found);
             }
         };
-        // Every pool but the list takes passes over the whole row.
-        let is_costly = !self.settings.is_sharded && classes >= LEAST_COSTLY;
+        let is_costly = !self.settings.is_sharded && classes >= LEAST_CLASSES_FOR_TURNS;
         add(top_k.eq(classes), is_costly, &|_| Pool::Whole(self.weighed(self.whole)));
         if most_listed > 1 {
+            // A list is never costly, since it reads only a few groups of the row.
             add(is_cut & top_k.le(most_listed), false, &|_| self.listed(most_listed));
         }
         if most_listed + 1 < classes {

@@ -10,6 +10,9 @@ use randhlo_hlo::{DType, Dim, Result, Tensor};
 
 /// The likeliest class has more probability than this, so any smaller `top_p` keeps only that class.
 const LEAST_TOP_P: f64 = 1e-10;
+/// A sum of probabilities reaches `top_p` if it is short by no more than this many epsilons of it. Else the
+/// order of the additions would decide whether 0.5 and 0.3 reach 0.8, and that order varies with the batch.
+const TOP_P_SLACK: f64 = 4.0;
 
 impl Signature {
     /// Adds the four settings as parameters, and `sharded`.
@@ -73,7 +76,8 @@ impl<'b> Settings<'b> {
         let is_cut = count.gt(0) & count.le(classes);
         let top_k = is_cut.select(per_row(given).cast(DType::I32), classes).min(classes);
 
-        let (step, Format { least, greatest: most, .. }) = (2f64.powi(64), Format::of(real));
+        let (step, Format { least, greatest: most, epsilon, .. }) =
+            (2f64.powi(64), Format::of(real));
         let one = temperature.full_like(1);
         let before = temperature.gt(step).select(1.0 / step, one);
         let between = temperature.lt(1.0 / step).select(step, one);
@@ -84,7 +88,7 @@ impl<'b> Settings<'b> {
             top_k,
             kept: temperature.eq(0).select(top_k.min(1), top_k),
             has_top_p: top_p.lt(1),
-            top_p: top_p.max(LEAST_TOP_P).cast(real),
+            top_p: top_p.max(LEAST_TOP_P).cast(real) * (1.0 - TOP_P_SLACK * epsilon),
             min_p: min_p.cast(real),
             is_valid,
             is_sharded: op.flag("sharded")?,
