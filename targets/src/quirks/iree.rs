@@ -206,13 +206,15 @@ pub fn zero_unless<'b>(keep: Tensor<'b>, x: Tensor<'b>) -> Tensor<'b> {
     if x.dtype() == F64 { keep.select(x, 0) } else { xla_cpu::zero_unless(keep, x) }
 }
 
-/// How many of `bounds` lie above `level`. IREE stores each bound, and a kernel cannot take them all
-/// at dynamic places, so they are counted in groups.
+/// How many of `bounds` lie above `level`. IREE stores each bound, and a kernel takes fewer than 32 tensors.
+/// Past that it would store the comparisons' flags, which are wrong on Vulkan. So they are counted in groups.
 pub fn count_above<'b>(level: Tensor<'b>, bounds: &[Tensor<'b>]) -> Tensor<'b> {
     let above = |some: &[Tensor<'b>]| {
-        let some = Vec::from_iter(some.iter().map(|bound| bound.broadcast_to(level.shape())));
-        let some = level.builder().stack(&some, 0);
-        some.gt(level.broadcast_to(some.shape())).cast(U32).sum(&[0])
+        let own = if some.iter().all(|bound| bound.rank() == 0) { &[] } else { level.shape() };
+        let stacked = Vec::from_iter(some.iter().map(|bound| bound.broadcast_to(own)));
+        let shape = [&[some.len().into()], level.shape()].concat();
+        let stacked = level.builder().stack(&stacked, 0).spread_to(&shape);
+        stacked.gt(level.broadcast_to(&shape)).cast(U32).sum(&[0])
     };
     bounds.chunks(8).map(above).fold(level.builder().scalar(0, U32), |count, part| count + part)
 }
