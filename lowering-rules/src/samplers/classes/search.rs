@@ -18,8 +18,6 @@ use randhlo_targets::ops::is_any;
 const WINDOW: usize = 64;
 /// The sample's secant spans a thirty-second of the log-weights. A narrower one would be mostly noise.
 const HALVINGS: usize = 5;
-/// The best class weighs 1, so an estimate of the weight ahead of a guess is kept above this.
-const LEAST_AHEAD: f64 = 0.5;
 /// For this many passes, the sample gives a better slope than the last two guesses do.
 const TRUSTED: usize = 2;
 /// The secant method takes about three passes. After this many, every other one is a bisection.
@@ -111,23 +109,22 @@ impl<'b> Search<'_, 'b> {
     fn line_of_sample(&self) -> [Tensor<'b>; 3] {
         let (weights, stride) =
             self.table.sample(self.rows.whole.size, |logits| self.rows.log_weight(logits).exp());
-        let halve = |[step, low, low_ahead, high, high_ahead]: [Tensor<'b>; 5]| {
+        let halve = |[step, low, low_odds, high, high_odds]: [Tensor<'b>; 5]| {
             let middle = (low + high) / 2;
             let behind = weights.lt(across(middle.exp(), weights)).select(weights, 0).sum(&[1]);
-            let ahead = (self.total - behind * stride).max(LEAST_AHEAD);
-            let (lower, upper) =
-                ([low, low_ahead, middle, ahead], [middle, ahead, high, high_ahead]);
-            let [low, low_ahead, high, high_ahead] = merged(ahead.lt(self.quota), lower, upper);
-            [step + 1, low, low_ahead, high, high_ahead]
+            let odds = self.log_odds(self.total - behind * stride);
+            let (lower, upper) = ([low, low_odds, middle, odds], [middle, odds, high, high_odds]);
+            let [low, low_odds, high, high_odds] =
+                merged(odds.lt(self.log_odds(self.quota)), lower, upper);
+            [step + 1, low, low_odds, high, high_odds]
         };
         // No class outside the nucleus outweighs its last one, so that weighs at least this much.
         let least = (self.weight_behind(self.quota) / self.table.classes).ln();
         let (builder, zero) = (self.table.builder(), self.quota.full_like(0));
         let step = builder.scalar(0, DType::I32);
-        let first = [step, least, self.total, zero, zero + 1];
-        let [_, low, low_ahead, high, high_ahead] =
+        let first = [step, least, self.log_odds(self.total), zero, self.log_odds(zero + 1)];
+        let [_, low, low_odds, high, high_odds] =
             builder.while_loop(first, |[step, ..]| step.lt(HALVINGS), halve);
-        let [low_odds, high_odds] = [low_ahead, high_ahead].map(|it| self.log_odds(it));
         [high, high_odds, (low - high) / (low_odds - high_odds).max(self.rounding())]
     }
 
@@ -204,7 +201,7 @@ impl<'b> Search<'_, 'b> {
 
     /// For real logits, this is nearly linear in the log-weight at which the classes are cut.
     fn log_odds(&self, weight: Tensor<'b>) -> Tensor<'b> {
-        (weight.max(LEAST_AHEAD) / self.weight_behind(weight)).ln()
+        (weight.max(0.5) / self.weight_behind(weight)).ln()
     }
 
     /// What is left of the total after `weight`. It is never 0.
