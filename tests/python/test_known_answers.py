@@ -28,6 +28,10 @@ NARROW_CASES = [case for case in CASES if not case.has_64_bit_types]
 # A backend vectorises these, if no others.
 LARGE_CASES = [case for case in NARROW_CASES if "16x64" in "".join([case.text, *case.answers])]
 SMALL_CASES = [case for case in NARROW_CASES if case.text not in {it.text for it in LARGE_CASES}]
+FLAGLESS_CASES = [case for case in NARROW_CASES if "i1=" not in "".join([case.text, *case.answers])]
+COUNTS_WITH_OPERANDS = [
+    it for it in NARROW_CASES if re.match("Binomial 16x64|Poisson 4x264", it.text)
+]
 (SERVERS_DRAW,) = [case for case in CASES if "log_prob=true batch_dims=1" in case.text]
 
 # Each case, and the first element of its result.
@@ -92,6 +96,14 @@ def test_portable_gives_them_on_irees_cpu_backend(case):
 @on_cases(every(20, SMALL_CASES, start=9) + every(4, LARGE_CASES))
 def test_portable_gives_them_on_vulkan(case):
     assert case.mismatches(on_vulkan(lowered(case, "portable"), case.inputs)) == []
+
+
+# A stored flag may spoil only a few elements, or only at some sizes, so the answers alone could miss it.
+@on_cases(by_default(FLAGLESS_CASES, *COUNTS_WITH_OPERANDS))
+def test_iree_stores_no_flags_between_the_kernels_of_an_op(case):
+    flow = for_iree(lowered(case, "portable"), "vulkan-spirv", "--compile-to=flow").decode()
+    kernels = re.findall("flow.dispatch @.*", flow)
+    assert kernels and not any("xi1>" in it for it in kernels)
 
 
 # The interpreter takes minutes for a long row or a large table.
