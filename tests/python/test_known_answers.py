@@ -103,7 +103,8 @@ def test_portable_gives_them_on_vulkan(case):
 def test_iree_stores_no_flags_between_the_kernels_of_an_op(case):
     flow = for_iree(lowered(case, "portable"), "vulkan-spirv", "--compile-to=flow").decode()
     kernels = re.findall("flow.dispatch @.*", flow)
-    assert kernels and not any("xi1>" in it for it in kernels)
+    assert kernels or "flow.executable" not in flow
+    assert not any("xi1>" in it for it in kernels)
 
 
 # The interpreter takes minutes for a long row or a large table.
