@@ -196,7 +196,7 @@ def test_logits_that_are_split_by_class_stay_where_they_are(vocabulary):
 RESTS = [(20481, "bfloat16"), (4097, "bfloat16"), (8192, "float16"), (20479, "float32")]
 
 
-@pytest.mark.parametrize("width", by_default(RESTS, RESTS[0]), ids=str)
+@pytest.mark.parametrize("width", by_default(RESTS, *RESTS[:2]), ids=str)
 def test_logits_that_are_read_in_place_give_the_same_tokens(width):
     logits = logits_of(*width).at[::2, -1].set(9).at[5, -1].set(np.nan)
     keys = jax.random.split(KEY, ROWS)

@@ -5,12 +5,14 @@ mod batch;
 mod differentiate;
 mod explicit_sizes;
 mod narrow;
+mod turns;
 mod without;
 
-pub use batch::{CostlyBranches, vectorize_batches};
+pub use batch::vectorize_batches;
 pub use differentiate::differentiate;
 pub use explicit_sizes::{DynamicSizes, guard_sizes, make_sizes_explicit};
 pub use narrow::{WideIntegers, interface_types, split_wide_integers};
+pub use turns::CostlyBranches;
 pub use without::{
     Edges, Features, refuse_lacking, remove_ops, remove_types, select_branches, sort_in_parallel,
     unroll_running_sums,

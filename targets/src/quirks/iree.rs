@@ -207,7 +207,8 @@ pub fn zero_unless<'b>(keep: Tensor<'b>, x: Tensor<'b>) -> Tensor<'b> {
 }
 
 /// How many of `bounds` lie above `level`. IREE stores each bound, and a kernel takes fewer than 32 tensors.
-/// Past that it would store the comparisons' flags, which are wrong on Vulkan. So they are counted in groups.
+/// Past that it would store the comparisons' flags, which are wrong on Vulkan. Nor can a kernel take all
+/// the bounds at dynamic places. So they are counted in groups.
 pub fn count_above<'b>(level: Tensor<'b>, bounds: &[Tensor<'b>]) -> Tensor<'b> {
     let above = |some: &[Tensor<'b>]| {
         let own = if some.iter().all(|bound| bound.rank() == 0) { &[] } else { level.shape() };

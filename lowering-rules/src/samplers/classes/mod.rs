@@ -91,7 +91,18 @@ fn for_rows<'b, const N: usize>(
     others: [Tensor<'b>; N],
     compute: impl FnOnce() -> [Tensor<'b>; N],
 ) -> [Tensor<'b>; N] {
-    chosen.any(&chosen.axes()).branch(|| merged(chosen, compute(), others), || others)
+    for_rows_with_cost(false, chosen, others, compute)
+}
+
+/// The same, for a `compute` that may be [costly](Tensor::branch_with_cost).
+fn for_rows_with_cost<'b, const N: usize>(
+    is_costly: bool,
+    chosen: Tensor<'b>,
+    others: [Tensor<'b>; N],
+    compute: impl FnOnce() -> [Tensor<'b>; N],
+) -> [Tensor<'b>; N] {
+    let own = || merged(chosen, compute(), others);
+    chosen.any(&chosen.axes()).branch_with_cost(is_costly, own, || others)
 }
 
 /// `own` in the `chosen` rows, and `others` in the rest.

@@ -5,7 +5,7 @@ use super::{
     NEVER,
     choice::{Choice, FEW_CLASSES, group_size},
     deep::{Deep, chunk_size},
-    for_rows, merged,
+    for_rows, for_rows_with_cost, merged,
     ranking::{List, Ranking},
     settings::Settings,
 };
@@ -69,8 +69,8 @@ impl<'b> Rows<'b> {
             if has_it.known() != Some(0.0) {
                 let has_it = has_it & kept.gt(1);
                 let is_wanted = has_it & self.is_valid;
-                let own = || merged(has_it, compute(&pool(is_wanted), is_wanted), found);
-                found = has_it.any(&has_it.axes()).branch_with_cost(is_costly, own, || found);
+                let own = || compute(&pool(is_wanted), is_wanted);
+                found = for_rows_with_cost(is_costly, has_it, found, own);
             }
         };
         let is_costly = !self.settings.is_sharded && classes >= LEAST_CLASSES_FOR_TURNS;

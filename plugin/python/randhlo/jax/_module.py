@@ -30,7 +30,7 @@ def emit_call(context: Context, *operands: Value, op: Op, target: Target) -> lis
     """Our primitive's lowering rule. JAX runs it once for all the equal calls in a module."""
     host = context.module_context
     if _is_for_one_device(host):
-        op = _with_whole_rows(op)
+        op = _unsharded(op)
     if target == "xla-cpu" and _writes_bf16_in_place(context, op):
         # For these ops, this target differs only in leaving out the workaround.
         target = "xla-gpu"
@@ -60,7 +60,7 @@ def _writes_bf16_in_place(context: Context, op: Op) -> bool:
     )
 
 
-def _with_whole_rows(op: Op) -> Op:
+def _unsharded(op: Op) -> Op:
     """`op` with `sharded=false`, if it has that attribute and the user has not set it."""
     if all(it["name"] != "sharded" for it in signature(op.name)["attributes"]):
         return op
