@@ -100,6 +100,21 @@ def test_large_dropouts_between_matrix_products_are_right_on_iree(algorithm, run
     assert_same_bits(found, on_xla(randhlo.legalize(source), inputs))
 
 
+def test_the_sum_of_two_draws_is_right_on_vulkan():
+    """Fused, the two would reach IREE's limit of tensors in a kernel, and it would store flags."""
+    x, key = "tensor<16x64xf32>", "tensor<2x2xi32>"
+    poisson = f"""{{method = "direct", dtype = f32}} : ({x}, {key}) -> ({x}, {key})"""
+    source = f"""func.func public @main(%x: {x}, %y: {x}, %key: {key}) -> {x} {{
+        %a:2 = "randhlo.Poisson"(%x, %key) {poisson}
+        %b:2 = "randhlo.Poisson"(%y, %a#1) {poisson}
+        %shifted = stablehlo.add %a#0, %x : {x}
+        %sum = stablehlo.add %b#0, %shifted : {x}
+        return %sum : {x} }}"""
+    inputs = [*(30 * np.abs(ramp(2, 16, 64))).round(), KEY]
+    found = on_vulkan(randhlo.legalize(source, target="portable"), inputs)
+    assert_same_bits(found, on_xla(randhlo.legalize(source), inputs))
+
+
 @pytest.mark.parametrize("lacking", ["divide", "gather", "reduce", "ui8", "i8"])
 def test_a_large_dropout_does_without_what_its_fastest_form_uses(lacking):
     x = ramp(64, 1000)

@@ -37,5 +37,13 @@ pub fn invalid_unless<'b>(
     })
 }
 
+/// Passes the graph's arguments through `map`, and its results too.
+pub fn map_edges<'b>(
+    graph: Graph<'b>,
+    map: impl Fn(&[Tensor<'b>]) -> Vec<Tensor<'b>>,
+) -> Result<Graph<'b>> {
+    graph.rebuilt(|arguments| map(&graph.builder.inline(&graph.body, &map(arguments))))
+}
+
 #[cfg(test)]
 mod tests;
