@@ -7,14 +7,17 @@ use super::{
     interval::Format,
     parameters::{Draw, number},
     pathwise::{self, Logged},
-    rows::{across, count, greatest, per_element, per_row, summable},
+    rows::{
+        NARROWEST_LOOP, across, count, greatest, per_element, per_row, scale_for_summing,
+        sum_in_any_order,
+    },
     variates::Variates,
 };
 use crate::Derivative::{Linear, Through};
 use crate::Framework::{Aten, MegEngine};
 use crate::{Call, Results, Role, Rule, Signature, Step, registry::flushed, results};
 use randhlo_hlo::{DType, Result, Tensor};
-use randhlo_targets::ops::{Source, quotient};
+use randhlo_targets::ops::{SHORT_ROW, Source, quotient};
 
 const INFINITY: f64 = f64::INFINITY;
 
@@ -147,21 +150,40 @@ fn dirichlet<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     if given.is_empty() {
         return Ok(results![given, key]);
     }
-    let alpha = || flushed(given.cast(given.dtype().widened()));
-    let infinities = per_row(given, || count(alpha().eq(INFINITY)));
-    // A NaN marks an invalid shape, which spares each pass a mask.
-    let shapes =
-        finite_shape(alpha(), infinities.gt(0)).invalid_unless(alpha().ge(0) & infinities.le(1));
-    let is_valid = || shapes.eq(shapes);
-    let variates = || Gamma::draw(source.copy(), shapes, is_valid());
-    let base = per_element(given, || variates().base);
-    let decay = per_element(given, || variates().decay);
-    // One NaN spreads over its row through the sum. In a row of zeros, every lag is one.
-    let lag = decay + per_row(given, || greatest(-decay));
-    let weights = || base * (lag * (-1.0 / DECAY_UNIT)).exp();
-    let x = summable(per_element(given, || weights().invalid_unless(is_valid())));
-    let inverse = across(1.0 / x.sum(&[x.rank() - 1]), x);
-    Ok(results![share(x, others(x, x), |part| part * inverse).cast(given.dtype()), key])
+    let x = gamma_weights(source, given);
+    // The order of a sum decides its last bit, so the exact method keeps the one that it was released with.
+    let sum = |terms: &dyn Fn() -> Tensor<'b>| match op.is_direct() {
+        true => per_row(x, || sum_in_any_order(terms())),
+        false => terms().sum(&[x.rank() - 1]),
+    };
+    let total = sum(&|| x);
+    // This leaves out a class that has most of the total. No other can have nearly all of it.
+    let rest = sum(&|| x.gt(across(total, x) * 0.75).select(0, x));
+    let inverse = across(1.0 / total, x);
+    Ok(results![share(x, across(rest, x), |part| part * inverse).cast(given.dtype()), key])
+}
+
+/// A gamma variate for each shape, scaled row by row so that their sum neither vanishes nor overflows.
+/// An invalid row has a NaN.
+fn gamma_weights<'b>(source: Source<'b>, given: Tensor<'b>) -> Tensor<'b> {
+    let real = given.dtype().widened();
+    let alpha = || flushed(given.cast(real));
+    let (is_valid, is_infinite) = (|| alpha().ge(0), || alpha().eq(INFINITY));
+    let variates = || Gamma::draw(source.copy(), is_infinite().select(1, alpha()), is_valid());
+    let base = per_element(given, SHORT_ROW, || variates().base);
+    // Only an infinite shape has a negative decay, by which it outweighs every other.
+    let decay = per_element(given, SHORT_ROW, || {
+        let decay = is_infinite().select(-Format::of(real).greatest, variates().decay);
+        decay.invalid_unless(is_valid())
+    });
+    let lead = per_row(given, || greatest(-decay).invalid_unless(count(decay.lt(0)).le(1)));
+    let scale = per_row(given, || scale_for_summing(base));
+    // With its rows merged, this kernel would need `lead` and `scale` stored for each element.
+    per_element(given, NARROWEST_LOOP, || {
+        // In a row of zeros, every lag is NaN.
+        let lag = decay + across(lead, given);
+        base * (lag * (-1.0 / DECAY_UNIT)).exp() * across(scale, given)
+    })
 }
 
 fn concentrations<'b>(op: &Call<'b>) -> Result<Tensor<'b>> {

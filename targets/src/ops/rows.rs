@@ -4,7 +4,7 @@ use super::abstract_op;
 use crate::layout::{LONG_LOOP, merged};
 use randhlo_hlo::Tensor;
 
-/// A function of two numbers. A row must give the same result in any order, as a sum that rounds does not.
+/// A function of two numbers. The target chooses in which order it combines those of a row.
 pub type Combine = for<'b> fn(Tensor<'b>, Tensor<'b>) -> Tensor<'b>;
 
 /// A smaller tensor would not repay kernels of its own. They would also change the order in which XLA

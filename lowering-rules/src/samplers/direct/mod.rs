@@ -11,7 +11,7 @@ mod least_squares;
 pub(super) mod quantiles;
 pub(super) mod truncated;
 
-use super::parameters::Sampler;
+use super::{parameters::Sampler, rows::NARROWEST_LOOP};
 use crate::{Attribute, AttributeKind, Call, Results, Rule, Signature, results};
 use randhlo_hlo::{DType, Error, Result, Tensor};
 use randhlo_targets::ops::{Source, in_long_rows};
@@ -39,13 +39,11 @@ impl Rule {
 }
 
 fn in_one_kernel<'b>(op: &Call<'b>, sampler: Sampler) -> Result<Results<'b>> {
-    /// A loop over a shorter row takes 4 to 13 times as long, which sharding that row would not repay.
-    const LEAST_WIDTH: usize = 8;
     let mut shape = vec![];
     let merged = op.once("randhlo_direct", |op| {
         let sample = sampler(op)?[0].ok_or(Error::bug("it gives no sample"))?;
         shape = sample.shape().to_vec();
-        Ok(in_long_rows(sample, LEAST_WIDTH))
+        Ok(in_long_rows(sample, NARROWEST_LOOP))
     })?;
     let sample = merged.reshape(&shape);
     if sample.dtype() == DType::F64 {
