@@ -14,11 +14,13 @@ use randhlo_hlo::{DType, Dim, Tensor};
 /// [`Progress`] has room for fewer tries than this. A team that is done goes on counting, one per step.
 pub(super) const MOST_STEPS: usize = 1 << 10;
 
-/// A *padded* tensor has the sample's elements, and then enough to fill the last team. A *grouped*
+/// A *padded* tensor has the sample's elements, and then enough to fill the last teams. A *grouped*
 /// one has the same with an axis of members at the end.
 pub(super) struct Teams<'b> {
     /// One element per team. It keeps the sample's axes if it can, so that they can be sharded.
     shape: Vec<Dim>,
+    size: usize,
+    /// It cuts the sample into teams, or into pairs of them to make their number even.
     lanes: Lanes<'b>,
 }
 
@@ -33,17 +35,24 @@ impl<'b> Teams<'b> {
         // arguments than a kernel of IREE's may have.
         let is_alone = is_small || source.key.native(how).is_some() || how.keeps_sizes;
         let size = if is_alone { 1 } else { Self::LARGEST };
-        let lanes = Lanes::consecutive(builder, source.shape(), size);
+        let mut lanes = Lanes::consecutive(builder, source.shape(), size);
         let mut shape = lanes.cells();
+        // On two threads XLA does not vectorise a loop over an odd number of teams.
+        if let [Dim::Static(teams)] = shape[..]
+            && teams % 2 == 1
+            && !is_alone
+        {
+            (lanes, shape) = (lanes.with_count(2 * size), vec![(teams + 1).into()]);
+        }
         // Rows of one team or of four vectorise as they are, and so can be sharded.
         if size > 1 && !matches!(shape[..], [.., Dim::Static(1 | 4)]) {
             shape = how.backend.vectorizer.loop_shape(builder, &shape);
         }
-        Self { shape, lanes }
+        Self { shape, size, lanes }
     }
 
     pub fn size(&self) -> usize {
-        self.lanes.count()
+        self.size
     }
 
     pub fn padded_shape(&self) -> Vec<Dim> {
