@@ -41,6 +41,24 @@ def test_iree_draws_the_same_sample(op, operands, attrs):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5 if ours.dtype.kind == "f" else 0)
 
 
+@pytest.mark.parametrize("shape", [(16_385,), (1, 32_771), (16_385, 3)], ids=str)
+@pytest.mark.parametrize(
+    ("op", "attrs"),
+    [
+        ("Dropout", {"drop_prob": 0.3}),
+        ("Gamma", {"alpha": "operand"}),
+        ("Dirichlet", {"method": "direct", "algorithm": "mix32"}),
+    ],
+)
+def test_an_odd_vector_that_is_drawn_in_two_parts_has_the_same_values(op, attrs, shape):
+    x = 3 * abs(ramp(*shape))
+    in_parts, whole = (randhlo.jax.call(op, x, KEY, sharded=it, **attrs) for it in (False, True))
+    for found, expected in zip(in_parts, whole, strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-30)
+    assert "randhlo_join" in randhlo.lower(op, x, sharded=False, **attrs)
+    assert "randhlo_join" not in randhlo.lower(op, x, **attrs)
+
+
 @pytest.mark.parametrize(
     ("op", "attrs", "spec"),
     [

@@ -59,8 +59,22 @@ impl Signature {
         Ok(TensorType::of(&[batch, key.shape()].concat(), key.dtype()))
     }
 
-    /// The attribute that the registry adds to every op.
-    pub(super) fn batch_attribute() -> Attribute {
+    /// Adds the attributes that every op has.
+    pub(super) fn with_common_attributes(self) -> Self {
+        self.attribute(Self::batch_attribute()).attribute(Self::sharded_attribute())
+    }
+
+    fn sharded_attribute() -> Attribute {
+        let help = "whether devices may split its tensors; false may be faster on one device";
+        Attribute::new("sharded", AttributeKind::Flag, help).with_default(true)
+    }
+
+    /// A value that is no flag counts as the default here, and is refused when the call is bound.
+    pub(super) fn is_sharded(op: &Op) -> bool {
+        op.get("sharded").is_none_or(|it| Self::sharded_attribute().check(it) != Ok(false.into()))
+    }
+
+    fn batch_attribute() -> Attribute {
         let help = "how many leading axes of every operand and result are a batch to loop over";
         Attribute::new("batch_dims", AttributeKind::Integer, help).with_default(0)
     }

@@ -54,7 +54,7 @@ impl Registry {
 
     /// Adds a rule. It is an error if the name is taken or the signature contradicts itself.
     pub fn register(&mut self, mut rule: Rule) -> Result<()> {
-        rule.offer_batches();
+        rule.add_common_attributes();
         for signature in rule.with_slope().map(Rule::signature) {
             if self.contains(signature.name()) {
                 return Err(taken(signature.name()));

@@ -80,7 +80,8 @@ impl Op {
 
     fn request(&self) -> Request {
         let has_generator = self.keep.iter().any(|name| name == "rng_bit_generator");
-        Request { emit: self.emit, without: self.without.clone(), has_generator }
+        let is_on_one_device = !super::Signature::is_sharded(self);
+        Request { emit: self.emit, without: self.without.clone(), has_generator, is_on_one_device }
     }
 
     /// The backend that it is lowered for.

@@ -72,10 +72,9 @@ impl Rule {
         std::iter::once(self).chain(self.slope.as_deref())
     }
 
-    pub(super) fn offer_batches(&mut self) {
-        self.signature =
-            Arc::new(Signature::clone(&self.signature).attribute(Signature::batch_attribute()));
-        self.slope.iter_mut().for_each(|slope| slope.offer_batches());
+    pub(super) fn add_common_attributes(&mut self) {
+        self.signature = Arc::new(Signature::clone(&self.signature).with_common_attributes());
+        self.slope.iter_mut().for_each(|slope| slope.add_common_attributes());
     }
 
     /// What `read` finds out about a call on these types.

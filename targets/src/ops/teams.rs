@@ -37,10 +37,10 @@ impl<'b> Teams<'b> {
         let size = if is_alone { 1 } else { Self::LARGEST };
         let mut lanes = Lanes::consecutive(builder, source.shape(), size);
         let mut shape = lanes.cells();
-        // On two threads XLA does not vectorise a loop over an odd number of teams.
         if let [Dim::Static(teams)] = shape[..]
             && teams % 2 == 1
             && !is_alone
+            && how.avoids_odd_loops
         {
             (lanes, shape) = (lanes.with_count(2 * size), vec![(teams + 1).into()]);
         }

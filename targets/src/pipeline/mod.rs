@@ -30,7 +30,8 @@ impl Target {
     ) -> Result<Vec<Tensor<'b>>> {
         let request = request.into();
         let (lacks, is_native) = (self.lacks(&request)?, self.emits_native(&request)?);
-        builder.compile(operands, body, |graph| self.run_passes(graph, lacks, is_native))
+        let passes = |graph| self.run_passes(graph, lacks, is_native, request.is_on_one_device);
+        builder.compile(operands, body, passes)
     }
 
     /// Whether `request` gets `stablehlo.rng_bit_generator`, for a draw that the op can make.
@@ -67,7 +68,13 @@ impl Target {
         }
     }
 
-    fn run_passes(self, mut graph: Graph, mut lacks: Features, is_native: bool) -> Result<Graph> {
+    fn run_passes(
+        self,
+        mut graph: Graph,
+        mut lacks: Features,
+        is_native: bool,
+        is_on_one_device: bool,
+    ) -> Result<Graph> {
         let (backend, is_static) = (self.backend, graph.is_static());
         let keeps_sizes = !is_static && backend.dynamic_sizes == DynamicSizes::Kept;
         let is_plain = is_static && !graph.contains(|op| matches!(op, Op::Batch { .. }));
@@ -76,13 +83,15 @@ impl Target {
         // The tiled forms need more ops than the plain ones, and IREE lacks none of them.
         let is_tiled =
             backend.may_be_iree && is_plain && !lacks.has_any_op() && !lacks.has_type(I8);
+        let avoids_odd_loops = is_on_one_device && backend.vectorizer == Vectorizer::InnermostLoop;
         let wide_integers = self.wide_types(&mut graph, &mut lacks, is_native);
 
         if backend.may_be_iree {
             quirks::iree::refuse_dynamic_loops(&graph)?;
         }
         graph = passes::differentiate(graph)?;
-        graph = ops::expand(graph, Expansion { backend, is_native, is_tiled, keeps_sizes })?;
+        let how = Expansion { backend, is_native, is_tiled, keeps_sizes, avoids_odd_loops };
+        graph = ops::expand(graph, how)?;
         if backend.reuse != Reuse::ByCall {
             graph = passes::inline_calls(graph)?;
         }
@@ -99,6 +108,9 @@ impl Target {
         graph = passes::vectorize_batches(graph, costly_branches)?;
         if backend.vectorizer == Vectorizer::InnermostLoop {
             graph = quirks::xla_cpu::merge_short_axes(graph)?;
+        }
+        if avoids_odd_loops {
+            graph = quirks::xla_cpu::split_odd_vectors(graph)?;
         }
         if !is_static {
             graph = passes::guard_sizes(graph)?;

@@ -12,6 +12,8 @@ pub struct Request {
     pub without: Vec<String>,
     /// Whether the backend has `stablehlo.rng_bit_generator`, even if its target assumes not.
     pub has_generator: bool,
+    /// Whether no partitioner will split the op. It may then take forms that would need collectives.
+    pub is_on_one_device: bool,
 }
 
 impl From<Emit> for Request {

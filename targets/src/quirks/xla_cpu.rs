@@ -55,3 +55,40 @@ pub fn merge_short_axes(graph: Graph) -> Result<Graph> {
         vec![Operation { regions: vec![kernel], results, ..call }.emit()[0].reshape(&shape)]
     })
 }
+
+/// If exactly two threads share a vector of odd length, its loop stays scalar and takes 10 to 25 times as long.
+/// So the last element gets a kernel of its own, and a copy joins the two parts. A short row counts as one element.
+pub fn split_odd_vectors(graph: Graph) -> Result<Graph> {
+    /// A shorter vector would not repay the compiling of more kernels.
+    const LEAST_LENGTH: usize = 1 << 14;
+    const JOIN: &str = "randhlo_join";
+    fn odd_axis_and_length(ty: &TensorType) -> Option<(usize, usize)> {
+        let shape = ty.static_shape().ok()?;
+        let (axis, &length) = shape.iter().enumerate().find(|&(_, &size)| size != 1)?;
+        let is_odd = length % 2 == 1 && length >= LEAST_LENGTH;
+        (is_odd && ty.size() / length < SHORT_ROW).then_some((axis, length))
+    }
+    fn is_join(op: &Op) -> bool {
+        matches!(op, Op::Call { name } if **name == *JOIN)
+    }
+    let matches = |op: &Op| matches!(op, Op::Call { .. }) && !is_join(op);
+    if !graph.contains_typed(|op, ty| matches(op) && odd_axis_and_length(ty).is_some()) {
+        return Ok(graph);
+    }
+    graph.rewrite(matches, |call| {
+        let (builder, body) = (call.builder, &call.regions[0]);
+        // In a call of several kernels, each part would run all but the last in full.
+        let ends_a_kernel = |op: &Op| is_join(op) || matches!(op, Op::While | Op::Reduce { .. });
+        if let (Op::Call { name }, [result]) = (&call.op, &call.results[..])
+            && let Some((axis, length)) = odd_axis_and_length(result)
+            && !body.contains(&ends_a_kernel)
+        {
+            let parts = [0..length - 1, length - 1..length].map(|part| {
+                let kernel = |inner: &[_]| vec![builder.inline(body, inner)[0].slice(axis, part)];
+                builder.once(name, call.operands, kernel)[0]
+            });
+            return builder.once(JOIN, &parts, |parts| vec![builder.concatenate(parts, axis)]);
+        }
+        call.emit()
+    })
+}

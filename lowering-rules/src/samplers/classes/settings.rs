@@ -15,7 +15,7 @@ const LEAST_TOP_P: f64 = 1e-10;
 const TOP_P_SLACK: f64 = 4.0;
 
 impl Signature {
-    /// Adds the four settings as parameters, and `sharded`.
+    /// Adds the four settings as parameters.
     pub(super) fn with_settings(self) -> Self {
         let temperature = number("temperature", "divides the logits; 0 takes the first maximum");
         let top_k = "keeps this many of the likeliest classes, lower first among equals; 0 or less keeps all";
@@ -23,14 +23,12 @@ impl Signature {
             "then keeps the fewest likeliest classes that have this probability, one at least";
         let min_p =
             "then keeps the classes that are at least this likely, relative to the likeliest";
-        let sharded = "whether devices may split the logits; false is faster on one device, but may gather them";
         self.parameter(temperature.within(0.0..=f64::INFINITY).with_default(1))
             .parameter(
                 Attribute::new("top_k", AttributeKind::Integer, top_k).within(..).with_default(0),
             )
             .parameter(number("top_p", top_p).within(0.0..=1.0).with_default(1))
             .parameter(number("min_p", min_p).within(0.0..=1.0).with_default(0))
-            .attribute(Attribute::new("sharded", AttributeKind::Flag, sharded).with_default(true))
     }
 }
 

@@ -13,7 +13,6 @@ from jax.interpreters import mlir
 
 from randhlo import _native
 from randhlo._op import Op, Target, type_text
-from randhlo._registry import signature
 
 # These are a lowering rule's context and an MLIR value. JAX's types for them are too loose to check.
 Context: TypeAlias = Any
@@ -61,9 +60,7 @@ def _writes_bf16_in_place(context: Context, op: Op) -> bool:
 
 
 def _unsharded(op: Op) -> Op:
-    """`op` with `sharded=false`, if it has that attribute and the user has not set it."""
-    if all(it["name"] != "sharded" for it in signature(op.name)["attributes"]):
-        return op
+    """`op` with `sharded=false`, unless the user has set that attribute."""
     attributes = {"sharded": "false"} | dict(op.attributes)
     return replace(op, attributes=tuple(sorted(attributes.items())))
 

@@ -44,7 +44,7 @@ def _compiled_rule(text: str, types: tuple[str, ...], sizes: tuple[int, ...]) ->
     call = Call.parse(text)
     shape, _ = call.result_types(sizes)[0]
     sized: dict[str, Any] = {name: shape if name == "shape" else shape[-1] for name in call.sized}
-    return Executable(randhlo.lower(call.op, *types, **call.attributes, **sized))
+    return Executable(randhlo.lower(call.op, *types, sharded=False, **call.attributes, **sized))
 
 
 torch.library.impl(APPLY.name(), "cpu", _apply_now, lib=library)
