@@ -41,7 +41,7 @@ def test_iree_draws_the_same_sample(op, operands, attrs):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5 if ours.dtype.kind == "f" else 0)
 
 
-@pytest.mark.parametrize("shape", [(16_385,), (1, 32_771), (16_385, 3)], ids=str)
+@pytest.mark.parametrize("shape", [(32_769,), (1, 32_769), (32_769, 3)], ids=str)
 @pytest.mark.parametrize(
     ("op", "attrs"),
     [
