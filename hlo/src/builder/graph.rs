@@ -62,6 +62,13 @@ impl<'b> Graph<'b> {
         self.builder.0.types(self.body.arguments.clone().chain(self.body.results.iter().copied()))
     }
 
+    /// The types of the arguments whose buffers a backend may write into or give back.
+    pub fn reused_types(&self) -> Vec<TensorType> {
+        let mut reused = Default::default();
+        self.body.find_reused(&mut reused);
+        self.builder.0.types(self.body.arguments.clone().filter(|id| reused.contains(id)))
+    }
+
     /// Whether no size in it is a symbol.
     pub fn is_static(&self) -> bool {
         self.builder.0.symbols.borrow().as_ref().is_none_or(|symbols| symbols.formulas.is_empty())

@@ -37,12 +37,12 @@ pub fn invalid_unless<'b>(
     })
 }
 
-/// Passes the graph's arguments through `map`, and its results too.
-pub fn map_edges<'b>(
+/// The graph that `around` builds from the arguments and from a function that adds the old graph.
+pub fn wrap<'b>(
     graph: Graph<'b>,
-    map: impl Fn(&[Tensor<'b>]) -> Vec<Tensor<'b>>,
+    around: impl FnOnce(&[Tensor<'b>], &dyn Fn(&[Tensor<'b>]) -> Vec<Tensor<'b>>) -> Vec<Tensor<'b>>,
 ) -> Result<Graph<'b>> {
-    graph.rebuilt(|arguments| map(&graph.builder.inline(&graph.body, &map(arguments))))
+    graph.rebuilt(|arguments| around(arguments, &|inner| graph.builder.inline(&graph.body, inner)))
 }
 
 #[cfg(test)]

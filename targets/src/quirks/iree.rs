@@ -114,15 +114,19 @@ pub fn in_own_kernel<'b>(
 ) -> Tensor<'b> {
     // The barrier hides the number, so IREE can drop neither a copy nor the branch.
     let hidden = x.builder().barrier(&[x.builder().scalar(number, I32)])[0];
-    let copy = |x: Tensor<'b>, zero: Tensor<'b>| match x.dtype().bits() {
-        // On Vulkan a kernel may lose a scalar flag.
-        32 => (x.bitcast(I32) ^ zero).bitcast(x.dtype()),
-        _ => zero.eq(0).select(x, 0),
-    };
     // This copy makes IREE compute the size before the branch. It crashes on a loop if it does that for
     // the steps and not for the start.
     let x = copy(x, hidden / number - 1);
     hidden.ne(0).branch(|| [map(copy(x, hidden - number))], || [map(copy(x, hidden ^ number))])[0]
+}
+
+/// `x` in a new buffer, given an `I32` scalar that IREE does not know to be `zero`.
+pub fn copy<'b>(x: Tensor<'b>, zero: Tensor<'b>) -> Tensor<'b> {
+    match x.dtype().bits() {
+        // On Vulkan a kernel may lose a scalar flag.
+        32 => (x.bitcast(I32) ^ zero).bitcast(x.dtype()),
+        _ => zero.eq(0).select(x, 0),
+    }
 }
 
 /// Rewrites the ops on dynamic sizes that IREE lacks, mostly as gathers with computed indices.

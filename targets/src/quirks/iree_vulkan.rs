@@ -7,11 +7,12 @@
 //! - A kernel takes `F16` for `F32`, unless all that it does is a vectorised bitcast.
 
 use super::iree::{in_own_kernel, isolated, stored};
+use super::iree_fence::fence_off_neighbours;
 use randhlo_hlo::{
     Abstract,
     DType::{self, Bool, F16, I8, I16, I32},
     Dim, Error, Graph, Op, Operation, Result, Tensor, TensorType,
-    passes::{Edges, Features, invalid_unless, map_edges, remove_types},
+    passes::{Edges, Features, invalid_unless, remove_types},
 };
 use std::rc::Rc;
 
@@ -29,21 +30,6 @@ pub fn remove_narrow_types<'b>(graph: Graph<'b>, lacks: &Features) -> Result<Gra
     graph
         .rewrite(|op| op.name() == MASK, read_mask_back)?
         .rewrite(|op| op.name() == "keeps_last_bytes", |op| vec![keeps_last_bytes(op.operands[0])])
-}
-
-/// A comparison's flags stay inside a kernel unless that kernel reaches IREE's limit of 32 tensors. The tests show
-/// that no op does so alone, but two that are fused can. So an op that compares shares no kernel with its neighbours.
-fn fence_off_neighbours<'b>(graph: Graph<'b>) -> Result<Graph<'b>> {
-    if !graph.contains_typed(|_, ty| ty.dtype() == Bool) {
-        return Ok(graph);
-    }
-    let fence = |(&x, number): (&Tensor<'b>, i32)| match x.ty().is_static() {
-        // A narrow tensor gets a kernel of its own later.
-        _ if x.dtype().bits() < 32 || x.is_empty() => x,
-        true => stored(x),
-        false => in_own_kernel(x, number, |x| x),
-    };
-    map_edges(graph, |tensors| tensors.iter().zip(1..).map(fence).collect())
 }
 
 /// The op that gives its operand as a mask in another shape, and as flags that are read back from that mask.
