@@ -115,6 +115,15 @@ def test_mesas_driver_cuts_irees_sort_short():
     assert y.tolist() != sorted(x)
 
 
+def test_iree_updates_an_argument_through_a_barrier():
+    def program(x, at):
+        return jax.lax.optimization_barrier(x).at[at].set(1), x
+
+    x, at = np.zeros(8, np.float32), np.array(3, np.int32)
+    _, same = on_iree(jax.jit(program).lower(x, at).as_text(), [x, at])
+    assert same.any()
+
+
 def test_iree_takes_f64_for_f32():
     body = """%wide = stablehlo.convert %x : (tensor<i32>) -> tensor<f64>
         %hidden = stablehlo.optimization_barrier %wide : tensor<f64>
