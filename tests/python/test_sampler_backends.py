@@ -46,6 +46,7 @@ def test_iree_draws_the_same_sample(op, operands, attrs):
     ("op", "attrs"),
     [
         ("Dropout", {"drop_prob": 0.3}),
+        ("Dropout", {"drop_prob": 0.3, "algorithm": "mix32", "mask": "none"}),
         ("Gamma", {"alpha": "operand"}),
         ("Dirichlet", {"method": "direct", "algorithm": "mix32"}),
     ],

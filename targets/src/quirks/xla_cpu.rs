@@ -1,7 +1,7 @@
 //! XLA's CPU backend, as jaxlib 0.10.2 has it.
 
 use crate::layout::{LONG_LOOP, SHORT_ROW, merged};
-use randhlo_hlo::{DType, Function, Graph, Op, Operation, Result, Tensor, TensorType};
+use randhlo_hlo::{DType, Dim, Function, Graph, Op, Operation, Result, Tensor, TensorType};
 
 /// With a selection, LLVM loads `x` only once `keep` is known. The loop then waits for memory, and
 /// takes twice as long. So this takes the minimum of the bits of `x` and a mask.
@@ -57,22 +57,14 @@ pub fn merge_short_axes(graph: Graph) -> Result<Graph> {
 }
 
 /// If exactly two threads share a vector of odd length, its loop stays scalar and takes 10 to 25 times as long.
-/// So the last element gets a kernel of its own, and a copy joins the two parts. A short row counts as one element.
+/// So the last element gets a kernel of its own, and a copy joins the two parts.
 pub fn split_odd_vectors(graph: Graph) -> Result<Graph> {
-    /// A shorter vector would not repay the compiling of more kernels.
-    const LEAST_LENGTH: usize = 1 << 14;
     const JOIN: &str = "randhlo_join";
-    fn odd_axis_and_length(ty: &TensorType) -> Option<(usize, usize)> {
-        let shape = ty.static_shape().ok()?;
-        let (axis, &length) = shape.iter().enumerate().find(|&(_, &size)| size != 1)?;
-        let is_odd = length % 2 == 1 && length >= LEAST_LENGTH;
-        (is_odd && ty.size() / length < SHORT_ROW).then_some((axis, length))
-    }
     fn is_join(op: &Op) -> bool {
         matches!(op, Op::Call { name } if **name == *JOIN)
     }
     let matches = |op: &Op| matches!(op, Op::Call { .. }) && !is_join(op);
-    if !graph.contains_typed(|op, ty| matches(op) && odd_axis_and_length(ty).is_some()) {
+    if !graph.contains_typed(|op, ty| matches(op) && odd_loop(ty.shape()).is_some()) {
         return Ok(graph);
     }
     graph.rewrite(matches, |call| {
@@ -80,7 +72,7 @@ pub fn split_odd_vectors(graph: Graph) -> Result<Graph> {
         // In a call of several kernels, each part would run all but the last in full.
         let ends_a_kernel = |op: &Op| is_join(op) || matches!(op, Op::While | Op::Reduce { .. });
         if let (Op::Call { name }, [result]) = (&call.op, &call.results[..])
-            && let Some((axis, length)) = odd_axis_and_length(result)
+            && let Some((axis, length)) = odd_loop(result.shape())
             && !body.contains(&ends_a_kernel)
         {
             let parts = [0..length - 1, length - 1..length].map(|part| {
@@ -91,4 +83,14 @@ pub fn split_odd_vectors(graph: Graph) -> Result<Graph> {
         }
         call.emit()
     })
+}
+
+/// The axis and the length of a vector that [needs splitting](split_odd_vectors). A short row counts as one element.
+pub fn odd_loop(shape: &[Dim]) -> Option<(usize, usize)> {
+    /// A shorter vector would not repay the compiling of more kernels.
+    const LEAST_LENGTH: usize = 1 << 14;
+    let axis = shape.iter().position(|&size| size != 1)?;
+    let length = shape[axis].known()?;
+    let row: usize = shape[axis + 1..].iter().map(|size| size.known()).product::<Option<_>>()?;
+    (length % 2 == 1 && length >= LEAST_LENGTH && row < SHORT_ROW).then_some((axis, length))
 }

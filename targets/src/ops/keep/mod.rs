@@ -12,6 +12,7 @@ use crate::{
     backends::Storage,
     generators::Hash,
     layout::{Lanes, Layouts, chosen, counter::flat_index, words},
+    quirks::xla_cpu,
 };
 use randhlo_hlo::{DType, Dim, Tensor};
 
@@ -103,7 +104,9 @@ impl<'b> Draw<'_, 'b> {
     fn schedule(&self, elements: &Lanes) -> Schedule {
         let is_shared =
             self.random_bits < 32 || self.how.backend.sharing.shares(elements, self.storage());
-        let is_inline = self.mask.form == Form::None && self.loop_shape() == self.mask.shape;
+        let is_odd = self.how.avoids_odd_loops && xla_cpu::odd_loop(&self.mask.shape).is_some();
+        let is_inline =
+            self.mask.form == Form::None && self.loop_shape() == self.mask.shape && !is_odd;
         match (self.p.known(), self.key.generator.hash().filter(|_| self.random_bits == 32)) {
             (Some(p @ (0.0 | 1.0)), _) => Schedule::Constant(p == 0.0),
             _ if self.mask.shape.contains(&0.into()) => Schedule::Constant(true),
