@@ -128,7 +128,8 @@ def test_an_update_on_iree_leaves_the_callers_tensor_alone(call):
         {call}
         %block = stablehlo.constant dense<7.0> : B
         %updated = stablehlo.dynamic_update_slice %y#0, %block, %at, %at : (X, B, I, I) -> X
-        return %updated, %x : X, X }}"""
+        %sum = stablehlo.add %updated, %x : X
+        return %updated, %sum : X, X }}"""
     types = {"X": "4x8xf32", "B": "4x2xf32", "I": "i32", "K": "2x2xi32"}
     source = re.sub(r"\b[XBIK]\b", lambda it: f"tensor<{types[it[0]]}>", source)
     inputs = [ramp(4, 8), np.array(1, np.int32), KEY]

@@ -203,6 +203,27 @@ def test_rows_of_a_dynamic_length_are_invalid_on_vulkan_only_if_they_would_lose_
     assert np.isnan(on_vulkan(case, binary, 3, 7)[0]).all()
 
 
+def test_iree_runs_a_dynamic_op_inside_a_callers_loop():
+    source = """func.func public @main(%x: X, %key: K) -> X {
+        %zero = stablehlo.constant dense<0> : I
+        %one = stablehlo.constant dense<1> : I
+        %last:3 = stablehlo.while(%i = %zero, %y = %x, %k = %key) : I, X, K cond {
+            %more = stablehlo.compare LE, %i, %one : (I, I) -> tensor<i1>
+            stablehlo.return %more : tensor<i1>
+        } do {
+            %next = stablehlo.add %i, %one : I
+            %d:2 = "randhlo.Dropout"(%y, %k) {drop_prob = 0.5, mask = "none"} : (X, K) -> (X, K)
+            stablehlo.return %next, %d#0, %d#1 : I, X, K
+        }
+        return %last#1 : X }"""
+    types = {"X": "?x16xf32", "I": "i32", "K": "2x2xi32"}
+    source = re.sub(r"\b[XIK]\b", lambda it: f"tensor<{types[it[0]]}>", source)
+    inputs = [np.ones((5, 16), np.float32), KEY]
+    (found,) = run_on_iree(for_iree(randhlo.legalize(source, target="portable")), inputs)
+    (expected,) = on_xla(randhlo.legalize(source.replace("?", "5")), inputs)
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_a_dynamic_batch_of_loops_runs_on_xla():
     line = "Gamma a,3,f32=0.5,3 alpha=operand batch_dims=1"
     case = Case(line)

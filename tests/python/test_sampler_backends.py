@@ -41,6 +41,15 @@ def test_iree_draws_the_same_sample(op, operands, attrs):
         np.testing.assert_allclose(ours, theirs, rtol=1e-5 if ours.dtype.kind == "f" else 0)
 
 
+@pytest.mark.parametrize("method", ["exact", "direct"])
+def test_xla_runs_no_generator_again_in_dirichlets_reductions(method):
+    """In a loop, JAX 0.10 would never finish compiling such a kernel."""
+    draw = jax.jit(lambda x, key: randhlo.jax.dirichlet(key, x, method=method, target="generic"))
+    kernels = draw.lower(abs(ramp(4, 8)), jax.random.key(0)).compile().as_text().split("\n}")
+    reductions = [it for it in kernels if " reduce(" in it and "fusion(" not in it]
+    assert reductions and not any(" xor(" in it for it in reductions)
+
+
 @pytest.mark.parametrize("shape", [(32_769,), (1, 32_769), (32_769, 3)], ids=str)
 @pytest.mark.parametrize(
     ("op", "attrs"),

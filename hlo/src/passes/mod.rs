@@ -40,9 +40,15 @@ pub fn invalid_unless<'b>(
 /// The graph that `around` builds from the arguments and from a function that adds the old graph.
 pub fn wrap<'b>(
     graph: Graph<'b>,
-    around: impl FnOnce(&[Tensor<'b>], &dyn Fn(&[Tensor<'b>]) -> Vec<Tensor<'b>>) -> Vec<Tensor<'b>>,
+    around: impl FnOnce(
+        Builder<'b>,
+        &[Tensor<'b>],
+        &dyn Fn(&[Tensor<'b>]) -> Vec<Tensor<'b>>,
+    ) -> Vec<Tensor<'b>>,
 ) -> Result<Graph<'b>> {
-    graph.rebuilt(|arguments| around(arguments, &|inner| graph.builder.inline(&graph.body, inner)))
+    graph.rebuilt(|arguments| {
+        around(graph.builder, arguments, &|inner| graph.builder.inline(&graph.body, inner))
+    })
 }
 
 #[cfg(test)]

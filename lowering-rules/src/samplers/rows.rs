@@ -28,7 +28,7 @@ pub(super) fn scale_for_summing(x: Tensor) -> Tensor {
     greatest(x).gt(huge).select(x.builder().scalar(1.0 / huge, x.dtype()), 1)
 }
 
-/// `x` times [that](scale_for_summing).
+/// `x`, with each row multiplied by its [`scale_for_summing`].
 pub(super) fn summable(x: Tensor) -> Tensor {
     x * across(per_row(x, || scale_for_summing(x)), x)
 }

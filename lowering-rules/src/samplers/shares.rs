@@ -157,7 +157,8 @@ fn dirichlet<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         false => terms().sum(&[x.rank() - 1]),
     };
     let total = sum(&|| x);
-    // This leaves out a class that has most of the total. No other can have nearly all of it.
+    // `share` needs a precise `rest` only for a class that has nearly all. So this sum leaves out a class
+    // that has over 3/4 of the total, which at most one can have, even after rounding.
     let rest = sum(&|| x.gt(across(total, x) * 0.75).select(0, x));
     let inverse = across(1.0 / total, x);
     Ok(results![share(x, across(rest, x), |part| part * inverse).cast(given.dtype()), key])
@@ -170,13 +171,14 @@ fn gamma_weights<'b>(source: Source<'b>, given: Tensor<'b>) -> Tensor<'b> {
     let alpha = || flushed(given.cast(real));
     let (is_valid, is_infinite) = (|| alpha().ge(0), || alpha().eq(INFINITY));
     let variates = || Gamma::draw(source.copy(), is_infinite().select(1, alpha()), is_valid());
-    let base = per_element(given, SHORT_ROW, || variates().base);
-    // Only an infinite shape has a negative decay, by which it outweighs every other.
+    // XLA ends a kernel at a division. After a selection it would run the generator again in each reduction.
+    let marked = |x: Tensor<'b>| x / x.full_like(1).invalid_unless(is_valid());
+    let base = per_element(given, SHORT_ROW, || marked(variates().base));
+    // An infinite shape gets the least decay, so it outweighs every other.
     let decay = per_element(given, SHORT_ROW, || {
-        let decay = is_infinite().select(-Format::of(real).greatest, variates().decay);
-        decay.invalid_unless(is_valid())
+        marked(is_infinite().select(-Format::of(real).greatest, variates().decay))
     });
-    let lead = per_row(given, || greatest(-decay).invalid_unless(count(decay.lt(0)).le(1)));
+    let lead = per_row(given, || greatest(-decay).invalid_unless(count(is_infinite()).le(1)));
     let scale = per_row(given, || scale_for_summing(base));
     // With its rows merged, this kernel would need `lead` and `scale` stored for each element.
     per_element(given, NARROWEST_LOOP, || {

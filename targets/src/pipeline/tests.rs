@@ -92,10 +92,9 @@ fn slices_are_written_by_a_scatter_or_in_turns() {
 fn a_backend_that_keeps_its_sizes_gets_no_branch() {
     let body: Body = |x| x[0].branch(|| [-x[1]], || [x[1].abs()]).into();
     assert_eq!(targets_with("= case", Emit::Fused, "i1 3xf32", body), Target::ALL);
-    // `portable` has branches of its own, which keep kernels apart.
     assert_eq!(
         targets_with("= case", Emit::Fused, "i1 ?xf32", body),
-        [Target::XlaCpu, Target::XlaGpu, Target::Portable]
+        [Target::XlaCpu, Target::XlaGpu]
     );
 }
 

@@ -1,68 +1,54 @@
-//! Keeps an op out of its neighbours' kernels on IREE 3.14.
+//! Keeps an op out of its neighbours' kernels on IREE 3.14, with a *fence*: a barrier on an argument or a result.
 //!
-//! A comparison's flags stay inside a kernel, unless that kernel reaches IREE's limit of 32 tensors. They are then
-//! stored, which is [wrong on Vulkan](super::iree_vulkan). The tests show that no op reaches the limit alone, but
-//! two that are fused can.
+//! A comparison's flags stay inside a kernel, unless that kernel would take 32 tensors or more. They are then
+//! stored, which is [wrong on Vulkan](super::iree_vulkan). The tests show that no op gets there alone, but two
+//! that are fused can.
 //!
-//! A barrier needs care, since IREE takes its result for a new buffer although it is the operand's. An update
-//! of either tensor would change the other.
+//! A fence needs care, since IREE takes a barrier's result for a new buffer although it is the operand's. An
+//! update of either tensor would change the other.
 
-use super::iree::{copy, in_own_kernel, stored};
+use super::iree::{copy, stored};
 use randhlo_hlo::{
     DType::{Bool, I32},
     Graph, Result, Tensor,
     passes::wrap,
 };
 
-/// Puts a fence at each argument and each result of a graph that compares.
+/// Fences a graph that compares. IREE has no barrier for a dynamic size, and a branch in its place would not
+/// compile inside a caller's loop. So such a graph stays as it is.
 pub fn fence_off_neighbours<'b>(graph: Graph<'b>) -> Result<Graph<'b>> {
-    if !graph.contains_typed(|_, ty| ty.dtype() == Bool) {
+    if !graph.is_static() || !graph.contains_typed(|_, ty| ty.dtype() == Bool) {
         return Ok(graph);
     }
-    let updated = graph.reused_types();
-    wrap(graph, |arguments, op| {
-        let Some(first) = arguments.first() else { return op(arguments) };
+    let reused = graph.reused_types();
+    wrap(graph, |builder, arguments, op| {
         // IREE waits for the device at a barrier. Barriers that stand together share one wait.
-        let zero = stored(first.builder().scalar(0, I32));
-        // The results' fences keep the caller from updating an argument before it is read. So if a result
-        // is to have none, neither have the arguments.
-        let arguments = numbered(arguments, |x, number| match updated.is_empty() {
-            true => fenced(x, number),
-            false => x,
-        });
-        let is_open =
-            |x: Tensor| updated.contains(x.ty()) || x.operand_of("optimization_barrier").is_some();
-        let results =
-            numbered(&op(&arguments), |x, _| if is_open(x) { x } else { copied(x, zero) });
-        numbered(&results, |x, number| if is_open(x) { x } else { fenced(x, number) })
+        let zero = stored(builder.scalar(0, I32));
+        // Only the results' fences keep the caller from updating an argument before it is read. So the
+        // arguments have fences only if every result has one.
+        let enter =
+            |&x: &Tensor<'b>| if reused.is_empty() && is_fusible(x) { stored(x) } else { x };
+        let results = op(&Vec::from_iter(arguments.iter().map(enter)));
+
+        // A result of the type of a reused argument may be a cache, which must not be copied.
+        let needs_fence = |x: Tensor| is_fusible(x) && !reused.contains(x.ty()) && !is_stored(x);
+        let copies =
+            Vec::from_iter(results.iter().map(|&x| needs_fence(x).then(|| copied(x, zero))));
+        results.into_iter().zip(copies).map(|(x, copy)| copy.map_or(x, stored)).collect()
     })
 }
 
-fn numbered<'b>(
-    tensors: &[Tensor<'b>],
-    map: impl Fn(Tensor<'b>, i32) -> Tensor<'b>,
-) -> Vec<Tensor<'b>> {
-    tensors.iter().zip(1..).map(|(&x, number)| map(x, number)).collect()
-}
-
-/// A narrow tensor needs no fence, since it gets a kernel of its own.
-fn can_be_fused(x: Tensor) -> bool {
+/// A narrow tensor is not, since it gets a kernel of its own.
+fn is_fusible(x: Tensor) -> bool {
     x.dtype().bits() >= 32 && !x.is_empty()
 }
 
-fn fenced(x: Tensor, number: i32) -> Tensor {
-    match x.ty().is_static() {
-        _ if !can_be_fused(x) => x,
-        true => stored(x),
-        false => in_own_kernel(x, number, |x| x),
-    }
+fn is_stored(x: Tensor) -> bool {
+    x.operand_of("optimization_barrier").is_some()
 }
 
-/// A result may fold to an argument, as a product with 1 does. Its last kernel makes this copy at no cost. The
-/// fence of a dynamic size copies by itself.
+/// A result may fold to an argument, as a product with 1 does, so its fence holds a copy. That comes before any
+/// reshape, where the result's last kernel makes it at no cost.
 fn copied<'b>(x: Tensor<'b>, zero: Tensor<'b>) -> Tensor<'b> {
-    match can_be_fused(x) && x.ty().is_static() {
-        true => copy(x.operand_of("reshape").unwrap_or(x), zero).reshape(x.shape()),
-        false => x,
-    }
+    copy(x.operand_of("reshape").unwrap_or(x), zero).reshape(x.shape())
 }

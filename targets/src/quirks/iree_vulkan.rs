@@ -7,7 +7,6 @@
 //! - A kernel takes `F16` for `F32`, unless all that it does is a vectorised bitcast.
 
 use super::iree::{in_own_kernel, isolated, stored};
-use super::iree_fence::fence_off_neighbours;
 use randhlo_hlo::{
     Abstract,
     DType::{self, Bool, F16, I8, I16, I32},
@@ -24,8 +23,8 @@ pub fn remove_narrow_types<'b>(graph: Graph<'b>, lacks: &Features) -> Result<Gra
     let types = narrow().filter(|&it| has(signed(it)) && (it.is_integer() || has(it))).collect();
     let mut lacks = lacks.clone();
     lacks.add_types(narrow());
-    let graph = fence_off_neighbours(guard_last_bytes(graph)?)?;
-    let graph = remove_types(graph, &lacks, Some(&Edges { types, read, write }))?;
+    let graph =
+        remove_types(guard_last_bytes(graph)?, &lacks, Some(&Edges { types, read, write }))?;
     // These two must keep their narrow types, so each stands in the graph as one op until now.
     graph
         .rewrite(|op| op.name() == MASK, read_mask_back)?

@@ -5,7 +5,7 @@
 pub mod interpreter;
 pub mod iree;
 pub mod iree_cpu;
-mod iree_fence;
+pub mod iree_fence;
 pub mod iree_vulkan;
 pub mod refinement;
 pub mod rounding;
