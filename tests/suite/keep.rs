@@ -14,7 +14,7 @@ fn a_kept_op_has_every_attribute_written_out() {
     snapshot("kept_cache_read", case.lower(Emit::Fused).unwrap().text());
     let op = Op::new("Dropout").keep(["all"]);
     let text = lower(&op, &["4xf32=1".parse().unwrap(), "f32=0.5".parse().unwrap(), Array::key(0)]);
-    let attributes = r#"{algorithm = "three_fry", batch_dims = 0 : i64, broadcast_dims = [], drop_prob = "operand", mask = "bytes", random_bits = 32 : i64, training = true}"#;
+    let attributes = r#"{algorithm = "three_fry", batch_dims = 0 : i64, broadcast_dims = [], drop_prob = "operand", mask = "bytes", random_bits = 32 : i64, sharded = true, training = true}"#;
     assert!(text.text().contains(attributes), "{}", text.text());
 }
 
