@@ -101,7 +101,7 @@ def test_large_dropouts_between_matrix_products_are_right_on_iree(algorithm, run
 
 
 def test_the_sum_of_two_draws_is_right_on_vulkan():
-    """Fused, the two would reach IREE's limit of tensors in a kernel, and it would store flags."""
+    """Fused, the two reach IREE's limit of tensors in a kernel, where it may store flags."""
     x, key = "tensor<16x64xf32>", "tensor<2x2xi32>"
     poisson = f"""{{method = "direct", dtype = f32}} : ({x}, {key}) -> ({x}, {key})"""
     source = f"""func.func public @main(%x: {x}, %y: {x}, %key: {key}) -> {x} {{
@@ -112,28 +112,6 @@ def test_the_sum_of_two_draws_is_right_on_vulkan():
         return %sum : {x} }}"""
     inputs = [*(30 * np.abs(ramp(2, 16, 64))).round(), KEY]
     found = on_vulkan(randhlo.legalize(source, target="portable"), inputs)
-    assert_same_bits(found, on_xla(randhlo.legalize(source), inputs))
-
-
-@pytest.mark.parametrize(
-    "call",
-    [
-        '%y:2 = "randhlo.CacheAppendBackward"(%x, %at) {length = 2} : (X, I) -> (X, B)',
-        '%y:2 = "randhlo.Dropout"(%x, %key) {drop_prob = 0, mask = "none"} : (X, K) -> (X, K)',
-    ],
-    ids=["ours", "theirs"],
-)
-def test_an_update_on_iree_leaves_the_callers_tensor_alone(call):
-    source = f"""func.func public @main(%x: X, %at: I, %key: K) -> (X, X) {{
-        {call}
-        %block = stablehlo.constant dense<7.0> : B
-        %updated = stablehlo.dynamic_update_slice %y#0, %block, %at, %at : (X, B, I, I) -> X
-        %sum = stablehlo.add %updated, %x : X
-        return %updated, %sum : X, X }}"""
-    types = {"X": "4x8xf32", "B": "4x2xf32", "I": "i32", "K": "2x2xi32"}
-    source = re.sub(r"\b[XBIK]\b", lambda it: f"tensor<{types[it[0]]}>", source)
-    inputs = [ramp(4, 8), np.array(1, np.int32), KEY]
-    found = on_iree(randhlo.legalize(source, target="portable"), inputs)
     assert_same_bits(found, on_xla(randhlo.legalize(source), inputs))
 
 

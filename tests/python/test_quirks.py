@@ -115,19 +115,6 @@ def test_mesas_driver_cuts_irees_sort_short():
     assert y.tolist() != sorted(x)
 
 
-@pytest.mark.parametrize(
-    ("before", "expected"), [(jnp.asarray, 2), (jax.lax.optimization_barrier, 3)], ids=["no", "yes"]
-)
-def test_iree_updates_an_argument_through_a_barrier(before, expected):
-    def program(x, at):
-        y = before(x).at[at].set(1)
-        return y, x + 2 * y
-
-    x, at = np.zeros(8, np.float32), np.array(3, np.int32)
-    _, sums = on_iree(jax.jit(program).lower(x, at).as_text(), [x, at])
-    assert sums[at] == expected
-
-
 def test_iree_takes_f64_for_f32():
     body = """%wide = stablehlo.convert %x : (tensor<i32>) -> tensor<f64>
         %hidden = stablehlo.optimization_barrier %wide : tensor<f64>

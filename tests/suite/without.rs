@@ -90,12 +90,12 @@ fn a_workaround_for_iree_is_never_decomposed() {
     let dropout = |mask| Op::new("Dropout").attr("drop_prob", 0.3).attr("mask", mask);
     let refusals = [
         lowered(dropout("bytes"), "16x64xf32", "optimization_barrier"),
-        lowered(dropout("none"), "16x64xf32", "optimization_barrier"),
         lowered(Op::new("Gamma").attr("alpha", "operand"), "?xf32", "case"),
     ];
     for message in refusals.map(Result::unwrap_err) {
         assert!(message.contains("take the target generic"), "{message}");
     }
+    assert_eq!(lowered(dropout("none"), "16x64xf32", "optimization_barrier"), Ok(()));
     assert_eq!(lowered(Op::new("Poisson"), "64xf32", "case"), Ok(()));
 }
 

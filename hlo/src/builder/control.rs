@@ -118,6 +118,18 @@ impl<'b> Builder<'b> {
         Ok(self.emit_many(Op::Derivative { operand }, operands, vec![body], result)[0])
     }
 
+    /// `body` of each element of `operands`, which have one shape, as one op. `body` gets scalars.
+    pub fn map(
+        self,
+        operands: &[Tensor<'b>],
+        body: impl FnOnce(&[Tensor<'b>]) -> Tensor<'b>,
+    ) -> Tensor<'b> {
+        let scalars = Vec::from_iter(operands.iter().map(|x| x.with_shape(&[])));
+        let body = self.region(&scalars, Captures::Forbidden, |scalars| vec![body(scalars)]);
+        let result = TensorType::of(operands[0].shape(), self.0.ty(body.results[0]).dtype());
+        self.emit_many(Op::MapRegion, operands, vec![body], vec![result])[0]
+    }
+
     /// The same tensors. Nothing that uses one of them starts before all are ready, and nothing
     /// after the barrier merges with what comes before it.
     pub fn barrier(self, tensors: &[Tensor<'b>]) -> Vec<Tensor<'b>> {

@@ -62,13 +62,6 @@ impl<'b> Graph<'b> {
         self.builder.0.types(self.body.arguments.clone().chain(self.body.results.iter().copied()))
     }
 
-    /// The types of the arguments whose buffers a backend may write into or give back.
-    pub fn reused_types(&self) -> Vec<TensorType> {
-        let mut reused = Default::default();
-        self.body.find_reused(&mut reused);
-        self.builder.0.types(self.body.arguments.clone().filter(|id| reused.contains(id)))
-    }
-
     /// Whether no size in it is a symbol.
     pub fn is_static(&self) -> bool {
         self.builder.0.symbols.borrow().as_ref().is_none_or(|symbols| symbols.formulas.is_empty())
@@ -259,7 +252,13 @@ impl<'b> Builder<'b> {
 impl Tensor<'_> {
     /// The first operand of the op that made this tensor, if that op is in the open block and has this `name`.
     pub fn operand_of(self, name: &str) -> Option<Self> {
-        self.builder().0.operand_of(self.id, name).map(|id| self.builder().tensor(id))
+        self.origin().filter(|(op, _)| op.name() == name)?.1.first().copied()
+    }
+
+    /// The op that made this tensor and its operands, if that op is in the open block.
+    pub fn origin(self) -> Option<(Op, Vec<Self>)> {
+        let (op, operands) = self.builder().0.origin(self.id)?;
+        Some((op, operands.into_iter().map(|id| self.builder().tensor(id)).collect()))
     }
 }
 

@@ -68,12 +68,12 @@ impl Recorder {
         self.values.borrow().get(id)?.known
     }
 
-    /// The first operand of the op that made `id`, if that op is in the open block and has this `name`.
-    pub fn operand_of(&self, id: ValueId, name: &str) -> Option<ValueId> {
+    /// The op that made `id` and its operands, if that op is in the open block.
+    pub fn origin(&self, id: ValueId) -> Option<(Op, Vec<ValueId>)> {
         let mut scopes = self.scopes.borrow_mut();
         let node =
             innermost(&mut scopes).block.nodes.iter().rfind(|it| it.results.contains(&id))?;
-        node.operands.first().copied().filter(|_| node.op.name() == name)
+        Some((node.op.clone(), node.operands.to_vec()))
     }
 
     pub fn fail(&self, error: Error) {

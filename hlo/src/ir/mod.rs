@@ -67,24 +67,6 @@ impl Block {
         regions.for_each(|region| region.rename(old, new));
     }
 
-    /// Adds the values whose buffers a backend may write into or give back, to `reused`.
-    pub(crate) fn find_reused(&self, reused: &mut FxHashSet<ValueId>) {
-        reused.extend(&self.results);
-        for node in self.nodes.iter().rev() {
-            node.regions.iter().for_each(|region| region.find_reused(reused));
-            let is_view = node.op.only_moves() || matches!(node.op, Op::Bitcast | Op::Barrier);
-            let count = match node.op {
-                Op::DynamicUpdateSlice | Op::UpdateSlices | Op::Scatter { .. } => 1,
-                Op::While | Op::Sort { .. } => node.operands.len(),
-                _ if is_view && node.results.clone().any(|id| reused.contains(&id)) => {
-                    node.operands.len()
-                }
-                _ => 0,
-            };
-            reused.extend(&node.operands[..count]);
-        }
-    }
-
     /// Drops the ops that no result depends on, and adds the values that the others use to `used`.
     pub(crate) fn prune(&mut self, used: &mut FxHashSet<ValueId>) {
         used.extend(&self.results);

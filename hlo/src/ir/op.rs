@@ -13,6 +13,7 @@ use std::{any::Any, hash, rc::Rc};
 /// - `Size` is the value of a symbol, as `I32`.
 ///
 /// The operands of a `Map` have one shape, except that the condition of a `Select` may be a scalar.
+/// A `MapRegion` is `stablehlo.map`, which applies its region to each element.
 /// The region of a `Call` is its callee, which a backend must not inline, and that of a `Composite` is
 /// its decomposition. A `Copy` merges with no other op. Only a `Batch` reads whether a `Case` is costly.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -20,6 +21,7 @@ pub enum Op {
     Constant(Vec<Number>),
     Iota { axis: usize },
     Map(Function),
+    MapRegion,
     Bitcast,
     Reshape,
     Broadcast { axes: Vec<usize> },
@@ -110,6 +112,7 @@ impl Op {
             Self::Gather { .. } => "gather",
             Self::Scatter { .. } | Self::UpdateSlices => "scatter",
             Self::Reduce { .. } => "reduce",
+            Self::MapRegion => "map",
             Self::Sort { .. } => "sort",
             Self::RunningSum { .. } => "reduce_window",
             Self::Dot { .. } => "dot_general",

@@ -57,6 +57,7 @@ pub(super) fn attributes(op: &Op, operands: &[TensorType], results: &[TensorType
             );
             vec![("scatter_dimension_numbers", numbers)]
         }
+        Op::MapRegion => vec![("dimensions", sizes(&Vec::from_iter(0..rank)))],
         Op::Reduce { axes } => vec![("dimensions", sizes(axes))],
         Op::Sort { axis } => vec![("dimension", axis.to_string()), ("is_stable", "true".into())],
         &Op::RunningSum { axis } => {

@@ -37,19 +37,5 @@ pub fn invalid_unless<'b>(
     })
 }
 
-/// The graph that `around` builds from the arguments and from a function that adds the old graph.
-pub fn wrap<'b>(
-    graph: Graph<'b>,
-    around: impl FnOnce(
-        Builder<'b>,
-        &[Tensor<'b>],
-        &dyn Fn(&[Tensor<'b>]) -> Vec<Tensor<'b>>,
-    ) -> Vec<Tensor<'b>>,
-) -> Result<Graph<'b>> {
-    graph.rebuilt(|arguments| {
-        around(graph.builder, arguments, &|inner| graph.builder.inline(&graph.body, inner))
-    })
-}
-
 #[cfg(test)]
 mod tests;

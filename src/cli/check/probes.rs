@@ -148,6 +148,11 @@ pub const PROBES: &[Probe] = &[
     real!("log_plus_one", ln_1p),
     real!("exponential", exp),
     real!("exponential_minus_one", exp_m1),
+    each!(
+        "map",
+        |x, y| x.builder().map(&[x, y], |pair| pair[0].lt(pair[1]).cast(I32)),
+        i32::from(x < y)
+    ),
     each!("optimization_barrier", |x, y| x.builder().barrier(&[x])[0] + y, x.wrapping_add(y)),
     Probe {
         feature: "iota",

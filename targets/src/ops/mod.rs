@@ -125,7 +125,10 @@ pub fn count_above<'b>(level: Tensor<'b>, bounds: &[Tensor<'b>]) -> Tensor<'b> {
     let count = TensorType::of(level.shape(), DType::U32);
     abstract_op("count_above", &[&[level], bounds].concat(), [count], |how, operands| {
         let (level, bounds) = (operands[0], &operands[1..]);
-        if how.backend.may_be_iree && bounds.iter().any(|bound| bound.known().is_none()) {
+        if how.backend.may_be_iree
+            && how.keeps_sizes
+            && bounds.iter().any(|bound| bound.known().is_none())
+        {
             return vec![crate::quirks::iree::count_above(level, bounds)];
         }
         let zero = level.builder().scalar(0, DType::U32);

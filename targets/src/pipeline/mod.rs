@@ -136,9 +136,6 @@ impl Target {
         if keeps_sizes && backend.may_be_iree {
             graph = quirks::iree::anchor_fillings(graph)?;
         }
-        if backend.may_be_iree {
-            graph = quirks::iree_fence::fence_off_neighbours(graph)?;
-        }
         graph = match backend.may_be_iree {
             false => passes::remove_types(graph, &lacks, None)?,
             true => quirks::iree_vulkan::remove_narrow_types(graph, &lacks)?,

@@ -114,19 +114,15 @@ pub fn in_own_kernel<'b>(
 ) -> Tensor<'b> {
     // The barrier hides the number, so IREE can drop neither a copy nor the branch.
     let hidden = x.builder().barrier(&[x.builder().scalar(number, I32)])[0];
+    let copy = |x: Tensor<'b>, zero: Tensor<'b>| match x.dtype().bits() {
+        // On Vulkan a kernel may lose a scalar flag.
+        32 => (x.bitcast(I32) ^ zero).bitcast(x.dtype()),
+        _ => zero.eq(0).select(x, 0),
+    };
     // This copy makes IREE compute the size before the branch. It crashes on a loop if it does that for
     // the steps and not for the start.
     let x = copy(x, hidden / number - 1);
     hidden.ne(0).branch(|| [map(copy(x, hidden - number))], || [map(copy(x, hidden ^ number))])[0]
-}
-
-/// `x` in a new buffer, given an `I32` scalar that IREE does not know to be `zero`.
-pub fn copy<'b>(x: Tensor<'b>, zero: Tensor<'b>) -> Tensor<'b> {
-    match x.dtype().bits() {
-        // On Vulkan a kernel may lose a scalar flag.
-        32 => (x.bitcast(I32) ^ zero).bitcast(x.dtype()),
-        _ => zero.eq(0).select(x, 0),
-    }
 }
 
 /// Rewrites the ops on dynamic sizes that IREE lacks, mostly as gathers with computed indices.
@@ -210,9 +206,8 @@ pub fn zero_unless<'b>(keep: Tensor<'b>, x: Tensor<'b>) -> Tensor<'b> {
     if x.dtype() == F64 { keep.select(x, 0) } else { xla_cpu::zero_unless(keep, x) }
 }
 
-/// How many of `bounds` lie above `level`. IREE stores each bound, and a kernel takes fewer than 32 tensors.
-/// Past that it would store the comparisons' flags, which are wrong on Vulkan. Nor can a kernel take all
-/// the bounds at dynamic places. So they are counted in groups.
+/// How many of `bounds` lie above `level`. IREE stores each bound, and a kernel cannot take them all at
+/// dynamic places. So they are counted in groups.
 pub fn count_above<'b>(level: Tensor<'b>, bounds: &[Tensor<'b>]) -> Tensor<'b> {
     let above = |some: &[Tensor<'b>]| {
         let own = if some.iter().all(|bound| bound.rank() == 0) { &[] } else { level.shape() };

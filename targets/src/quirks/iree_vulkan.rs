@@ -10,7 +10,7 @@ use super::iree::{in_own_kernel, isolated, stored};
 use randhlo_hlo::{
     Abstract,
     DType::{self, Bool, F16, I8, I16, I32},
-    Dim, Error, Graph, Op, Operation, Result, Tensor, TensorType,
+    Dim, Error, Function, Graph, Op, Operation, Result, Tensor, TensorType,
     passes::{Edges, Features, invalid_unless, remove_types},
 };
 use std::rc::Rc;
@@ -25,10 +25,29 @@ pub fn remove_narrow_types<'b>(graph: Graph<'b>, lacks: &Features) -> Result<Gra
     lacks.add_types(narrow());
     let graph =
         remove_types(guard_last_bytes(graph)?, &lacks, Some(&Edges { types, read, write }))?;
+    let graph = if lacks.has_op("map") { graph } else { widen_flags_at_once(graph)? };
     // These two must keep their narrow types, so each stands in the graph as one op until now.
     graph
         .rewrite(|op| op.name() == MASK, read_mask_back)?
         .rewrite(|op| op.name() == "keeps_last_bytes", |op| vec![keeps_last_bytes(op.operands[0])])
+}
+
+/// IREE stops fusing when a kernel would take 32 tensors, be they ours or a caller's. If that parted a comparison
+/// from its conversion to `I32`, the flags would be stored. So the two become one `map`.
+fn widen_flags_at_once(graph: Graph) -> Result<Graph> {
+    let matches = |op: &Op| *op == Op::Map(Function::Convert);
+    graph.rewrite(matches, |convert| {
+        let (builder, flags, dtype) =
+            (convert.builder, convert.operands[0], convert.results[0].dtype());
+        // A scalar may stand in the region of a reduction, where IREE takes no `map`.
+        let Some((test @ Op::Map(Function::Compare(_) | Function::IsFinite), operands)) =
+            flags.origin().filter(|_| flags.rank() > 0)
+        else {
+            return convert.emit();
+        };
+        let flag = TensorType::new(&[], Bool);
+        vec![builder.map(&operands, |scalars| builder.emit(test, scalars, flag).cast(dtype))]
+    })
 }
 
 /// The op that gives its operand as a mask in another shape, and as flags that are read back from that mask.

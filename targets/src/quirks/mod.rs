@@ -5,7 +5,6 @@
 pub mod interpreter;
 pub mod iree;
 pub mod iree_cpu;
-pub mod iree_fence;
 pub mod iree_vulkan;
 pub mod refinement;
 pub mod rounding;
