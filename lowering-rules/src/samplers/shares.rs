@@ -157,9 +157,8 @@ fn dirichlet<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         false => terms().sum(&[x.rank() - 1]),
     };
     let total = sum(&|| x);
-    // `share` needs a precise `rest` only for a class that has nearly all. So this sum leaves out a class
-    // that has over 3/4 of the total, which at most one can have, even after rounding.
-    let rest = sum(&|| x.gt(across(total, x) * 0.75).select(0, x));
+    // `share` needs a precise `rest` only for a class that has nearly all, so this sum leaves that one out.
+    let rest = sum(&|| has_most(x, across(total, x)).select(0, x));
     let inverse = across(1.0 / total, x);
     Ok(results![share(x, across(rest, x), |part| part * inverse).cast(given.dtype()), key])
 }
@@ -202,8 +201,13 @@ fn total(x: Tensor) -> Tensor {
 /// The sum of the other elements of each one's row. It is precise even for the class that has
 /// nearly all of `weights`.
 fn others<'b>(x: Tensor<'b>, weights: Tensor<'b>) -> Tensor<'b> {
-    let has_most = weights.gt(total(weights) * 0.75);
-    has_most.select(total(has_most.select(0, x)), total(x) - x)
+    let is_greatest = has_most(weights, total(weights));
+    is_greatest.select(total(is_greatest.select(0, x)), total(x) - x)
+}
+
+/// Whether a class has over 3/4 of its row's `total`. At most one can, even after rounding.
+fn has_most<'b>(x: Tensor<'b>, total: Tensor<'b>) -> Tensor<'b> {
+    x.gt(total * 0.75)
 }
 
 /// A class gains as the beta variate that it is, and the others give way in proportion (Jankowiak and
