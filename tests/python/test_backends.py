@@ -1,5 +1,6 @@
 """The fused modules on other compilers, and under XLA's partitioner, against `native` on jaxlib."""
 
+import functools
 import re
 
 import jax
@@ -113,6 +114,36 @@ def test_the_sum_of_two_draws_is_right_on_vulkan():
     inputs = [*(30 * np.abs(ramp(2, 16, 64))).round(), KEY]
     found = on_vulkan(randhlo.legalize(source, target="portable"), inputs)
     assert_same_bits(found, on_xla(randhlo.legalize(source), inputs))
+
+
+# Each gives its first operand back, or writes into it.
+PASSING_ON = {
+    "inference": lambda x, call: call("Dropout", x, KEY, drop_prob=0.5, training=False),
+    "a rate of 0": lambda x, call: call("Dropout", x, KEY, drop_prob=0),
+    "one row to shuffle": lambda x, call: call("Shuffle", x, KEY),
+    "no new token": lambda x, call: call("CacheAppend", x, x[:, :0], np.int32(2)),
+    "a full cache": lambda x, call: call("CacheRead", x, np.int32(8)),
+    "a new token": lambda x, call: call("CacheAppend", x, x[:, :1] * 2, np.int32(2)),
+}
+
+
+@pytest.mark.parametrize("dtype", by_default(["float32", "float16"], "float32"))
+@pytest.mark.parametrize("updated", [0, 1], ids=["operand", "result"])
+@pytest.mark.parametrize("case", PASSING_ON)
+def test_on_iree_a_caller_may_update_an_operand_or_a_result_and_return_the_other(
+    case, updated, dtype
+):
+    @jax.jit
+    def step(x, column):
+        pair = [x, PASSING_ON[case](x, functools.partial(randhlo.jax.call, target="portable"))[0]]
+        pair[updated] = jax.lax.dynamic_update_slice(
+            pair[updated], np.full((1, 1), 7, dtype), column
+        )
+        return pair
+
+    x, column = ramp(1, 8, dtype=dtype), (np.array(0, np.int32), np.array(5, np.int32))
+    found = on_iree(step.lower(x, column).as_text(), [x, *column])
+    assert_same_bits(found, step(x, column))
 
 
 @pytest.mark.parametrize("lacking", ["divide", "gather", "reduce", "ui8", "i8"])

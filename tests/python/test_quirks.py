@@ -115,6 +115,13 @@ def test_mesas_driver_cuts_irees_sort_short():
     assert y.tolist() != sorted(x)
 
 
+def test_iree_overwrites_an_argument_that_is_also_returned():
+    x, at = np.zeros(8, np.float32), np.array(3, np.int32)
+    text = jax.jit(lambda x, at: (x.at[at].set(1), x)).lower(x, at).as_text()
+    updated, returned = on_iree(text, [x, at])
+    assert returned.tolist() == updated.tolist() == [0, 0, 0, 1, 0, 0, 0, 0]
+
+
 def test_iree_takes_f64_for_f32():
     body = """%wide = stablehlo.convert %x : (tensor<i32>) -> tensor<f64>
         %hidden = stablehlo.optimization_barrier %wide : tensor<f64>

@@ -158,7 +158,7 @@ impl<'b> Builder<'b> {
         self.0.close(ids(&body(&Vec::from_iter(arguments))).into_vec())
     }
 
-    fn tensor(self, id: ValueId) -> Tensor<'b> {
+    pub(crate) fn tensor(self, id: ValueId) -> Tensor<'b> {
         Tensor { builder: self, id, ty: self.0.keep(self.0.ty(id)) }
     }
 }

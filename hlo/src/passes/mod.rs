@@ -1,6 +1,7 @@
 //! The passes that every target shares. Each takes a [`Graph`] and gives one with the same values,
 //! up to rounding and for sizes that agree.
 
+mod aliases;
 mod batch;
 mod differentiate;
 mod explicit_sizes;
@@ -8,6 +9,7 @@ mod narrow;
 mod turns;
 mod without;
 
+pub use aliases::copy_returned_arguments;
 pub use batch::vectorize_batches;
 pub use differentiate::differentiate;
 pub use explicit_sizes::{DynamicSizes, guard_sizes, make_sizes_explicit};

@@ -120,6 +120,7 @@ impl Target {
             graph = passes::sort_in_parallel(graph)?;
             graph = quirks::iree::flatten_around_nested_loops(graph)?;
             graph = quirks::iree::scatter_rows(graph)?;
+            graph = quirks::iree::copy_passed_operands(graph)?;
         }
         graph = passes::remove_ops(graph, &lacks)?;
         if backend.may_be_iree {

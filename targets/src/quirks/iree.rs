@@ -5,7 +5,7 @@ use crate::layout::counter::row_major;
 use randhlo_hlo::{
     DType::{Bool, F64, I32, U32, U64},
     Dim, Error, Graph, Op, Operation, Result, Tensor, TensorType,
-    passes::{Features, interface_types, invalid_unless, select_branches},
+    passes::{Features, copy_returned_arguments, interface_types, invalid_unless, select_branches},
 };
 
 /// For a dynamic batch of keys, IREE fails on a loop that waits for its elements, and never ends on a sort
@@ -114,15 +114,29 @@ pub fn in_own_kernel<'b>(
 ) -> Tensor<'b> {
     // The barrier hides the number, so IREE can drop neither a copy nor the branch.
     let hidden = x.builder().barrier(&[x.builder().scalar(number, I32)])[0];
-    let copy = |x: Tensor<'b>, zero: Tensor<'b>| match x.dtype().bits() {
-        // On Vulkan a kernel may lose a scalar flag.
-        32 => (x.bitcast(I32) ^ zero).bitcast(x.dtype()),
-        _ => zero.eq(0).select(x, 0),
-    };
     // This copy makes IREE compute the size before the branch. It crashes on a loop if it does that for
     // the steps and not for the start.
     let x = copy(x, hidden / number - 1);
     hidden.ne(0).branch(|| [map(copy(x, hidden - number))], || [map(copy(x, hidden ^ number))])[0]
+}
+
+/// `x`, by an op that IREE cannot drop unless it sees that the `I32` scalar `zero` is 0.
+fn copy<'b>(x: Tensor<'b>, zero: Tensor<'b>) -> Tensor<'b> {
+    match x.dtype().bits() {
+        // On Vulkan a kernel may lose a scalar flag.
+        32 => (x.bitcast(I32) ^ zero).bitcast(x.dtype()),
+        _ => zero.eq(0).select(x, 0),
+    }
+}
+
+/// IREE updates a function's argument in place, even if the function also returns it. A caller that updates our
+/// result and returns our operand, or the reverse, would get the updated values twice if the two were one buffer.
+/// So a result that might be an operand is copied, by an op that IREE can fuse with its neighbours.
+pub fn copy_passed_operands(graph: Graph) -> Result<Graph> {
+    copy_returned_arguments(graph, |x| match x.is_empty() {
+        true => x,
+        false => copy(x, stored(x.builder().scalar(0, I32))),
+    })
 }
 
 /// Rewrites the ops on dynamic sizes that IREE lacks, mostly as gathers with computed indices.
