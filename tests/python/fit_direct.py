@@ -44,19 +44,24 @@ def normal():
     return fit([r], [(n,) for n in range(11)], z / (0.5 - p), allowed(z, 2e-7, 5e-4) / (0.5 - p))
 
 
-def straightened(is_inverse):
+def straightened(is_inverse, scale):
     """The slope is what is fitted, since the sampler needs short steps to their relative precision."""
-    z = 4 / crowded(1000) - 4
+    z, shift = 4 / crowded(1000) - 4, 9 / 8
     scaled_tail = special.erfcx(z / np.sqrt(2))
-    r = np.sqrt(1 + z * z - 2 * np.log(scaled_tail)) - 1
-    slope = np.sqrt(2 / np.pi) / scaled_tail / (1 + r)
+    r = np.sqrt(shift**2 + z * z - 2 * np.log(scaled_tail)) - shift
+    slope = np.sqrt(2 / np.pi) / scaled_tail / (r + shift)
     x, slope = (r, 1 / slope) if is_inverse else (z, slope)
     # Far out, a sample is so near its bound that rounding hides most of the error.
-    tolerance, chain = 3e-7 * (1 + z * z / 16) * slope, 4 / (x + 4) ** 2
-    powers = [(n,) for n in range(11)]
-    found, error = fit([4 / (x + 4) - 0.5], powers, (1 - slope) / chain, tolerance / chain)
-    integral = np.polynomial.polynomial.polyint(list(found.values()), lbnd=0.5)
-    return {(n,): it for n, it in enumerate(integral)}, error
+    tolerance, chain = 6e-7 * (1 + z * z / 16) * slope, scale / (x + scale) ** 2
+    powers = [(n,) for n in range(8)]
+    found, error = fit([x / (x + scale)], powers, (slope - 1) / chain, tolerance / chain)
+    return {(n,): it / (n + 1) for (n,), it in found.items()}, error
+
+
+def over_argument(function, low, high, terms):
+    x = low + (high - low) * crowded(500)
+    y = function(x) / x
+    return fit([x], [(n,) for n in range(terms)], y, 2.5e-7 * abs(y))
 
 
 def gamma():
@@ -118,10 +123,13 @@ def nested(coefficients):
 FITS = {
     "NORMAL": ("z / (1/2 - p), where z has the tail p, in √(3 - ln(4p (1 - p))) - 2.", normal),
     "STRAIGHTENED": (
-        "r - z, where z >= 0 has the tail e^-(r + r²/2) / 2, in 4 / (z + 4) - 1/2.",
-        lambda: straightened(False),
+        "(r - z) / s, where z >= 0 has the tail e^-(9r/8 + r²/2) / 2, in s = z / (z + 4.5).",
+        lambda: straightened(False, 4.5),
     ),
-    "UNSTRAIGHTENED": ("z - r for the same, in 4 / (r + 4) - 1/2.", lambda: straightened(True)),
+    "UNSTRAIGHTENED": (
+        "(z - r) / s for the same, in s = r / (r + 3.25).",
+        lambda: straightened(True, 3.25),
+    ),
     "GAMMA": ("ln(x / α) for Gamma's quantile x, from α = 1 on, in z / √α and 1 / α.", gamma),
     "POISSON": (
         "(k - mean) / v for a count k, from a variance v of 6 on, in z / √v and 1 / v.",
@@ -130,6 +138,14 @@ FITS = {
     "BINOMIAL": (
         "The same, also in p up to 1/2.",
         lambda: count([(10, 4), (8, 4), (4, 3), (2, 2)], True),
+    ),
+    "EXP2": (
+        "(2^x - 1) / x, for x from -1/2 to 1/2.",
+        lambda: over_argument(lambda x: np.expm1(x * np.log(2)), -0.5, 0.5, 6),
+    ),
+    "LOG": (
+        "-ln(1 - x) / x, for 1 - x from √½ to √2.",
+        lambda: over_argument(lambda x: -np.log1p(-x), 1 - 2**0.5, 1 - 0.5**0.5, 8),
     ),
 }
 

@@ -32,10 +32,17 @@ impl Format {
 pub(super) struct Scale<'b>(Tensor<'b>);
 
 impl<'b> Scale<'b> {
+    const ROOM: f64 = (1u64 << 48) as f64;
+
     pub fn for_magnitude(magnitude: Tensor<'b>) -> Self {
-        let (room, Format { least, greatest, .. }) = (2f64.powi(48), Format::of(magnitude.dtype()));
-        let for_small = magnitude.lt(least * room).select(room, magnitude.full_like(1));
-        Self(magnitude.gt(greatest / room).select(1.0 / room, for_small))
+        let is_large = magnitude.gt(Format::of(magnitude.dtype()).greatest / Self::ROOM);
+        Self(is_large.select(1.0 / Self::ROOM, Self::if_tiny(magnitude).0))
+    }
+
+    /// The same for a formula that cannot overflow.
+    pub fn if_tiny(magnitude: Tensor<'b>) -> Self {
+        let is_tiny = magnitude.lt(Format::of(magnitude.dtype()).least * Self::ROOM);
+        Self(is_tiny.select(Self::ROOM, magnitude.full_like(1)))
     }
 
     pub fn factor(self) -> Tensor<'b> {
@@ -99,10 +106,12 @@ fn first_from(x: Tensor, is_open: bool, dtype: DType) -> Tensor {
     let (real, format) = (x.dtype(), Format::of(dtype));
     let least = Format::of(real).least;
     let next = x.abs().lt(least).select(least, successor(x));
-    let x = if is_open { x.eq(f64::INFINITY).select(x, next) } else { x }.max(-format.greatest);
+    // Past +∞ this gives a NaN, which leaves the interval empty.
+    let x = if is_open { next } else { x };
     if dtype == real {
         return x;
     }
+    let x = x.max(-format.greatest);
     let power_of_two = (x.bitcast(DType::I32) & 0x7f80_0000).bitcast(real);
     let gap = (power_of_two * format.epsilon).max(format.least);
     x.is_finite().select((x / gap).ceil() * gap, x)

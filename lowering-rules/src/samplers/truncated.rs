@@ -69,8 +69,8 @@ impl<'b> Interval<'b> {
     fn new([lower, upper]: [Tensor<'b>; 2], dtype: DType) -> Self {
         let ends = ends([lower, upper], LowerBound::Excluded, dtype);
         let is_mirrored = upper.lt(-lower);
-        let (a, b) = (lower.max(-upper), upper.max(-lower));
-        let scale = Scale::for_magnitude(b.min(1));
+        let (a, b) = (is_mirrored.select(-upper, lower), is_mirrored.select(-lower, upper));
+        let scale = Scale::if_tiny(b);
         Self { a: scale.apply(a), b: scale.apply(b), is_mirrored, scale, ends }
     }
 
@@ -81,7 +81,10 @@ impl<'b> Interval<'b> {
 
     /// A sample from [a, b], between the bounds as they came.
     fn restore(&self, x: Tensor<'b>) -> Tensor<'b> {
-        self.as_given(x).max(self.ends[0]).min(self.ends[1])
+        let (x, [first, last]) = (self.as_given(x), self.ends);
+        // `max` and `min` take more ops, to pass on a NaN in either operand.
+        let x = x.lt(first).select(first, x);
+        x.gt(last).select(last, x)
     }
 }
 

@@ -157,12 +157,10 @@ fn truncated_normal() {
     for [lower, upper] in bounds.map(|pair| pair.map(rounded)) {
         let range = [lower.max(upper.min(0.0) - 8.0), upper.min(lower.max(0.0) + 8.0)];
         let law = Table::of_density(range, |x| -x * x / 2.0);
-        let [attributes, operands] =
-            both_ways("TruncatedNormal", &[("lower", lower), ("upper", upper)]);
-        assert_quantiles(&operands, &law, around);
-        // Plain inversion subtracts two tails, which costs it a few more steps.
-        let steps = if lower < -0.5 && upper > 0.5 { 4.0 } else { 1.0 };
-        assert_quantiles(&attributes, &law, |x| around(x).map(|end| x + (end - x) * steps));
+        // The rounding of the interval's mass moves a sample near a bound by a few more steps.
+        for line in both_ways("TruncatedNormal", &[("lower", lower), ("upper", upper)]) {
+            assert_quantiles(&line, &law, |x| around(x).map(|end| x + (end - x) * 4.0));
+        }
     }
 }
 

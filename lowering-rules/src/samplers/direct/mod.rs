@@ -9,6 +9,7 @@ pub(super) mod fitted;
 mod law;
 mod least_squares;
 pub(super) mod quantiles;
+mod tails;
 pub(super) mod truncated;
 
 use super::{parameters::Sampler, rows::NARROWEST_LOOP};

@@ -8,7 +8,7 @@ use randhlo_targets::ops::{quotient, settled};
 /// From this variance on, [`count_offset`] holds. It is part of the format.
 pub const LEAST_VARIANCE: f64 = 6.0;
 
-fn polynomial<'b>(x: Tensor<'b>, coefficients: &[f64]) -> Tensor<'b> {
+pub(super) fn polynomial<'b>(x: Tensor<'b>, coefficients: &[f64]) -> Tensor<'b> {
     estrin(x, &Vec::from_iter(coefficients.iter().map(|&it| x.builder().scalar(it, x.dtype()))))
 }
 
