@@ -52,7 +52,7 @@ def straightened(is_inverse, scale):
     slope = np.sqrt(2 / np.pi) / scaled_tail / (r + shift)
     x, slope = (r, 1 / slope) if is_inverse else (z, slope)
     # Far out, a sample is so near its bound that rounding hides most of the error.
-    tolerance, chain = 6e-7 * (1 + z * z / 16) * slope, scale / (x + scale) ** 2
+    tolerance, chain = 1.5e-7 * (1 + z + z * z / 2) * slope, scale / (x + scale) ** 2
     powers = [(n,) for n in range(8)]
     found, error = fit([x / (x + scale)], powers, (slope - 1) / chain, tolerance / chain)
     return {(n,): it / (n + 1) for (n,), it in found.items()}, error
@@ -127,8 +127,8 @@ FITS = {
         lambda: straightened(False, 4.5),
     ),
     "UNSTRAIGHTENED": (
-        "(z - r) / s for the same, in s = r / (r + 3.25).",
-        lambda: straightened(True, 3.25),
+        "(z - r) / s for the same, in s = r / (r + 3).",
+        lambda: straightened(True, 3),
     ),
     "GAMMA": ("ln(x / α) for Gamma's quantile x, from α = 1 on, in z / √α and 1 / α.", gamma),
     "POISSON": (

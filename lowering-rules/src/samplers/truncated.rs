@@ -70,7 +70,7 @@ impl<'b> Interval<'b> {
         let ends = ends([lower, upper], LowerBound::Excluded, dtype);
         let is_mirrored = upper.lt(-lower);
         let (a, b) = (is_mirrored.select(-upper, lower), is_mirrored.select(-lower, upper));
-        let scale = Scale::if_tiny(b);
+        let scale = Scale::if_tiny(lower.abs() + upper.abs());
         Self { a: scale.apply(a), b: scale.apply(b), is_mirrored, scale, ends }
     }
 

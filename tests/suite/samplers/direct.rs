@@ -145,6 +145,8 @@ fn truncated_normal() {
         [-7.0, 0.001],
         [0.0, 0.08],
         [0.0, 0.3],
+        [0.0, 0.248],
+        [-0.001, 0.1117],
         [0.0, 4.5],
         [1e-30, 3e-30],
         [-1e-6, 3e-6],
@@ -157,9 +159,12 @@ fn truncated_normal() {
     for [lower, upper] in bounds.map(|pair| pair.map(rounded)) {
         let range = [lower.max(upper.min(0.0) - 8.0), upper.min(lower.max(0.0) + 8.0)];
         let law = Table::of_density(range, |x| -x * x / 2.0);
-        // The rounding of the interval's mass moves a sample near a bound by a few more steps.
-        for line in both_ways("TruncatedNormal", &[("lower", lower), ("upper", upper)]) {
-            assert_quantiles(&line, &law, |x| around(x).map(|end| x + (end - x) * 4.0));
+        let lines = both_ways("TruncatedNormal", &[("lower", lower), ("upper", upper)]);
+        // Near a bound, the rounding of the interval's mass costs a few more steps. Plain inversion
+        // subtracts two tails, which costs it more still.
+        let for_attributes = if lower < -0.5 && upper > 0.5 { 4.0 } else { 2.0 };
+        for (line, steps) in lines.iter().zip([for_attributes, 2.0]) {
+            assert_quantiles(line, &law, |x| around(x).map(|end| x + (end - x) * steps));
         }
     }
 }

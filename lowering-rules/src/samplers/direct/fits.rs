@@ -9,17 +9,17 @@ pub const NORMAL: &[f64] = &[
 ];
 
 /// (r - z) / s, where z >= 0 has the tail e^-(9r/8 + r²/2) / 2, in s = z / (z + 4.5).
-/// Its error is 0.29 of what the script allows.
+/// Its error is 0.15 of what the script allows.
 #[rustfmt::skip]
 pub const STRAIGHTENED: &[f64] = &[
-    -1.3084612e+00, -1.0600521e-01, 6.291637e-01, -1.6925265e-01, -7.422763e-02, -5.6538206e-01, 8.590897e-01, -3.789798e-01,
+    -1.3084618e+00, -1.05958626e-01, 6.2832534e-01, -1.6312818e-01, -9.626758e-02, -5.2406466e-01, 8.204844e-01, -3.6481032e-01,
 ];
 
-/// (z - r) / s for the same, in s = r / (r + 3.25).
-/// Its error is 0.94 of what the script allows.
+/// (z - r) / s for the same, in s = r / (r + 3).
+/// Its error is 0.82 of what the script allows.
 #[rustfmt::skip]
 pub const UNSTRAIGHTENED: &[f64] = &[
-    1.3324292e+00, -4.2591193e-01, -1.3174523e-01, 1.0885276e+00, -2.1283126e+00, 2.6762576e+00, -1.9574398e+00, 6.558769e-01,
+    1.2299347e+00, -2.681479e-01, -1.5648778e-01, 8.055592e-01, -1.4145855e+00, 1.7591757e+00, -1.3249557e+00, 4.7670743e-01,
 ];
 
 /// ln(x / α) for Gamma's quantile x, from α = 1 on, in z / √α and 1 / α.

@@ -17,7 +17,7 @@ const FARTHEST: f64 = 1e15;
 const FIRST_RATE: f64 = 9.0 / 8.0;
 /// The scale and the polynomial of the [`Map`] from z to r, and of the one back.
 const STRAIGHTEN: (f64, &[f64]) = (4.5, fits::STRAIGHTENED);
-const UNSTRAIGHTEN: (f64, &[f64]) = (3.25, fits::UNSTRAIGHTENED);
+const UNSTRAIGHTEN: (f64, &[f64]) = (3.0, fits::UNSTRAIGHTENED);
 
 /// The quantile at `point` of the normal law on [`a`, `b`], where `b` >= |`a`|.
 pub fn quantile<'b>(point: Point<'b>, a: Tensor<'b>, b: Tensor<'b>) -> Tensor<'b> {
