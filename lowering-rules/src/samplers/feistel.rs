@@ -6,20 +6,22 @@
 //! their distance only while every rotation moves them alike, which for each pair of rounds has a
 //! probability of 1 / side. That sets the number of rounds.
 
-use randhlo_hlo::{DType, Tensor, dims};
-use randhlo_targets::ops::{Source, is_any};
+use randhlo_hlo::{Builder, DType, Tensor, dims};
+use randhlo_targets::ops::{Bits, Source, Table, is_any};
 
 /// The joint law of any two cells' places in the grid is uniform to about this many bits. This is part
 /// of the format.
 const MIXING_BITS: u32 = 40;
 
 pub(super) struct Grid<'b> {
+    builder: Builder<'b>,
     /// The number of items. The cells from here on are spare.
     items: usize,
     rows: usize,
     columns: usize,
+    rounds: u32,
     /// For each round, a column's turn in the high half of a word, and a row's in the low half.
-    turns: Tensor<'b>,
+    turns: Table<'b>,
 }
 
 impl<'b> Grid<'b> {
@@ -31,17 +33,15 @@ impl<'b> Grid<'b> {
         let rounds =
             (MIXING_BITS + items.next_power_of_two().ilog2()).div_ceil(rows.min(columns).ilog2());
         let source = source.narrowed(&dims![rounds as usize, rows.max(columns)]);
-        let turns = source.once("turns", [], |source, []| {
-            let bits = source.bits().joined();
-            let down = ((bits >> 16) * rows) >> 48;
-            (down << 16 | bits & (columns - 1)).cast(DType::U32)
-        });
-        Self { items, rows, columns, turns }
+        let builder = source.builder();
+        let turns =
+            Table::new(source, move |bits| below(rows, bits) << 16 | bits.low & (columns - 1));
+        Self { builder, items, rows, columns, rounds, turns }
     }
 
     /// The whole permutation, as `U32`.
     pub fn all(&self) -> Tensor<'b> {
-        let cells = self.turns.builder().iota(&[self.rows * self.columns], 0, DType::U32);
+        let cells = self.builder.iota(&[self.rows * self.columns], 0, DType::U32);
         without_spares(self.moved(cells), self.items)
     }
 
@@ -62,15 +62,31 @@ impl<'b> Grid<'b> {
     fn moved(&self, cells: Tensor<'b>) -> Tensor<'b> {
         let (builder, column_bits) = (cells.builder(), self.columns.ilog2());
         let turn = |[round, cell]: [Tensor<'b>; 2]| {
-            let (turns, column) = (self.turns.take(round), cell & (self.columns - 1));
-            let lower = (cell >> column_bits) + (turns.take(column) >> 16);
-            // Unless `lower` is past the last row, the difference wraps to a greater number.
-            let row = lower.min(lower - self.rows);
-            [round + 1, row << column_bits | (column + turns.take(row)) & (self.columns - 1)]
+            let column = || cell & (self.columns - 1);
+            // Two short kernels are faster than one in which the second lookup waits for the first.
+            let row = builder.once_capturing("randhlo_turn", || {
+                let lower = (cell >> column_bits) + (self.turns.at(round, column()) >> 16);
+                // Unless `lower` is past the last row, the difference wraps to a greater number.
+                lower.min(lower - self.rows)
+            });
+            [
+                round + 1,
+                row << column_bits | (column() + self.turns.at(round, row)) & (self.columns - 1),
+            ]
         };
         let first = [builder.scalar(0, DType::U32), cells];
-        builder.while_loop(first, |[round, _]| round.lt(self.turns.static_size(0)), turn)[1]
+        builder.while_loop(first, |[round, _]| round.lt(self.rounds), turn)[1]
     }
+}
+
+/// The first 48 of `bits`, as a fraction of `count`, rounded down. `count` is at most 2^16, so the product
+/// can be taken 16 bits at a time, which vectorises well.
+fn below(count: usize, bits: Bits) -> Tensor {
+    if count.is_power_of_two() {
+        return bits.high >> (32 - count.ilog2());
+    }
+    let digits = [bits.low >> 16, bits.high & 0xffff, bits.high >> 16];
+    digits.into_iter().fold(bits.low.full_like(0), |carry, digit| (digit * count + carry) >> 16)
 }
 
 /// Cuts the items from `n` on out of the cycles of a permutation, which keeps it uniform.

@@ -11,6 +11,7 @@ mod rejection;
 mod rows;
 mod source;
 mod stream;
+mod table;
 mod teams;
 mod writes;
 
@@ -23,6 +24,7 @@ pub use mask::{Form, Mask};
 pub use rows::{Combine, in_long_rows, once_if_large, reduce_rows, row_maxima};
 pub use source::{Bits, Source};
 pub use stream::threefry;
+pub use table::Table;
 pub use writes::{write, write_each, write_if};
 
 use crate::{Backend, layout::counter, quirks::iree_cpu};

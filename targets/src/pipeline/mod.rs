@@ -108,6 +108,7 @@ impl Target {
         graph = passes::vectorize_batches(graph, costly_branches)?;
         if backend.vectorizer == Vectorizer::InnermostLoop {
             graph = quirks::xla_cpu::merge_short_axes(graph)?;
+            graph = quirks::xla_cpu::vectorize_gathered_rows(graph)?;
         }
         if avoids_odd_loops {
             graph = quirks::xla_cpu::split_odd_vectors(graph)?;

@@ -1,7 +1,9 @@
 //! XLA's CPU backend, as jaxlib 0.10.2 has it.
 
 use crate::layout::{LONG_LOOP, SHORT_ROW, merged};
-use randhlo_hlo::{DType, Dim, Function, Graph, Op, Operation, Result, Tensor, TensorType};
+use randhlo_hlo::{
+    Builder, DType, Dim, Function, Graph, Op, Operation, Result, Tensor, TensorType,
+};
 
 /// With a selection, LLVM loads `x` only once `keep` is known. The loop then waits for memory, and
 /// takes twice as long. So this takes the minimum of the bits of `x` and a mask.
@@ -54,6 +56,36 @@ pub fn merge_short_axes(graph: Graph) -> Result<Graph> {
         });
         vec![Operation { regions: vec![kernel], results, ..call }.emit()[0].reshape(&shape)]
     })
+}
+
+/// LLVM unrolls the loop that gathers a short row, and that copy stays scalar and takes twice as long. It
+/// vectorises a loop with a longer body, so each element takes six ops that change nothing. A row of fewer
+/// than 32 would need more ops than it repays.
+pub fn vectorize_gathered_rows(graph: Graph) -> Result<Graph> {
+    fn has_many_short_rows(ty: &TensorType) -> bool {
+        let is_short = matches!(ty.shape().last(), Some(Dim::Static(32..=72)));
+        is_short && ty.is_static() && ty.size() >= 1 << 16
+    }
+    let matches = |op: &Op| matches!(op, Op::Gather { .. });
+    if !graph.contains_typed(|op, ty| matches(op) && has_many_short_rows(ty)) {
+        return Ok(graph);
+    }
+    graph.rewrite(matches, |gather| {
+        let last = gather.operands[0].rank() - 1;
+        let takes_rows = matches!(&gather.op, Op::Gather { axes } if !axes.contains(&last));
+        let rows = gather.emit()[0];
+        let is_slow = takes_rows && has_many_short_rows(rows.ty());
+        let Some(dtype) = rows.dtype().unsigned().filter(|_| is_slow) else { return vec![rows] };
+        let zero = hidden_zero(rows.builder(), dtype);
+        let bits = (0..3).fold(rows.bitcast(dtype), |bits, _| (bits ^ zero) + zero);
+        vec![bits.bitcast(rows.dtype())]
+    })
+}
+
+/// A scalar 0 that nothing folds. The barrier hides it from XLA, and the call from LLVM.
+fn hidden_zero(builder: Builder, dtype: DType) -> Tensor {
+    let zero = builder.barrier(&[builder.scalar(0, dtype)]);
+    builder.once("randhlo_zero", &zero, |zero| vec![zero[0] << 1])[0]
 }
 
 /// If exactly two threads share a vector of odd length, its loop stays scalar and takes 10 to 25 times as long.
