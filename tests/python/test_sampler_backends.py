@@ -69,6 +69,24 @@ def test_an_odd_vector_that_is_drawn_in_two_parts_has_the_same_values(op, attrs,
     assert "randhlo_join" not in randhlo.lower(op, x, **attrs)
 
 
+@pytest.mark.parametrize("mask", ["bool", "bytes"])
+def test_a_mask_that_is_drawn_in_other_rows_has_the_same_values(mask):
+    """The second run of the hash starts inside a row of x."""
+    x = np.ones((13_200, 1280), np.float32)
+    attrs = {"drop_prob": 0.3, "algorithm": "mix32", "mask": mask}
+    found = (randhlo.jax.call("Dropout", x, KEY, sharded=it, **attrs) for it in (False, True))
+    assert all(map(np.array_equal, *found))
+    assert "16500x1024" in randhlo.lower("Dropout", x, sharded=False, **attrs)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int8", "bool"])
+def test_a_shuffle_of_many_short_rows_moves_their_bits(dtype):
+    x = (100 * ramp(2048, 40)).astype(dtype)
+    x.flat[::7], x.flat[::11] = -0.0, np.nan if "float" in dtype else 0
+    y, order, _ = randhlo.jax.call("Shuffle", x, KEY)
+    assert np.asarray(y).tobytes() == x[order].tobytes()
+
+
 @pytest.mark.parametrize(
     ("op", "attrs", "spec"),
     [

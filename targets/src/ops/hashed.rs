@@ -6,7 +6,7 @@ use crate::{
     Generator, Reuse,
     generators::{Hash, run_key},
     layout::{
-        Lanes,
+        LONG_LOOP, Lanes,
         counter::{flat_index, index_type},
         words,
     },
@@ -138,6 +138,14 @@ impl<'b> Key<'b> {
         });
         RunKeys::Table([table[0], table[1]])
     }
+}
+
+/// For a draw of several runs, long rows with the same elements, none of which straddles two runs. No element
+/// then has to choose between two keys, which would make the hash take half as long again.
+pub(super) fn rows_within_runs(shape: &[Dim]) -> Option<Vec<Dim>> {
+    let size: usize = shape.iter().map(|size| size.known()).product::<Option<_>>()?;
+    let row = 1 << size.trailing_zeros().min(10);
+    (size > Generator::RUN && row >= LONG_LOOP / 2).then(|| vec![(size / row).into(), row.into()])
 }
 
 /// The two words that key each run.

@@ -41,8 +41,9 @@ pub(crate) struct Expansion {
     pub is_tiled: bool,
     /// Whether the graph has dynamic sizes that the backend will run as they are.
     pub keeps_sizes: bool,
-    /// Whether to give long loops an [even length](crate::quirks::xla_cpu::split_odd_vectors).
-    pub avoids_odd_loops: bool,
+    /// Whether a loop may take the shape that runs fastest, such as an
+    /// [even length](crate::quirks::xla_cpu::split_odd_vectors), although it could then not be sharded.
+    pub reshapes_loops: bool,
 }
 
 impl Expansion {

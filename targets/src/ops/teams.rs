@@ -40,7 +40,7 @@ impl<'b> Teams<'b> {
         if let [Dim::Static(teams)] = shape[..]
             && teams % 2 == 1
             && !is_alone
-            && how.avoids_odd_loops
+            && how.reshapes_loops
         {
             (lanes, shape) = (lanes.with_count(2 * size), vec![(teams + 1).into()]);
         }

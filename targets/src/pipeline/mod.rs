@@ -83,14 +83,14 @@ impl Target {
         // The tiled forms need more ops than the plain ones, and IREE lacks none of them.
         let is_tiled =
             backend.may_be_iree && is_plain && !lacks.has_any_op() && !lacks.has_type(I8);
-        let avoids_odd_loops = is_on_one_device && backend.vectorizer == Vectorizer::InnermostLoop;
+        let reshapes_loops = is_on_one_device && backend.vectorizer == Vectorizer::InnermostLoop;
         let wide_integers = self.wide_types(&mut graph, &mut lacks, is_native);
 
         if backend.may_be_iree {
             quirks::iree::refuse_dynamic_loops(&graph)?;
         }
         graph = passes::differentiate(graph)?;
-        let how = Expansion { backend, is_native, is_tiled, keeps_sizes, avoids_odd_loops };
+        let how = Expansion { backend, is_native, is_tiled, keeps_sizes, reshapes_loops };
         graph = ops::expand(graph, how)?;
         if backend.reuse != Reuse::ByCall {
             graph = passes::inline_calls(graph)?;
@@ -110,7 +110,7 @@ impl Target {
             graph = quirks::xla_cpu::merge_short_axes(graph)?;
             graph = quirks::xla_cpu::vectorize_gathered_rows(graph)?;
         }
-        if avoids_odd_loops {
+        if reshapes_loops {
             graph = quirks::xla_cpu::split_odd_vectors(graph)?;
         }
         if !is_static {

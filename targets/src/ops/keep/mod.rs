@@ -5,6 +5,7 @@ mod tiled;
 
 use super::{
     Expansion, Form, Key, Mask,
+    hashed::rows_within_runs,
     mask::Decisions,
     packed::{Packed, cells_of},
 };
@@ -104,7 +105,7 @@ impl<'b> Draw<'_, 'b> {
     fn schedule(&self, elements: &Lanes) -> Schedule {
         let is_shared =
             self.random_bits < 32 || self.how.backend.sharing.shares(elements, self.storage());
-        let is_odd = self.how.avoids_odd_loops && xla_cpu::odd_loop(&self.mask.shape).is_some();
+        let is_odd = self.how.reshapes_loops && xla_cpu::odd_loop(&self.mask.shape).is_some();
         let is_inline =
             self.mask.form == Form::None && self.loop_shape() == self.mask.shape && !is_odd;
         match (self.p.known(), self.key.generator.hash().filter(|_| self.random_bits == 32)) {
@@ -162,7 +163,9 @@ impl<'b> Draw<'_, 'b> {
             Schedule::Constant(fate) => {
                 Decisions::Plain(builder.full(u8::from(fate), &self.mask.shape, DType::Bool))
             }
-            Schedule::HashInConsumer(hash) => Decisions::Plain(self.hashed(hash)),
+            Schedule::HashInConsumer(hash) => {
+                Decisions::Plain(self.hashed(hash, &self.loop_shape()))
+            }
             Schedule::HashIntoMask(hash) => self.hashed_mask(hash),
             Schedule::WordPerElement => {
                 Decisions::Plain(self.keeps(self.word_per_element(elements)))
@@ -200,14 +203,17 @@ impl<'b> Draw<'_, 'b> {
         bits.ge(threshold.broadcast_to(bits.shape())) & fits.broadcast_to(bits.shape())
     }
 
-    fn hashed(&self, hash: Hash) -> Tensor<'b> {
-        self.keeps(self.key.hashed_words(hash, &self.loop_shape()))
+    fn hashed(&self, hash: Hash, shape: &[Dim]) -> Tensor<'b> {
+        self.keeps(self.key.hashed_words(hash, shape))
     }
 
     fn hashed_mask(&self, hash: Hash) -> Decisions<'b> {
+        let may_reshape = self.how.reshapes_loops && self.p.rank() == 0;
+        let rows = may_reshape.then(|| rows_within_runs(&self.mask.shape)).flatten();
+        let shape = &rows.unwrap_or_else(|| self.loop_shape());
         match self.mask.form {
             Form::Bytes => Decisions::Bytes(
-                self.once("keep", &[], |draw, _| draw.hashed(hash).cast(DType::U8)),
+                self.once("keep", &[], |draw, _| draw.hashed(hash, shape).cast(DType::U8)),
             ),
             Form::Packed if self.p.rank() == 0 => {
                 let lanes = self.mask.packing(self.key.builder());
@@ -218,7 +224,8 @@ impl<'b> Draw<'_, 'b> {
                 Decisions::Packed(Packed { cells, lanes })
             }
             _ => Decisions::Plain(
-                self.once("keep", &[], |draw, _| draw.hashed(hash)).reshape(&self.mask.shape),
+                self.once("keep", &[], |draw, _| draw.hashed(hash, shape))
+                    .reshape(&self.mask.shape),
             ),
         }
     }
