@@ -136,15 +136,22 @@ def samplers() -> Table:
                 for it in ("three_fry", "mix32")
             },
         }
+        if op not in ("Categorical", "Permutation"):
+            direct = {"algorithm": "mix32", "method": "direct"}
+            field["direct"] = ours(op, *inputs, **direct, **attributes, **shape)
         seconds = race(field, rounds=5)
         rows.append(
             [
                 f"{op}, bounds per element" if len(inputs) == 2 else op,
                 ms(theirs_seconds := seconds.pop("JAX")),
-                *(times(theirs_seconds / it) for it in seconds.values()),
+                *(
+                    times(theirs_seconds / seconds[it]) if it in seconds else ""
+                    for it in ("three_fry", "mix32", "direct")
+                ),
             ]
         )
-    return Table("iree-samplers", ["Speed vs JAX", "JAX, ms", "default", "`mix32`"], rows)
+    header = ["Speed vs JAX", "JAX, ms", "default", "`mix32`", "`mix32`, `method=direct`"]
+    return Table("iree-samplers", header, rows)
 
 
 def tables() -> Iterator[Table]:

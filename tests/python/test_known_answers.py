@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import iree.runtime
 import numpy as np
 import pytest
 from backends import (
@@ -90,7 +91,14 @@ def test_portable_asks_for_nothing_special(case):
 @on_cases(by_default(NARROW_CASES, *NARROW_CASES[::8], SERVERS_DRAW))
 def test_portable_gives_them_on_irees_cpu_backend(case):
     binary = for_iree(lowered(case, "portable"), "llvm-cpu", "--iree-input-demote-i64-to-i32")
-    assert case.mismatches(run_on_iree(binary, case.inputs)) == []
+    device = iree.runtime.get_device("local-sync")
+    operands = [iree.runtime.asdevicearray(device, x) for x in case.inputs]
+    results = run_on_iree(binary, operands)
+    assert case.mismatches(results) == []
+    # IREE may update an argument in place, so no op may write to its operands or return their buffers.
+    buffers = [x.to_host() for x in operands]
+    assert_same_bits(buffers, case.inputs)
+    assert not any(np.shares_memory(x, y) for x in buffers for y in results)
 
 
 @on_cases(every(20, SMALL_CASES, start=9) + every(4, LARGE_CASES))
