@@ -173,6 +173,50 @@ def test_a_large_sample_on_iree_is_that_of_xla(op, attrs, run):
     assert_same_bits([key], [next_key])
 
 
+def spread(low, high):
+    """A parameter for each element of a large draw, with some invalid ones."""
+    x = (low + (high - low) * np.abs(ramp(260, 1024))).astype(np.float32)
+    x[0, :3] = np.nan, np.inf, -np.inf
+    return x
+
+
+# These are long formulas, which become maps. A loop's retries are large enough for that too.
+LARGE_WITH_OPERANDS = {
+    "flat intervals": ("TruncatedNormal", [spread(-2, 1)[1:], spread(2, 3)[1:]], {}),
+    "any intervals": ("TruncatedNormal", [spread(-2, 5), spread(3, 4)[::-1].copy()], {}),
+    "inverted": ("TruncatedNormal", [spread(-2, 5), spread(3, 4)], {"algorithm": "mix32"}),
+    "direct intervals": ("TruncatedNormal", [spread(-2, 5), spread(3, 4)], {"method": "direct"}),
+    "Gamma": ("Gamma", [spread(0.5, 9)], {"alpha": "operand", "dtype": "bf16"}),
+    "Beta": ("Beta", [spread(0.5, 9), spread(4, 1)], {}),
+    "direct Poisson": ("Poisson", [spread(0, 60)], {"method": "direct"}),
+    "Poisson": ("Poisson", [spread(0, 60)], {}),
+    "Binomial": ("Binomial", [spread(0, 1)], {"n": 100, "p": "operand"}),
+    "direct Binomial": ("Binomial", [spread(0, 1)], {"n": 9, "p": "operand", "method": "direct"}),
+}
+
+
+@pytest.mark.parametrize("run", [on_iree, on_vulkan])
+@pytest.mark.parametrize(
+    "case", by_default(LARGE_WITH_OPERANDS, "flat intervals", "direct Poisson")
+)
+def test_a_large_sample_with_operands_on_iree_is_that_of_xla(case, run):
+    op, operands, attrs = LARGE_WITH_OPERANDS[case]
+    sample, _ = run(randhlo.lower(op, *operands, target="portable", **attrs), [*operands, KEY])
+    expected = np.asarray(randhlo.jax.call(op, *operands, KEY, **attrs)[0], float)
+    is_close = np.isclose(sample.astype(float), expected, rtol=1e-4, atol=1e-5, equal_nan=True)
+    # A last bit may decide a rejection, a count or a rounding.
+    assert is_close[0, :3].all() and np.mean(~is_close) < 2e-4
+
+
+def test_one_steep_interval_changes_no_other_truncated_normal():
+    lower, upper = spread(-2, 1)[1:], spread(2, 3)[1:]
+    flat = randhlo.jax.call("TruncatedNormal", lower, upper, KEY)[0]
+    lower[0, 0], upper[0, 0] = 5, 6
+    mixed = randhlo.jax.call("TruncatedNormal", lower, upper, KEY)[0]
+    assert 5 < mixed[0, 0] < 6
+    np.testing.assert_allclose(mixed.ravel()[1:], flat.ravel()[1:], rtol=0, atol=1e-6)
+
+
 def test_iree_runs_the_gradient():
     dy, mask = ramp(4, 6), (np.arange(24) % 3 > 0).astype(np.uint8)
     dx = on_iree(randhlo.lower("DropoutBackward", dy, mask, drop_prob=0.5), [dy, mask])

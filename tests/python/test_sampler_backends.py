@@ -5,7 +5,7 @@ import re
 import jax
 import numpy as np
 import pytest
-from backends import assert_same_bits, on_iree
+from backends import assert_same_bits, on_iree, on_xla
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 from test_backends import KEY, ramp
@@ -123,3 +123,26 @@ def test_a_sharded_operand_changes_no_value(op):
     operand = 20 * abs(ramp(*SHAPE))
     found = jax.jit(draw)(jax.device_put(operand, sharded(P("devices", None))))
     np.testing.assert_allclose(found, draw(operand), rtol=1e-5 if op == "Dirichlet" else 0)
+
+
+PARAMETERS = {
+    "Uniform": {"low": 1, "high": 2.5},
+    "Normal": {"mean": 1, "std": 2.5},
+    "TruncatedNormal": {"lower": -1, "upper": 2.5},
+    "Gamma": {"alpha": 3, "scale": 2.5},
+    "Beta": {"alpha": 3, "beta": 2.5},
+    "RandInt": {"low": 1, "high": 9},
+    "Binomial": {"n": 90, "p": 0.3},
+}
+
+
+@pytest.mark.parametrize("method", ["exact", "direct"])
+@pytest.mark.parametrize("op", PARAMETERS)
+def test_an_attribute_beside_an_operand_brings_no_64_bit_type(op, method):
+    for name, value in PARAMETERS[op].items():
+        operand = np.full(8, value, np.int32 if op == "RandInt" else np.float32)
+        attrs = {**PARAMETERS[op], name: "operand", "method": method}
+        text = randhlo.lower(op, operand, target="generic", **attrs)
+        assert not re.search(r"tensor<[^>]*64>", text)
+        expected = randhlo.jax.call(op, operand, KEY, **attrs)[0]
+        np.testing.assert_allclose(on_xla(text, [operand, KEY])[0], expected, rtol=1e-6)

@@ -5,6 +5,7 @@ mod aliases;
 mod batch;
 mod differentiate;
 mod explicit_sizes;
+mod fuse;
 mod narrow;
 mod turns;
 mod without;
@@ -13,6 +14,7 @@ pub use aliases::copy_returned_arguments;
 pub use batch::vectorize_batches;
 pub use differentiate::differentiate;
 pub use explicit_sizes::{DynamicSizes, guard_sizes, make_sizes_explicit};
+pub use fuse::fuse_into_maps;
 pub use narrow::{WideIntegers, interface_types, split_wide_integers};
 pub use turns::CostlyBranches;
 pub use without::{

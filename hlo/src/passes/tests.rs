@@ -245,3 +245,18 @@ fn a_loop_is_unrolled_only_if_constants_end_it() {
     let until_small: Body = |b, x| Ok(b.while_loop([x[0]], |[y]| y.gt(1), |[y]| [y / 2]).into());
     assert!(after(pass, "f32", until_small).contains("= while"));
 }
+
+#[test]
+fn a_long_formula_becomes_one_map_and_a_short_one_stays() {
+    let fused = |body| after(|graph| fuse_into_maps(graph, |ty| ty.rank() > 0), "4xf32", body);
+    let long = fused(|_, x| Ok(vec![(0..20).fold(x[0], |y, _| y * x[0] + 1)]));
+    assert_eq!((long.matches("= map").count(), long.matches("4xf32").count()), (1, 2), "{long}");
+    assert!(!fused(|_, x| Ok(vec![x[0] * x[0] + 1])).contains("map"));
+}
+
+#[test]
+fn only_a_result_that_may_be_an_argument_is_copied() {
+    let body: Body = |_, x| Ok(vec![x[0].reshape(&[2, 2]), x[0] * 1, x[0] * 2, x[0].sum(&[0])]);
+    let text = after(|graph| copy_returned_arguments(graph, Tensor::abs), "4xf32", body);
+    assert_eq!(text.matches("abs").count(), 2, "{text}");
+}

@@ -13,7 +13,7 @@ use crate::{Call, Results, Rule, Signature, registry::flushed};
 use randhlo_hlo::{DType, Result, Tensor};
 use randhlo_targets::{
     Methods,
-    ops::{Bits, Source, halfway, quotient, settled},
+    ops::{Bits, Source, is_any, quotient, settled},
 };
 
 /// An interval that starts this far out, or is this narrow, takes the exponential proposal. Both are
@@ -48,6 +48,9 @@ fn truncated_normal<'b>(op: &Call<'b>) -> Result<Results<'b>> {
                 interval.restore(direct(source, &interval))
             }
             true => inverted_unless_steep(source, unflushed, dtype),
+            false if bounds.iter().any(|bound| bound.rank() > 0) => {
+                each_by_rejection(source, unflushed, dtype)
+            }
             false => {
                 let interval = Interval::new(bounds, dtype);
                 interval.restore(by_rejection(source, interval.a, interval.b, draw.is_valid))
@@ -92,30 +95,48 @@ fn is_steep<'b>(a: Tensor<'b>, b: Tensor<'b>) -> Tensor<'b> {
     a.ge(FAR) | (b - a).le(NARROW)
 }
 
+/// With one interval for all elements, only its own proposal runs.
 fn by_rejection<'b>(
     source: Source<'b>,
     a: Tensor<'b>,
     b: Tensor<'b>,
     is_valid: Tensor<'b>,
 ) -> Tensor<'b> {
-    let real = a.dtype();
-    if a.rank() > 0 {
-        return source.first_accepted(is_valid, [a, b], move |[a, b], bits| {
-            let (steep, flat) =
-                (from_exponential([a, b], bits), from_normal(a, b, bits[0].point(real)));
-            [0, 1].map(|part| is_steep(a, b).select(steep[part], flat[part]))
-        });
-    }
-    // With one interval for all elements, only its own proposal runs.
     let steep = || [source.copy().first_accepted(is_valid, [a, b], from_exponential)];
     let flat = || {
-        [source.copy().first_accepted(is_valid, [a, b], move |[a, b], [bits, _]| {
-            let mut point = bits.point(real);
-            [point.is_upper, point.tail] = halfway(point.is_upper, point.tail);
-            from_normal(a, b, point)
+        [source.copy().first_accepted(is_valid, [a, b], |[a, b], [bits, _]| {
+            from_normal(a, b, roughly_within(a, b, bits.point(a.dtype()).halfway()))
         })]
     };
     is_steep(a, b).branch(steep, flat)[0]
+}
+
+/// The same with an interval for each element. Each try makes that from the bounds as they came, which
+/// costs less than a pass for each of its parts.
+fn each_by_rejection<'b>(source: Source<'b>, bounds: [Tensor<'b>; 2], dtype: DType) -> Tensor<'b> {
+    /// A smaller draw would not repay the time to compile a second loop.
+    const LEAST_FOR_TWO_LOOPS: usize = 1 << 15;
+    let everywhere = source.builder().scalar(1, DType::Bool);
+    let draw = |may_be_steep: bool| {
+        source.copy().first_accepted(everywhere, bounds, move |bounds, bits| {
+            let interval @ Interval { a, b, ends: [first, last], .. } =
+                Interval::new(bounds.map(flushed), dtype);
+            let point = roughly_within(a, b, bits[0].point(a.dtype()));
+            let [x, is_accepted] = if may_be_steep {
+                let (steep, flat) = (from_exponential([a, b], bits), from_normal(a, b, point));
+                [0, 1].map(|part| is_steep(a, b).select(steep[part], flat[part]))
+            } else {
+                from_normal(a, b, point.halfway())
+            };
+            let is_valid = first.le(last) & a.le(b);
+            [is_valid.select(interval.restore(x), 0), is_accepted | !is_valid]
+        })
+    };
+    if source.builder().product(source.shape()).known().is_none_or(|it| it < LEAST_FOR_TWO_LOOPS) {
+        return draw(true);
+    }
+    let Interval { a, b, .. } = Interval::new(bounds, dtype);
+    is_any(is_steep(a, b)).branch(|| [draw(true)], || [draw(false)])[0]
 }
 
 /// The quantile at one word. An interval that is known to reach well past 0 on both sides has a mass of 0.38
@@ -125,7 +146,9 @@ fn direct<'b>(source: Source<'b>, interval: &Interval<'b>) -> Tensor<'b> {
     let mut point = source.bits().point(a.dtype());
     point.is_upper = point.is_upper ^ interval.is_mirrored;
     match a.known() {
-        Some(..WELL_BELOW_ZERO) => inverted(a.max(-REACH), b.min(REACH), point, normal_tail, 0.0),
+        Some(..WELL_BELOW_ZERO) => {
+            within(a.max(-REACH), b.min(REACH), point, normal_tail, 0.0).normal()
+        }
         _ => truncated::quantile(point, a, b),
     }
 }
@@ -155,7 +178,8 @@ fn inverted_unless_steep<'b>(
     let interval_of = |bounds: [Tensor<'b>; 2]| Interval::new(bounds.map(flushed), dtype);
     let flat = |source: Source<'b>, bounds| {
         let interval @ Interval { a, b, ends: [first, last], .. } = interval_of(bounds);
-        let x = interval.restore(inverted(a, b, source.bits().point(a.dtype()), normal_tail, 0.0));
+        let point = within(a, b, source.bits().point(a.dtype()), normal_tail, 0.0);
+        let x = interval.restore(if a.rank() > 0 { point.halfway() } else { point }.normal());
         first.le(last).select(is_steep(a, b).select(STEEP, x), 0)
     };
     // The interval is made inside the branch, which spares the usual case its passes.
@@ -206,29 +230,35 @@ fn mass<'b>(from: Tensor<'b>, to: Tensor<'b>) -> Tensor<'b> {
     integrate(length, |node, _| node.term(length, |s| (-s * (from + s * 0.5)).exp()))
 }
 
-/// Inverts the normal on an interval slightly wider than [a, b], and rejects what falls outside.
-/// The law is exact although the probabilities of the two ends are rough.
+/// Inverts the normal at a `point` that lies [`roughly_within`] [a, b], and rejects what falls outside.
 fn from_normal<'b>(a: Tensor<'b>, b: Tensor<'b>, point: Point<'b>) -> [Tensor<'b>; 2] {
-    let x = inverted(a, b, point, rough_normal_tail, NORMAL_TAIL_ERROR);
+    let x = point.normal();
     // Otherwise the median would be -0.
     [x.eq(0).select(0, x), x.ge(a) & x.le(b)]
 }
 
-/// The quantile at `point` of an interval that holds [a, b], given a `tail` with a relative `error`.
-fn inverted<'b>(
+/// [`within`] an interval slightly wider than [a, b]. After rejection the law is exact, although the
+/// probabilities of the two ends are rough.
+fn roughly_within<'b>(a: Tensor<'b>, b: Tensor<'b>, point: Point<'b>) -> Point<'b> {
+    within(a, b, point, rough_normal_tail, NORMAL_TAIL_ERROR)
+}
+
+/// The point of the whole normal law that is `point` of an interval that holds [a, b], given a `tail` with a
+/// relative `error`.
+fn within<'b>(
     a: Tensor<'b>,
     b: Tensor<'b>,
     point: Point<'b>,
     tail: fn(Tensor<'b>) -> Tensor<'b>,
     error: f64,
-) -> Tensor<'b> {
+) -> Point<'b> {
     let (less, more) = (1.0 - error, 1.0 + error);
     let (past_a, above_b) = (tail(a.abs()), settled(tail(b) * less));
     let [least, most] = [less, more].map(|factor| settled(past_a * factor));
     let below_a = a.lt(0).select(least, 1.0 - most);
     let mass = a.lt(0).select(1.0 - least, most) - above_b;
     let [below, above] = point.distances();
-    Point::between(below_a + below * mass, above_b + above * mass).normal()
+    Point::between(below_a + below * mass, above_b + above * mass)
 }
 
 /// a + y, for y from an exponential cut off at b - a. The normal's density over the exponential's

@@ -8,7 +8,7 @@ use super::{
     special::{normal_quantile, series},
 };
 use randhlo_hlo::{DType, Tensor};
-use randhlo_targets::ops::Bits;
+use randhlo_targets::ops::{Bits, halfway};
 
 const WORD: f64 = 1.0 / (1u64 << 32) as f64;
 
@@ -32,6 +32,12 @@ impl<'b> Point<'b> {
     pub fn distances(self) -> [Tensor<'b>; 2] {
         let (near, far) = (self.tail, 1.0 - self.tail);
         [self.is_upper.select(far, near), self.is_upper.select(near, far)]
+    }
+
+    /// The same point, where a target may [end a kernel](halfway).
+    pub fn halfway(self) -> Self {
+        let [is_upper, tail] = halfway(self.is_upper, self.tail);
+        Self { is_upper, tail, ..self }
     }
 
     pub fn normal(self) -> Tensor<'b> {

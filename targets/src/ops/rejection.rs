@@ -71,7 +71,8 @@ impl<'b> Source<'b> {
             let progress = Progress::of(&teams, inner[1]);
             // A team of one has tried once per step, and `rng_bit_generator` needs that scalar.
             let tries = if teams.size() == 1 { inner[0] } else { progress.tries() };
-            let own = std::array::from_fn(|input| teams.pick(inner[2 + input], progress.member()));
+            let own =
+                std::array::from_fn(|input| teams.pick(how, inner[2 + input], progress.member()));
             attempt(source, own, teams.index(progress.member()), tries)
         };
 

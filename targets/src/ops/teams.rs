@@ -7,7 +7,7 @@ use crate::{
         Lanes, chosen,
         counter::{flat_index, index_type},
     },
-    quirks::iree_cpu,
+    quirks::{iree::stored, iree_cpu},
 };
 use randhlo_hlo::{DType, Dim, Tensor};
 
@@ -86,9 +86,15 @@ impl<'b> Teams<'b> {
     }
 
     /// The value of one member of each team, in what [`Self::padded`] gave.
-    pub fn pick(&self, padded: Tensor<'b>, member: Tensor<'b>) -> Tensor<'b> {
-        let is_only = padded.rank() == 0 || self.size() == 1;
-        if is_only { padded } else { chosen(member, &self.planes(padded)) }
+    pub fn pick(&self, how: Expansion, padded: Tensor<'b>, member: Tensor<'b>) -> Tensor<'b> {
+        if padded.rank() == 0 || self.size() == 1 {
+            return padded;
+        }
+        match how.is_tiled {
+            // IREE would gather every plane, in each kernel that needs the value.
+            true => stored(padded.flatten().take(self.index(member.min(self.size() - 1)))),
+            false => chosen(member, &self.planes(padded)),
+        }
     }
 
     /// A grouped mask of one member of each team.

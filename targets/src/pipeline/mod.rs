@@ -92,7 +92,9 @@ impl Target {
         graph = passes::differentiate(graph)?;
         let how = Expansion { backend, is_native, is_tiled, keeps_sizes, reshapes_loops };
         graph = ops::expand(graph, how)?;
-        if backend.reuse != Reuse::ByCall {
+        if is_tiled {
+            graph = quirks::iree_cpu::inline_apart(graph)?;
+        } else if backend.reuse != Reuse::ByCall {
             graph = passes::inline_calls(graph)?;
         }
         if !backend.is_xla {

@@ -5,15 +5,39 @@
 //! - It unrolls only a reduction along the last axis. In any other kernel, each round of a cipher waits for
 //!   the one before.
 //! - The longer such a chain of ops is, the fewer elements the processor works on at once.
+//! - It ends a kernel at a value that a later one uses too, so it cuts a long formula into many.
 
 use super::iree::stored;
 use crate::layout::counter;
-use randhlo_hlo::{Builder, DType::U32, Dim, Tensor};
+use randhlo_hlo::{Builder, DType::U32, Dim, Graph, Op, Result, Tensor, TensorType, passes};
 
 /// The number of words in the widest vector.
 pub const VECTOR: usize = 16;
 /// The number of rows in a reduction's tile. A last tile with fewer slows them all down.
 pub const REDUCED_ROWS: usize = 32;
+
+/// Whether a pass over a tensor costs more than the start of a kernel.
+fn is_large(ty: &TensorType) -> bool {
+    ty.is_static() && ty.size() >= 1 << 15
+}
+
+/// Inlines each call on copies of its large operands, which compilers drop. Its formulas then share no value
+/// with the ops around it.
+pub fn inline_apart(graph: Graph) -> Result<Graph> {
+    let matches = |op: &Op| matches!(op, Op::Call { .. });
+    graph.rewrite(matches, |call| {
+        let own = |&x| match is_large(Tensor::ty(x)) {
+            true => call.builder.emit(Op::Copy, &[x], x.ty().clone()),
+            false => x,
+        };
+        call.builder.inline(&call.regions[0], &Vec::from_iter(call.operands.iter().map(own)))
+    })
+}
+
+/// Makes each long formula on large tensors one `map`, which IREE cannot cut.
+pub fn fuse_formulas(graph: Graph) -> Result<Graph> {
+    passes::fuse_into_maps(graph, is_large)
+}
 
 /// The sizes to cut an axis of `size` into, so that the last fills both whole vectors and one tile.
 pub fn in_short_rows(size: usize) -> Vec<Dim> {

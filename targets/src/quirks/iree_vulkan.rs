@@ -6,7 +6,10 @@
 //! - A kernel loses the elements past a buffer's last whole word.
 //! - A kernel takes `F16` for `F32`, unless all that it does is a vectorised bitcast.
 
-use super::iree::{in_own_kernel, isolated, stored};
+use super::{
+    iree::{in_own_kernel, isolated, stored},
+    iree_cpu::fuse_formulas,
+};
 use randhlo_hlo::{
     Abstract,
     DType::{self, Bool, F16, I8, I16, I32},
@@ -25,7 +28,8 @@ pub fn remove_narrow_types<'b>(graph: Graph<'b>, lacks: &Features) -> Result<Gra
     lacks.add_types(narrow());
     let graph =
         remove_types(guard_last_bytes(graph)?, &lacks, Some(&Edges { types, read, write }))?;
-    let graph = if lacks.has_op("map") { graph } else { widen_flags_at_once(graph)? };
+    let graph =
+        if lacks.has_op("map") { graph } else { widen_flags_at_once(fuse_formulas(graph)?)? };
     // These two must keep their narrow types, so each stands in the graph as one op until now.
     graph
         .rewrite(|op| op.name() == MASK, read_mask_back)?

@@ -128,7 +128,7 @@ fn binomial<'b>(op: &Call<'b>) -> Result<Results<'b>> {
         fraction: are_many.select(of_many.fraction, of_few.fraction),
     };
     let n = are_many.select(many.min(MOST_TRIALS).cast(real), few.whole_value());
-    let p = are_many.select(of_many.value() / n, rarer.cast(real));
+    let p = are_many.select(of_many.value() / n, chance.rarer.cast(real));
 
     let small = |source: Source<'b>| {
         source.once("binomial", [n, p / (1.0 - p)], |source, [n, odds]| {

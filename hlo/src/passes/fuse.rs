@@ -1,0 +1,122 @@
+//! Joins elementwise ops into `map`s, for a backend that would cut a long formula into many kernels.
+
+use crate::{
+    Block, Builder,
+    DType::{Bool, F32},
+    Graph, Op, Result, Tensor, TensorType,
+    builder::Replay,
+    ir::{Node, ValueId},
+};
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// A backend fuses a shorter formula well enough by itself.
+const LEAST_OPS: usize = 32;
+/// A kernel can take only so many tensors, and its neighbours bring some more.
+const MOST_OPERANDS: usize = 16;
+
+/// Makes each long formula on `F32` tensors one `map`, if its result `is_large`. Two formulas that share
+/// a value each compute it, unless another kind of op needs it too.
+///
+/// A formula starts at its floats, so a cipher stays outside. As operands of a `map`, its many scalar keys
+/// would each be stored at full size.
+pub fn fuse_into_maps(graph: Graph, is_large: fn(&TensorType) -> bool) -> Result<Graph> {
+    if !graph.contains_typed(|_, ty| is_large(ty)) {
+        return Ok(graph);
+    }
+    let pass = Pass { builder: graph.builder, is_large, replay: Replay::default() };
+    graph.rebuilt(|arguments| pass.block(&graph.body, arguments))
+}
+
+struct Pass<'b> {
+    builder: Builder<'b>,
+    is_large: fn(&TensorType) -> bool,
+    replay: Replay<Tensor<'b>>,
+}
+
+/// Ops by their results, so in an order in which they can run.
+type Nodes<'a> = BTreeMap<ValueId, &'a Node>;
+
+impl<'b> Pass<'b> {
+    fn block(&self, block: &Block, arguments: &[Tensor<'b>]) -> Vec<Tensor<'b>> {
+        let (builder, [last, inner]) = (self.builder, self.formulas(block));
+        // The inner ops are copied as well. Those that only maps needed are then dead.
+        self.replay.run(block, arguments, |node, operands| {
+            if let Some(map) = last.get(&node.results.start).and_then(|it| self.map(it, &inner)) {
+                return vec![map];
+            }
+            let region = |region: &Block| {
+                let types = builder.0.types(region.arguments.clone());
+                builder.region(&types, region.captures, |inner| self.block(region, inner))
+            };
+            let (regions, results) = (node.regions.iter().map(region), node.results.clone());
+            builder.emit_many(
+                node.op.clone(),
+                operands,
+                regions.collect(),
+                builder.0.types(results),
+            )
+        })
+    }
+
+    /// The ops that end a formula, since the block or another kind of op needs their result, and the
+    /// inner ones. A flag ends none, so that it is never stored for a `map` to read.
+    fn formulas<'a>(&self, block: &'a Block) -> [Nodes<'a>; 2] {
+        let ty = |id| self.builder.0.ty(id);
+        let (mut nodes, mut needed) = (Nodes::new(), BTreeSet::from_iter(block.results.clone()));
+        let is_float = |id| ty(id).dtype() == F32 && self.builder.0.known(id).is_none();
+        for node in &block.nodes {
+            let follows_floats =
+                node.operands.iter().any(|&id| is_float(id) || nodes.contains_key(&id));
+            if follows_floats && self.is_fusible(node) {
+                nodes.insert(node.results.start, node);
+            } else {
+                needed.extend(&node.operands);
+                needed.extend(node.regions.iter().flat_map(Block::captured));
+            }
+        }
+        nodes.into_iter().partition(|(id, _)| needed.contains(id) && ty(*id).dtype() != Bool).into()
+    }
+
+    /// Whether `node` is elementwise, on large tensors of words or flags.
+    fn is_fusible(&self, node: &Node) -> bool {
+        let ty = |id| self.builder.0.ty(id);
+        let is_word = |&id: &ValueId| ty(id).dtype().bits() == 32 || ty(id).dtype() == Bool;
+        matches!(node.op, Op::Map(_) | Op::Bitcast | Op::Copy)
+            && (self.is_large)(&ty(node.results.start))
+            && node.operands.iter().chain([&node.results.start]).all(is_word)
+    }
+
+    /// The `map` for the formula that ends in `last`, if it is worth having.
+    fn map(&self, last: &Node, inner: &Nodes) -> Option<Tensor<'b>> {
+        let (builder, result) = (self.builder, last.results.start);
+        let (mut nodes, mut inputs) = (Nodes::from([(result, last)]), BTreeSet::new());
+        let mut waiting = last.operands.to_vec();
+        while let Some(id) = waiting.pop() {
+            match inner.get(&id) {
+                Some(node) if nodes.insert(id, node).is_none() => waiting.extend(&node.operands),
+                Some(_) => {}
+                None => inputs.extend([id]),
+            }
+        }
+        let (constants, inputs): (Vec<_>, Vec<_>) =
+            inputs.into_iter().partition(|&id| builder.0.known(id).is_some());
+        if nodes.len() < LEAST_OPS || inputs.len() > MOST_OPERANDS {
+            return None;
+        }
+        let whole = builder.0.ty(result);
+        let operand = |&id| Some(self.replay.find(id)?.broadcast_to(whole.shape()));
+        let operands: Vec<_> = inputs.iter().map(operand).collect::<Option<_>>()?;
+        Some(builder.map(&operands, |scalars| {
+            let scalar = |id| TensorType::new(&[], builder.0.ty(id).dtype());
+            let constant = |id| builder.constant(Vec::from_iter(builder.0.known(id)), scalar(id));
+            let mut values = FxHashMap::from_iter(inputs.into_iter().zip(scalars.iter().copied()));
+            values.extend(constants.into_iter().map(|id| (id, constant(id))));
+            for (id, node) in nodes {
+                let operands = Vec::from_iter(node.operands.iter().map(|id| values[id]));
+                values.insert(id, builder.emit(node.op.clone(), &operands, scalar(id)));
+            }
+            values[&result]
+        }))
+    }
+}
