@@ -208,6 +208,19 @@ def test_a_large_sample_with_operands_on_iree_is_that_of_xla(case, run):
     assert is_close[0, :3].all() and np.mean(~is_close) < 2e-4
 
 
+@pytest.mark.parametrize("run", by_default([on_iree, on_vulkan], on_iree))
+@pytest.mark.parametrize(
+    ("op", "values"),
+    [("Poisson", [4]), ("Binomial", [30, 0.3]), ("TruncatedNormalSlope", [[0] * 8, -1, 2])],
+)
+def test_a_direct_sampler_of_scalar_operands_fits_into_irees_kernels(op, values, run):
+    """Each scalar that a kernel reads is a buffer, and it may have 32."""
+    operands = [np.array(it, np.float32) for it in values]
+    attrs = {"shape": [8], "method": "direct"} | ({"of": "lower"} if "Slope" in op else {})
+    found = run(randhlo.lower(op, *operands, target="portable", **attrs), [*operands, KEY])[0]
+    np.testing.assert_allclose(found, randhlo.jax.call(op, *operands, KEY, **attrs)[0], atol=1e-5)
+
+
 def test_one_steep_interval_changes_no_other_truncated_normal():
     lower, upper = spread(-2, 1)[1:], spread(2, 3)[1:]
     flat = randhlo.jax.call("TruncatedNormal", lower, upper, KEY)[0]

@@ -79,7 +79,7 @@ def test_a_mask_that_is_drawn_in_other_rows_has_the_same_values(mask):
     assert "16500x1024" in randhlo.lower("Dropout", x, sharded=False, **attrs)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int8", "bool"])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int8", "bool", "complex64"])
 def test_a_shuffle_of_many_short_rows_moves_their_bits(dtype):
     x = (100 * ramp(2048, 40)).astype(dtype)
     x.flat[::7], x.flat[::11] = -0.0, np.nan if "float" in dtype else 0

@@ -90,6 +90,7 @@ fn a_workaround_for_iree_is_never_decomposed() {
     let dropout = |mask| Op::new("Dropout").attr("drop_prob", 0.3).attr("mask", mask);
     let refusals = [
         lowered(dropout("bytes"), "16x64xf32", "optimization_barrier"),
+        lowered(dropout("none").attr("training", false), "16x64xf32", "optimization_barrier"),
         lowered(Op::new("Gamma").attr("alpha", "operand"), "?xf32", "case"),
     ];
     for message in refusals.map(Result::unwrap_err) {

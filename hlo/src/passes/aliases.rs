@@ -55,6 +55,7 @@ fn may_give(node: &Node, input: Tensor, result: Tensor) -> bool {
             {
                 operand(if node.op == Op::DynamicUpdateSlice { 1 } else { 2 }).is_empty()
             }
+            // Rules write a constant factor second.
             Op::Map(Function::Mul) => is_as_large && operand(1).known().is_none_or(|it| it == 1.0),
             _ => is_as_large,
         }

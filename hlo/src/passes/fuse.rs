@@ -14,16 +14,16 @@ use std::collections::{BTreeMap, BTreeSet};
 const LEAST_OPS: usize = 32;
 /// A kernel can take only so many tensors, and its neighbours bring some more.
 const MOST_OPERANDS: usize = 16;
+/// Each scalar counts as such a tensor, and a cipher brings a dozen.
+const MOST_SCALARS: usize = 10;
 
-/// Makes each long formula on `F32` tensors one `map`, if its result `is_large`. Two formulas that share
-/// a value each compute it, unless another kind of op needs it too.
+/// Makes a formula on `F32` tensors one `map`, if it is long and its result `is_large`, or if it would read more
+/// scalars than a kernel can take. The `map` computes those itself. Two formulas that share a value each
+/// compute it, unless another kind of op needs it too.
 ///
 /// A formula starts at its floats, so a cipher stays outside. As operands of a `map`, its many scalar keys
 /// would each be stored at full size.
 pub fn fuse_into_maps(graph: Graph, is_large: fn(&TensorType) -> bool) -> Result<Graph> {
-    if !graph.contains_typed(|_, ty| is_large(ty)) {
-        return Ok(graph);
-    }
     let pass = Pass { builder: graph.builder, is_large, replay: Replay::default() };
     graph.rebuilt(|arguments| pass.block(&graph.body, arguments))
 }
@@ -75,16 +75,22 @@ impl<'b> Pass<'b> {
                 needed.extend(node.regions.iter().flat_map(Block::captured));
             }
         }
-        nodes.into_iter().partition(|(id, _)| needed.contains(id) && ty(*id).dtype() != Bool).into()
+        let is_last = |&(id, node): &(ValueId, &Node)| {
+            let is_cheap = ty(id).rank() == 0 || matches!(node.op, Op::Broadcast { .. });
+            needed.contains(&id) && ty(id).dtype() != Bool && !is_cheap
+        };
+        nodes.into_iter().partition(is_last).into()
     }
 
-    /// Whether `node` is elementwise, on large tensors of words or flags.
+    /// Whether `node` is elementwise, or broadcasts a scalar, and works on words or flags.
     fn is_fusible(&self, node: &Node) -> bool {
         let ty = |id| self.builder.0.ty(id);
         let is_word = |&id: &ValueId| ty(id).dtype().bits() == 32 || ty(id).dtype() == Bool;
-        matches!(node.op, Op::Map(_) | Op::Bitcast | Op::Copy)
-            && (self.is_large)(&ty(node.results.start))
-            && node.operands.iter().chain([&node.results.start]).all(is_word)
+        let is_elementwise = match node.op {
+            Op::Broadcast { .. } => ty(node.operands[0]).rank() == 0,
+            _ => matches!(node.op, Op::Map(_) | Op::Bitcast | Op::Copy),
+        };
+        is_elementwise && node.operands.iter().chain([&node.results.start]).all(is_word)
     }
 
     /// The `map` for the formula that ends in `last`, if it is worth having.
@@ -101,10 +107,14 @@ impl<'b> Pass<'b> {
         }
         let (constants, inputs): (Vec<_>, Vec<_>) =
             inputs.into_iter().partition(|&id| builder.0.known(id).is_some());
-        if nodes.len() < LEAST_OPS || inputs.len() > MOST_OPERANDS {
+        let whole = builder.0.ty(result);
+        let scalars = nodes.values().filter(|node| matches!(node.op, Op::Broadcast { .. })).count();
+        let is_wanted =
+            nodes.len() >= LEAST_OPS && (self.is_large)(&whole) || scalars > MOST_SCALARS;
+        let reads_flags = inputs.iter().any(|&id| builder.0.ty(id).dtype() == Bool);
+        if !is_wanted || reads_flags || inputs.len() > MOST_OPERANDS {
             return None;
         }
-        let whole = builder.0.ty(result);
         let operand = |&id| Some(self.replay.find(id)?.broadcast_to(whole.shape()));
         let operands: Vec<_> = inputs.iter().map(operand).collect::<Option<_>>()?;
         Some(builder.map(&operands, |scalars| {
@@ -114,7 +124,11 @@ impl<'b> Pass<'b> {
             values.extend(constants.into_iter().map(|id| (id, constant(id))));
             for (id, node) in nodes {
                 let operands = Vec::from_iter(node.operands.iter().map(|id| values[id]));
-                values.insert(id, builder.emit(node.op.clone(), &operands, scalar(id)));
+                let value = match node.op {
+                    Op::Broadcast { .. } => operands[0],
+                    _ => builder.emit(node.op.clone(), &operands, scalar(id)),
+                };
+                values.insert(id, value);
             }
             values[&result]
         }))

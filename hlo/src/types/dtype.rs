@@ -140,9 +140,10 @@ impl DType {
         Some(if self.is_signed() { -count / 2..=count / 2 - 1 } else { 0..=count - 1 })
     }
 
-    /// The unsigned integer type of the same width, if there is one.
+    /// The unsigned integer type of the same width, if there is one. A complex type has none.
     pub fn unsigned(self) -> Option<Self> {
-        Self::UNSIGNED.iter().copied().find(|other| other.bits() == self.bits())
+        let same = Self::UNSIGNED.iter().copied().find(|other| other.bits() == self.bits());
+        same.filter(|_| self.complex_part().is_none())
     }
 
     /// The type to compute in: `F32` for the 16-bit floats, otherwise the type itself.

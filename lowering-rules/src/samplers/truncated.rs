@@ -243,8 +243,8 @@ fn roughly_within<'b>(a: Tensor<'b>, b: Tensor<'b>, point: Point<'b>) -> Point<'
     within(a, b, point, rough_normal_tail, NORMAL_TAIL_ERROR)
 }
 
-/// The point of the whole normal law that is `point` of an interval that holds [a, b], given a `tail` with a
-/// relative `error`.
+/// Maps `point` into the probabilities that the normal law gives to [a, b]. If `tail` has a relative `error`,
+/// the interval is widened by that.
 fn within<'b>(
     a: Tensor<'b>,
     b: Tensor<'b>,

@@ -123,11 +123,11 @@ impl Target {
             graph = passes::sort_in_parallel(graph)?;
             graph = quirks::iree::flatten_around_nested_loops(graph)?;
             graph = quirks::iree::scatter_rows(graph)?;
-            graph = quirks::iree::copy_passed_operands(graph)?;
         }
         graph = passes::remove_ops(graph, &lacks)?;
         if backend.may_be_iree {
             graph = quirks::iree::guard_precision(graph)?;
+            graph = quirks::iree::copy_returned_operands(graph)?;
         }
         graph = passes::split_wide_integers(graph, wide_integers)?;
         if !is_static {
@@ -140,10 +140,16 @@ impl Target {
         if keeps_sizes && backend.may_be_iree {
             graph = quirks::iree::anchor_fillings(graph)?;
         }
-        graph = match backend.may_be_iree {
-            false => passes::remove_types(graph, &lacks, None)?,
-            true => quirks::iree_vulkan::remove_narrow_types(graph, &lacks)?,
-        };
+        if backend.may_be_iree {
+            graph = quirks::iree_vulkan::remove_narrow_types(graph, &lacks)?;
+            if !lacks.has_op("map") {
+                graph = passes::fuse_into_maps(graph, quirks::iree_cpu::is_large)?;
+                graph = quirks::iree_vulkan::widen_flags_at_once(graph)?;
+            }
+            graph = quirks::iree_vulkan::expand_narrow_ops(graph)?;
+        } else {
+            graph = passes::remove_types(graph, &lacks, None)?;
+        }
         if keeps_sizes {
             graph = quirks::iree::isolate_loop_state(graph)?;
         }

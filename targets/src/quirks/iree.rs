@@ -132,7 +132,7 @@ fn copy<'b>(x: Tensor<'b>, zero: Tensor<'b>) -> Tensor<'b> {
 /// IREE updates a function's argument in place, even if the function also returns it. A caller that updates our
 /// result and returns our operand, or the reverse, would get the updated values twice if the two were one buffer.
 /// So a result that might be an operand is copied, by an op that IREE can fuse with its neighbours.
-pub fn copy_passed_operands(graph: Graph) -> Result<Graph> {
+pub fn copy_returned_operands(graph: Graph) -> Result<Graph> {
     copy_returned_arguments(graph, |x| match x.is_empty() {
         true => x,
         false => copy(x, stored(x.builder().scalar(0, I32))),

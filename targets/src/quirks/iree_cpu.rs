@@ -5,11 +5,11 @@
 //! - It unrolls only a reduction along the last axis. In any other kernel, each round of a cipher waits for
 //!   the one before.
 //! - The longer such a chain of ops is, the fewer elements the processor works on at once.
-//! - It ends a kernel at a value that a later one uses too, so it cuts a long formula into many.
+//! - It ends a kernel at a value that a later one uses too, so it cuts a long formula into many. It cannot cut a `map`.
 
 use super::iree::stored;
 use crate::layout::counter;
-use randhlo_hlo::{Builder, DType::U32, Dim, Graph, Op, Result, Tensor, TensorType, passes};
+use randhlo_hlo::{Builder, DType::U32, Dim, Graph, Op, Result, Tensor, TensorType};
 
 /// The number of words in the widest vector.
 pub const VECTOR: usize = 16;
@@ -17,7 +17,7 @@ pub const VECTOR: usize = 16;
 pub const REDUCED_ROWS: usize = 32;
 
 /// Whether a pass over a tensor costs more than the start of a kernel.
-fn is_large(ty: &TensorType) -> bool {
+pub fn is_large(ty: &TensorType) -> bool {
     ty.is_static() && ty.size() >= 1 << 15
 }
 
@@ -32,11 +32,6 @@ pub fn inline_apart(graph: Graph) -> Result<Graph> {
         };
         call.builder.inline(&call.regions[0], &Vec::from_iter(call.operands.iter().map(own)))
     })
-}
-
-/// Makes each long formula on large tensors one `map`, which IREE cannot cut.
-pub fn fuse_formulas(graph: Graph) -> Result<Graph> {
-    passes::fuse_into_maps(graph, is_large)
 }
 
 /// The sizes to cut an axis of `size` into, so that the last fills both whole vectors and one tile.

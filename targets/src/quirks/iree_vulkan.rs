@@ -6,10 +6,7 @@
 //! - A kernel loses the elements past a buffer's last whole word.
 //! - A kernel takes `F16` for `F32`, unless all that it does is a vectorised bitcast.
 
-use super::{
-    iree::{in_own_kernel, isolated, stored},
-    iree_cpu::fuse_formulas,
-};
+use super::iree::{in_own_kernel, isolated, stored};
 use randhlo_hlo::{
     Abstract,
     DType::{self, Bool, F16, I8, I16, I32},
@@ -26,11 +23,11 @@ pub fn remove_narrow_types<'b>(graph: Graph<'b>, lacks: &Features) -> Result<Gra
     let types = narrow().filter(|&it| has(signed(it)) && (it.is_integer() || has(it))).collect();
     let mut lacks = lacks.clone();
     lacks.add_types(narrow());
-    let graph =
-        remove_types(guard_last_bytes(graph)?, &lacks, Some(&Edges { types, read, write }))?;
-    let graph =
-        if lacks.has_op("map") { graph } else { widen_flags_at_once(fuse_formulas(graph)?)? };
-    // These two must keep their narrow types, so each stands in the graph as one op until now.
+    remove_types(guard_last_bytes(graph)?, &lacks, Some(&Edges { types, read, write }))
+}
+
+/// Expands the two ops that must keep their narrow types. Each has stood in the graph as one op until now.
+pub fn expand_narrow_ops(graph: Graph) -> Result<Graph> {
     graph
         .rewrite(|op| op.name() == MASK, read_mask_back)?
         .rewrite(|op| op.name() == "keeps_last_bytes", |op| vec![keeps_last_bytes(op.operands[0])])
@@ -38,7 +35,7 @@ pub fn remove_narrow_types<'b>(graph: Graph<'b>, lacks: &Features) -> Result<Gra
 
 /// IREE stops fusing when a kernel would take 32 tensors, be they ours or a caller's. If that parted a comparison
 /// from its conversion to `I32`, the flags would be stored. So the two become one `map`.
-fn widen_flags_at_once(graph: Graph) -> Result<Graph> {
+pub fn widen_flags_at_once(graph: Graph) -> Result<Graph> {
     let matches = |op: &Op| *op == Op::Map(Function::Convert);
     graph.rewrite(matches, |convert| {
         let (builder, flags, dtype) =

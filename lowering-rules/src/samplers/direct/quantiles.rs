@@ -18,7 +18,7 @@ fn surface<'b>(x: Tensor<'b>, y: Tensor<'b>, rows: &[&[f64]]) -> Tensor<'b> {
 }
 
 /// (e^x - 1) / x for a small `x`, by its series.
-pub(super) fn exprel(x: Tensor, terms: i32) -> Tensor {
+fn exprel(x: Tensor, terms: i32) -> Tensor {
     series(x, terms, |n| 1.0 / (1..=n + 1).map(f64::from).product::<f64>())
 }
 
