@@ -182,6 +182,7 @@ ON_VULKAN = {
     "Dropout a,1024,f32 drop_prob=0.25": (7, 1),
     "CacheAppend a,5,ui8=3 a,1,ui8=7,8 a,i32=1,4,9": (3, 1),
     "Bernoulli a,f32=0.7": (4099, 1),
+    "Poisson a,4,f32=3,40 method=direct": (65, 1),
 }
 
 

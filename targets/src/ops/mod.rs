@@ -122,20 +122,3 @@ pub fn is_any(mask: Tensor) -> Tensor {
         })[0],
     }
 }
-
-/// How many of the descending `bounds` lie above `level`, as `U32`. Each is a scalar, or like `level`.
-pub fn count_above<'b>(level: Tensor<'b>, bounds: &[Tensor<'b>]) -> Tensor<'b> {
-    let count = TensorType::of(level.shape(), DType::U32);
-    abstract_op("count_above", &[&[level], bounds].concat(), [count], |how, operands| {
-        let (level, bounds) = (operands[0], &operands[1..]);
-        if how.backend.may_be_iree
-            && how.keeps_sizes
-            && bounds.iter().any(|bound| bound.known().is_none())
-        {
-            return vec![crate::quirks::iree::count_above(level, bounds)];
-        }
-        let zero = level.builder().scalar(0, DType::U32);
-        let step = |count, (&bound, k): (_, u32)| level.lt(bound).select(k, count);
-        vec![bounds.iter().zip(1..).fold(zero, step).broadcast_to(level.shape())]
-    })[0]
-}

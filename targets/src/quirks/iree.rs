@@ -3,7 +3,7 @@
 use super::{refinement::refinable, xla_cpu};
 use crate::layout::counter::row_major;
 use randhlo_hlo::{
-    DType::{Bool, F64, I32, U32, U64},
+    DType::{Bool, F64, I32, U64},
     Dim, Error, Graph, Op, Operation, Result, Tensor, TensorType,
     passes::{Features, copy_returned_arguments, interface_types, invalid_unless, select_branches},
 };
@@ -218,19 +218,6 @@ pub fn stored(x: Tensor) -> Tensor {
 /// have it, since IREE may give it the bits of an `F32`.
 pub fn zero_unless<'b>(keep: Tensor<'b>, x: Tensor<'b>) -> Tensor<'b> {
     if x.dtype() == F64 { keep.select(x, 0) } else { xla_cpu::zero_unless(keep, x) }
-}
-
-/// How many of `bounds` lie above `level`. IREE stores each bound, and a kernel cannot take them all at
-/// dynamic places. So they are counted in groups.
-pub fn count_above<'b>(level: Tensor<'b>, bounds: &[Tensor<'b>]) -> Tensor<'b> {
-    let above = |some: &[Tensor<'b>]| {
-        let own = if some.iter().all(|bound| bound.rank() == 0) { &[] } else { level.shape() };
-        let stacked = Vec::from_iter(some.iter().map(|bound| bound.broadcast_to(own)));
-        let shape = [&[some.len().into()], level.shape()].concat();
-        let stacked = level.builder().stack(&stacked, 0).spread_to(&shape);
-        stacked.gt(level.broadcast_to(&shape)).cast(U32).sum(&[0])
-    };
-    bounds.chunks(8).map(above).fold(level.builder().scalar(0, U32), |count, part| count + part)
 }
 
 /// The tensor of `shape` whose elements are those of `x` at `place(axis)` along each of its axes.

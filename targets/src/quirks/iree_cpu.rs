@@ -16,9 +16,9 @@ pub const VECTOR: usize = 16;
 /// The number of rows in a reduction's tile. A last tile with fewer slows them all down.
 pub const REDUCED_ROWS: usize = 32;
 
-/// Whether a pass over a tensor costs more than the start of a kernel.
-pub fn is_large(ty: &TensorType) -> bool {
-    ty.is_static() && ty.size() >= 1 << 15
+/// Whether a pass over a tensor may cost more than the start of a kernel.
+pub fn may_be_large(ty: &TensorType) -> bool {
+    !ty.is_static() || ty.size() >= 1 << 15
 }
 
 /// Inlines each call on copies of its large operands, which compilers drop. Its formulas then share no value
@@ -26,7 +26,7 @@ pub fn is_large(ty: &TensorType) -> bool {
 pub fn inline_apart(graph: Graph) -> Result<Graph> {
     let matches = |op: &Op| matches!(op, Op::Call { .. });
     graph.rewrite(matches, |call| {
-        let own = |&x| match is_large(Tensor::ty(x)) {
+        let own = |&x| match may_be_large(Tensor::ty(x)) {
             true => call.builder.emit(Op::Copy, &[x], x.ty().clone()),
             false => x,
         };

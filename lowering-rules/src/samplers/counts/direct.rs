@@ -1,7 +1,7 @@
 //! A count as its law's quantile at one word: from sums of its probabilities if the variance is small,
 //! and else from a fitted surface. Each element computes both, unless its parameters are known.
 
-use super::methods::{Count, tails};
+use super::methods::{Count, count_above, tails};
 use crate::samplers::{
     direct::quantiles::{self, LEAST_VARIANCE},
     variates::Point,
@@ -10,7 +10,6 @@ use randhlo_hlo::{
     DType::{I32, U32},
     Tensor,
 };
-use randhlo_targets::ops::count_above;
 
 /// With a small variance, no word gives a count past this one.
 const LAST_COUNT: u32 = 27;

@@ -2,7 +2,7 @@
 
 use crate::samplers::variates::Variates;
 use randhlo_hlo::{DType, Tensor};
-use randhlo_targets::ops::{Source, count_above, quotient, words};
+use randhlo_targets::ops::{Source, quotient, words};
 
 /// What rejection gives if it runs out of tries. It lies far above the greatest mean.
 pub(super) const NO_COUNT: u32 = u32::MAX;
@@ -95,4 +95,11 @@ pub(super) fn transformed_rejection<'b, const N: usize>(
         [offset, (judge.uniform(real) * (area * HAT_MARGIN)).lt(mass(parameters, offset) * slope)]
     });
     offset.eq(offset).select(whole_mean + offset.cast(DType::I32).bitcast(DType::U32), NO_COUNT)
+}
+
+/// How many of the descending `bounds` lie above `level`, as `U32`. Each is a scalar, or like `level`.
+pub(super) fn count_above<'b>(level: Tensor<'b>, bounds: &[Tensor<'b>]) -> Tensor<'b> {
+    let zero = level.builder().scalar(0, DType::U32);
+    let step = |count, (&bound, k): (_, u32)| level.lt(bound).select(k, count);
+    bounds.iter().zip(1..).fold(zero, step).broadcast_to(level.shape())
 }
