@@ -116,6 +116,28 @@ def test_the_sum_of_two_draws_is_right_on_vulkan():
     assert_same_bits(found, on_xla(randhlo.legalize(source), inputs))
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        '%y:2 = "randhlo.CacheAppendBackward"(%x, %at) {length = 2} : (X, I) -> (X, B)',
+        '%y:2 = "randhlo.Dropout"(%x, %key) {drop_prob = 0, mask = "none"} : (X, K) -> (X, K)',
+    ],
+    ids=["ours", "theirs"],
+)
+def test_an_update_on_iree_leaves_the_callers_tensor_alone(call):
+    source = f"""func.func public @main(%x: X, %at: I, %key: K) -> (X, X) {{
+        {call}
+        %block = stablehlo.constant dense<7.0> : B
+        %updated = stablehlo.dynamic_update_slice %y#0, %block, %at, %at : (X, B, I, I) -> X
+        %sum = stablehlo.add %updated, %x : X
+        return %updated, %sum : X, X }}"""
+    types = {"X": "4x8xf32", "B": "4x2xf32", "I": "i32", "K": "2x2xi32"}
+    source = re.sub(r"\b[XBIK]\b", lambda it: f"tensor<{types[it[0]]}>", source)
+    inputs = [ramp(4, 8), np.array(1, np.int32), KEY]
+    found = on_iree(randhlo.legalize(source, target="portable"), inputs)
+    assert_same_bits(found, on_xla(randhlo.legalize(source), inputs))
+
+
 # Each gives its first operand back, or writes into it.
 PASSING_ON = {
     "inference": lambda x, call: call("Dropout", x, KEY, drop_prob=0.5, training=False),

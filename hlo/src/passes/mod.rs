@@ -22,12 +22,19 @@ pub use without::{
     unroll_running_sums,
 };
 
-use crate::{Builder, Graph, Op, Result, Tensor};
+use crate::{Builder, Graph, Op, Result, Tensor, TensorType};
 
-/// Puts the body of each call in its place.
-pub fn inline_calls(graph: Graph) -> Result<Graph> {
+/// Puts the body of each call in its place. It gets its own copy of each operand that `is_copied`, and so shares
+/// no value that follows from that one with the ops around it. Compilers drop such a copy.
+pub fn inline_calls(graph: Graph, is_copied: fn(&TensorType) -> bool) -> Result<Graph> {
     let is_call = |op: &Op| matches!(op, Op::Call { .. });
-    graph.rewrite(is_call, |call| call.builder.inline(&call.regions[0], call.operands))
+    graph.rewrite(is_call, move |call| {
+        let own = |&x| match is_copied(Tensor::ty(x)) {
+            true => call.builder.emit(Op::Copy, &[x], x.ty().clone()),
+            false => x,
+        };
+        call.builder.inline(&call.regions[0], &Vec::from_iter(call.operands.iter().map(own)))
+    })
 }
 
 /// Makes every result [invalid](Tensor::invalid_unless) unless the scalar that `test` builds is true.

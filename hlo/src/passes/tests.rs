@@ -16,7 +16,7 @@ fn after(pass: fn(Graph) -> Result<Graph>, types: &str, body: Body) -> String {
 #[test]
 fn a_call_is_inlined_and_merged_with_its_surroundings() {
     let body: Body = |b, x| Ok(vec![b.once("f", x, |x| vec![-x[0]])[0] * -x[0]]);
-    assert_snapshot!(after(inline_calls, "f32", body), @"
+    assert_snapshot!(after(|graph| inline_calls(graph, |_| false), "f32", body), @"
     block(%0: f32)
       %1 = negate %0 : f32
       %2 = multiply %1, %1 : f32

@@ -18,6 +18,11 @@ pub(super) fn series(x: Tensor, terms: i32, term: impl Fn(i32) -> f64) -> Tensor
     polynomial(x, &(0..terms).map(term).collect::<Vec<_>>())
 }
 
+/// (e^x - 1) / x for a small `x`, by its [`series`].
+pub(super) fn exprel(x: Tensor, terms: i32) -> Tensor {
+    series(x, terms, |n| 1.0 / (1..=n + 1).map(f64::from).product::<f64>())
+}
+
 /// A numerator and a denominator for each of the centre, the near tail and the far tail.
 type Rationals = [[&'static [f64]; 2]; 3];
 

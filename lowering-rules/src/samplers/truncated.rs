@@ -6,7 +6,7 @@ use super::{
     interval::{Format, LowerBound, Scale, ends},
     parameters::{Draw, number},
     quadrature::integrate,
-    special::{NORMAL_TAIL_ERROR, normal_tail, rough_normal_tail, series},
+    special::{NORMAL_TAIL_ERROR, exprel, normal_tail, rough_normal_tail},
     variates::{Point, Variates},
 };
 use crate::{Call, Results, Rule, Signature, registry::flushed};
@@ -269,16 +269,11 @@ fn from_exponential<'b>([a, b]: [Tensor<'b>; 2], [bits, judge]: [Bits<'b>; 2]) -
     let rate = a.max(NARROW / 2.0);
     let length = rate * (b - a);
     let above_b = (-length).exp();
-    let mass = length.lt(0.25).select(length * series(-length, 6, exprel_term), 1.0 - above_b);
+    let mass = length.lt(0.25).select(length * exprel(-length, 6), 1.0 - above_b);
     let [below, above] = bits.point(a.dtype()).distances();
     // A compiler would turn a division into this product for an attribute, but not for an operand.
     let mean = quotient(rate.full_like(1), rate);
     let y = settled(mean * Point::between(below * mass, above_b + above * mass).exponential());
     let gap = y + (a - rate);
     [a + y, judge.uniform(a.dtype()).lt((gap * gap * -0.5).exp())]
-}
-
-/// 1 / (n + 1)!, the coefficient of x^n in (e^x - 1) / x.
-fn exprel_term(n: i32) -> f64 {
-    (1..=n + 1).map(f64::from).product::<f64>().recip()
 }

@@ -142,8 +142,8 @@ impl<'b> Key<'b> {
 
 /// For a draw of several runs, long rows with the same elements, none of which straddles two runs. No element
 /// then has to choose between two keys, which would make the hash take half as long again.
-pub(super) fn rows_within_runs(shape: &[Dim]) -> Option<Vec<Dim>> {
-    let size: usize = shape.iter().map(|size| size.known()).product::<Option<_>>()?;
+pub(super) fn rows_within_runs(size: Dim) -> Option<Vec<Dim>> {
+    let size = size.known()?;
     let row = 1 << size.trailing_zeros().min(10);
     (size > Generator::RUN && row >= LONG_LOOP / 2).then(|| vec![(size / row).into(), row.into()])
 }

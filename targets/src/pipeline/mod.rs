@@ -92,10 +92,9 @@ impl Target {
         graph = passes::differentiate(graph)?;
         let how = Expansion { backend, is_native, is_tiled, keeps_sizes, reshapes_loops };
         graph = ops::expand(graph, how)?;
-        if is_tiled {
-            graph = quirks::iree_cpu::inline_apart(graph)?;
-        } else if backend.reuse != Reuse::ByCall {
-            graph = passes::inline_calls(graph)?;
+        if backend.reuse != Reuse::ByCall || is_tiled {
+            let is_copied = if is_tiled { quirks::iree_cpu::may_be_large } else { |_: &_| false };
+            graph = passes::inline_calls(graph, is_copied)?;
         }
         if !backend.is_xla {
             graph = passes::unroll_running_sums(graph)?;

@@ -9,7 +9,7 @@
 
 use super::iree::stored;
 use crate::layout::counter;
-use randhlo_hlo::{Builder, DType::U32, Dim, Graph, Op, Result, Tensor, TensorType};
+use randhlo_hlo::{Builder, DType::U32, Dim, Tensor, TensorType};
 
 /// The number of words in the widest vector.
 pub const VECTOR: usize = 16;
@@ -19,19 +19,6 @@ pub const REDUCED_ROWS: usize = 32;
 /// Whether a pass over a tensor may cost more than the start of a kernel.
 pub fn may_be_large(ty: &TensorType) -> bool {
     !ty.is_static() || ty.size() >= 1 << 15
-}
-
-/// Inlines each call on copies of its large operands, which compilers drop. Its formulas then share no value
-/// with the ops around it.
-pub fn inline_apart(graph: Graph) -> Result<Graph> {
-    let matches = |op: &Op| matches!(op, Op::Call { .. });
-    graph.rewrite(matches, |call| {
-        let own = |&x| match may_be_large(Tensor::ty(x)) {
-            true => call.builder.emit(Op::Copy, &[x], x.ty().clone()),
-            false => x,
-        };
-        call.builder.inline(&call.regions[0], &Vec::from_iter(call.operands.iter().map(own)))
-    })
 }
 
 /// The sizes to cut an axis of `size` into, so that the last fills both whole vectors and one tile.

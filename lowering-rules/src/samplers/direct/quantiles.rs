@@ -1,7 +1,7 @@
 //! Quantiles for parameters that are known only at run time.
 
 use super::{estrin, fits};
-use crate::samplers::{special::series, variates::Point};
+use crate::samplers::{special::exprel, variates::Point};
 use randhlo_hlo::Tensor;
 use randhlo_targets::ops::{quotient, settled};
 
@@ -15,11 +15,6 @@ pub(super) fn polynomial<'b>(x: Tensor<'b>, coefficients: &[f64]) -> Tensor<'b> 
 /// The inner sums come first, so that they fold or leave the loop if `y` is a scalar.
 fn surface<'b>(x: Tensor<'b>, y: Tensor<'b>, rows: &[&[f64]]) -> Tensor<'b> {
     estrin(x, &Vec::from_iter(rows.iter().map(|row| polynomial(y, row))))
-}
-
-/// (e^x - 1) / x for a small `x`, by its series.
-fn exprel(x: Tensor, terms: i32) -> Tensor {
-    series(x, terms, |n| 1.0 / (1..=n + 1).map(f64::from).product::<f64>())
 }
 
 /// -ln(4 p (1 - p))

@@ -209,7 +209,8 @@ impl<'b> Draw<'_, 'b> {
 
     fn hashed_mask(&self, hash: Hash) -> Decisions<'b> {
         let may_reshape = self.how.reshapes_loops && self.p.rank() == 0;
-        let rows = may_reshape.then(|| rows_within_runs(&self.mask.shape)).flatten();
+        let rows =
+            rows_within_runs(self.key.builder().product(&self.mask.shape)).filter(|_| may_reshape);
         let shape = &rows.unwrap_or_else(|| self.loop_shape());
         match self.mask.form {
             Form::Bytes => Decisions::Bytes(
