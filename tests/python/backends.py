@@ -75,6 +75,14 @@ def for_iree(text, backend="llvm-cpu", *flags):
     )
 
 
+def iree_stage(text, stage):
+    """The text of a module as IREE has it at one stage, for a processor with AVX-512."""
+    flags = ["--iree-llvmcpu-target-cpu=x86-64-v4", f"--compile-to={stage}"]
+    return iree.compiler.compile_str(
+        text, target_backends=["llvm-cpu"], extra_args=flags, output_format="mlir-text"
+    ).decode()
+
+
 def run_on_iree(flatbuffer, operands):
     results = iree.runtime.load_vm_flatbuffer(flatbuffer, driver="local-sync").main(*operands)
     return [result.to_host() for result in (results if isinstance(results, tuple) else [results])]

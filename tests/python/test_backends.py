@@ -6,7 +6,7 @@ import re
 import jax
 import numpy as np
 import pytest
-from backends import assert_same_bits, on_iree, on_vulkan, on_xla
+from backends import assert_same_bits, iree_stage, on_iree, on_vulkan, on_xla
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 from tiers import by_default, every
@@ -195,6 +195,24 @@ def test_a_large_sample_on_iree_is_that_of_xla(op, attrs, run):
     assert_same_bits([key], [next_key])
 
 
+@pytest.mark.parametrize("run", by_default([on_iree, on_vulkan], on_iree))
+@pytest.mark.parametrize("shape", [(40000,), (104, 1000), (3, 14, 1023), (8, 16, 768)], ids=str)
+def test_an_unrolled_kernel_on_iree_has_the_values_of_xla(shape, run):
+    operands = [ramp(*shape)[..., :1].copy(), abs(ramp(shape[-1])), KEY]
+    sample, _ = run(randhlo.lower("Normal", *operands[:2], target="portable"), operands)
+    np.testing.assert_allclose(sample, randhlo.jax.call("Normal", *operands)[0], rtol=0, atol=1e-5)
+
+
+def test_iree_makes_one_unrolled_kernel_of_each_of_two_like_draws():
+    @jax.jit
+    def draws(key):
+        first, key = randhlo.jax.call("Normal", key, shape=(104, 768), target="portable")
+        return first, randhlo.jax.call("Normal", key, shape=(104, 768), target="portable")
+
+    flow = iree_stage(draws.lower(KEY).as_text(), "flow")
+    assert re.findall(r"flow.dispatch @\S*_([a-z]+)_\d{3}", flow) == ["reduction"] * 2
+
+
 def spread(low, high):
     """A parameter for each element of a large draw, with some invalid ones."""
     x = (low + (high - low) * np.abs(ramp(260, 1024))).astype(np.float32)
@@ -243,13 +261,21 @@ def test_a_direct_sampler_of_scalar_operands_fits_into_irees_kernels(op, values,
     np.testing.assert_allclose(found, randhlo.jax.call(op, *operands, KEY, **attrs)[0], atol=1e-5)
 
 
-def test_one_steep_interval_changes_no_other_truncated_normal():
+@pytest.mark.parametrize("dtype", by_default(["f32", "bf16"], "f32"))
+def test_one_unusual_interval_changes_no_other_truncated_normal(dtype):
+    draw = jax.jit(
+        lambda *bounds: randhlo.jax.call("TruncatedNormal", *bounds, KEY, dtype=dtype)[0]
+    )
     lower, upper = spread(-2, 1)[1:], spread(2, 3)[1:]
-    flat = randhlo.jax.call("TruncatedNormal", lower, upper, KEY)[0]
-    lower[0, 0], upper[0, 0] = 5, 6
-    mixed = randhlo.jax.call("TruncatedNormal", lower, upper, KEY)[0]
-    assert 5 < mixed[0, 0] < 6
-    np.testing.assert_allclose(mixed.ravel()[1:], flat.ravel()[1:], rtol=0, atol=1e-6)
+    lower[1, :3], upper[1, :3] = (-np.inf, -0.0, -1e30), (np.inf, 1e30, -2.9)
+    usual = np.asarray(draw(lower, upper), float)
+    assert ((lower < usual) & (usual < upper)).all()
+    valid = [(5, 6), (-6, -5), (1, 1.25), (-1e-40, 1)]
+    for bounds in [*valid, (2, 1), (np.nan, 1), (0, np.nan), (np.inf, np.inf)]:
+        lower[0, 0], upper[0, 0] = bounds
+        first, *others = np.asarray(draw(lower, upper), float).ravel()
+        assert bounds[0] < first < bounds[1] if bounds in valid else np.isnan(first)
+        np.testing.assert_allclose(others, usual.ravel()[1:], rtol=0, atol=1e-6)
 
 
 def test_iree_runs_the_gradient():

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from backends import for_iree, on_interpreter, on_iree, on_vulkan, on_xla, refined
+from backends import for_iree, iree_stage, on_interpreter, on_iree, on_vulkan, on_xla, refined
 
 
 def main(arguments, body, results):
@@ -128,6 +128,15 @@ def test_iree_takes_f64_for_f32():
         %y = stablehlo.convert %hidden : (tensor<f64>) -> tensor<i32>"""
     text = main("%x: tensor<i32>", body, "tensor<i32>")
     assert on_iree(text, [np.array(2**24 + 1, np.int32)])[0] == 2**24
+
+
+def test_iree_unrolls_an_elementwise_kernel_only_beside_a_reduction():
+    def is_unrolled(function):
+        text = jax.jit(function).lower(np.ones((1024, 64), np.float32)).as_text()
+        return "vector_common_parallel = [8, 0]" in iree_stage(text, "executable-configurations")
+
+    assert is_unrolled(lambda x: jnp.exp(x) + x.max(1, keepdims=True))
+    assert not is_unrolled(lambda x: jnp.exp(x) + x[:, :1])
 
 
 def optimized(function, *arguments):

@@ -173,6 +173,11 @@ impl<'b> Builder<'b> {
         Ok(Graph { builder: self, body })
     }
 
+    /// The arguments of the function that is being built.
+    pub fn function_arguments(self) -> Vec<Tensor<'b>> {
+        self.0.function_arguments().map(|id| self.tensor(id)).collect()
+    }
+
     /// Adds the ops of `block` here, on `arguments`, and returns its results.
     pub fn inline(self, block: &Block, arguments: &[Tensor<'b>]) -> Vec<Tensor<'b>> {
         self.copy_block(&Replay::default(), block, arguments)

@@ -76,6 +76,13 @@ impl Recorder {
         Some((node.op.clone(), node.operands.to_vec()))
     }
 
+    /// The arguments of the innermost block that captures nothing.
+    pub fn function_arguments(&self) -> Range<ValueId> {
+        let scopes = self.scopes.borrow();
+        let function = scopes.iter().rfind(|it| it.block.captures == Captures::Forbidden);
+        function.map_or(0..0, |it| it.block.arguments.clone())
+    }
+
     pub fn fail(&self, error: Error) {
         self.error.borrow_mut().get_or_insert(error);
     }

@@ -23,27 +23,35 @@ const MOST_SCALARS: usize = 10;
 ///
 /// A formula starts at its floats, so a cipher stays outside. As operands of a `map`, its many scalar keys
 /// would each be stored at full size.
-pub fn fuse_into_maps(graph: Graph, is_large: fn(&TensorType) -> bool) -> Result<Graph> {
-    let pass = Pass { builder: graph.builder, is_large, replay: Replay::default() };
+///
+/// The result of each `map` then goes through `finish`, unless only reductions read it.
+pub fn fuse_into_maps<'b>(
+    graph: Graph<'b>,
+    is_large: fn(&TensorType) -> bool,
+    finish: &dyn Fn(Tensor<'b>) -> Tensor<'b>,
+) -> Result<Graph<'b>> {
+    let pass = Pass { builder: graph.builder, is_large, finish, replay: Replay::default() };
     graph.rebuilt(|arguments| pass.block(&graph.body, arguments))
 }
 
-struct Pass<'b> {
+struct Pass<'a, 'b> {
     builder: Builder<'b>,
     is_large: fn(&TensorType) -> bool,
+    finish: &'a dyn Fn(Tensor<'b>) -> Tensor<'b>,
     replay: Replay<Tensor<'b>>,
 }
 
 /// Ops by their results, so in an order in which they can run.
 type Nodes<'a> = BTreeMap<ValueId, &'a Node>;
 
-impl<'b> Pass<'b> {
+impl<'b> Pass<'_, 'b> {
     fn block(&self, block: &Block, arguments: &[Tensor<'b>]) -> Vec<Tensor<'b>> {
         let (builder, [last, inner]) = (self.builder, self.formulas(block));
         // The inner ops are copied as well. Those that only maps needed are then dead.
         self.replay.run(block, arguments, |node, operands| {
             if let Some(map) = last.get(&node.results.start).and_then(|it| self.map(it, &inner)) {
-                return vec![map];
+                let is_stored = is_stored(block, node.results.start);
+                return vec![if is_stored { (self.finish)(map) } else { map }];
             }
             let region = |region: &Block| {
                 let types = builder.0.types(region.arguments.clone());
@@ -133,4 +141,13 @@ impl<'b> Pass<'b> {
             values[&result]
         }))
     }
+}
+
+/// Whether anything but a reduction reads the value `id` of `block`.
+fn is_stored(block: &Block, id: ValueId) -> bool {
+    let reads = |node: &Node| {
+        node.operands.contains(&id) && !matches!(node.op, Op::Reduce { .. })
+            || node.regions.iter().flat_map(Block::captured).any(|it| it == id)
+    };
+    block.results.contains(&id) || block.nodes.iter().any(reads)
 }

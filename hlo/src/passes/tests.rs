@@ -248,10 +248,24 @@ fn a_loop_is_unrolled_only_if_constants_end_it() {
 
 #[test]
 fn a_long_formula_becomes_one_map_and_a_short_one_stays() {
-    let fused = |body| after(|graph| fuse_into_maps(graph, |ty| ty.rank() > 0), "4xf32", body);
+    let fused =
+        |body| after(|graph| fuse_into_maps(graph, |ty| ty.rank() > 0, &|x| x), "4xf32", body);
     let long = fused(|_, x| Ok(vec![(0..20).fold(x[0], |y, _| y * x[0] + 1)]));
     assert_eq!((long.matches("= map").count(), long.matches("4xf32").count()), (1, 2), "{long}");
     assert!(!fused(|_, x| Ok(vec![x[0] * x[0] + 1])).contains("map"));
+}
+
+#[test]
+fn a_map_is_finished_unless_only_reductions_read_it() {
+    fn long(x: Tensor) -> Tensor {
+        (0..20).fold(x, |y, _| y * x + 1)
+    }
+    let is_finished = |body| {
+        let text = after(|graph| fuse_into_maps(graph, |_| true, &Tensor::abs), "4xf32", body);
+        text.contains("abs")
+    };
+    assert!(is_finished(|_, x| Ok(vec![long(x[0]), long(x[0]).sum(&[0])])));
+    assert!(!is_finished(|_, x| Ok(vec![long(x[0]).sum(&[0])])));
 }
 
 #[test]

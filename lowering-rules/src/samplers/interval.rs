@@ -45,6 +45,11 @@ impl<'b> Scale<'b> {
         Self(is_tiny.select(Self::ROOM, magnitude.full_like(1)))
     }
 
+    /// The scale that changes nothing, for the type of `x`.
+    pub fn none(x: Tensor<'b>) -> Self {
+        Self(x.builder().scalar(1, x.dtype()))
+    }
+
     pub fn factor(self) -> Tensor<'b> {
         self.0
     }
@@ -94,10 +99,17 @@ impl<'b> Draw<'_, 'b> {
 /// The first and the last value of `dtype` between two bounds, in the widened type. A sample clamped to
 /// them stays inside when it is rounded. Between equal bounds, both are that bound.
 pub(super) fn ends([low, high]: [Tensor; 2], lower_bound: LowerBound, dtype: DType) -> [Tensor; 2] {
-    let is_open = lower_bound == LowerBound::Excluded;
-    let ends = [first_from(low, is_open, dtype), -first_from(-high, true, dtype)];
     let is_point = low.eq(high) & low.abs().le(Format::of(dtype).greatest);
-    ends.map(|end| is_point.select(low, end))
+    distinct_ends([low, high], lower_bound, dtype).map(|end| is_point.select(low, end))
+}
+
+/// The same for bounds that are not equal.
+pub(super) fn distinct_ends(
+    [low, high]: [Tensor; 2],
+    lower_bound: LowerBound,
+    dtype: DType,
+) -> [Tensor; 2] {
+    [first_from(low, lower_bound == LowerBound::Excluded, dtype), -first_from(-high, true, dtype)]
 }
 
 /// The least value of `dtype` from `x` on, or past `x` if `is_open`. It rounds by arithmetic,

@@ -125,11 +125,22 @@ impl<'c, 'b> Draw<'c, 'b> {
         dtype: DType,
         sampler: impl FnOnce(Source<'b>) -> Result<Tensor<'b>>,
     ) -> Result<Results<'b>> {
+        self.finish_marked(dtype, |source| {
+            Ok(sampler(source)?.cast(dtype).invalid_unless(self.is_valid))
+        })
+    }
+
+    /// The same for a sampler that itself converts its sample, and marks the invalid elements.
+    pub fn finish_marked(
+        &self,
+        dtype: DType,
+        sampler: impl FnOnce(Source<'b>) -> Result<Tensor<'b>>,
+    ) -> Result<Results<'b>> {
         let (source, key) = self.op.source(&self.shape)?;
         if self.shape.contains(&0.into()) {
             return Ok(results![self.op.builder().full(0, &self.shape, dtype), key]);
         }
-        Ok(results![sampler(source)?.cast(dtype).invalid_unless(self.is_valid), key])
+        Ok(results![sampler(source)?, key])
     }
 }
 

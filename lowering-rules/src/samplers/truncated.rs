@@ -3,7 +3,7 @@
 
 use super::{
     direct::truncated::{self, REACH},
-    interval::{Format, LowerBound, Scale, ends},
+    interval::{Format, LowerBound, Scale, distinct_ends, ends},
     parameters::{Draw, number},
     quadrature::integrate,
     special::{NORMAL_TAIL_ERROR, exprel, normal_tail, rough_normal_tail},
@@ -41,21 +41,18 @@ fn truncated_normal<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     let (mut draw, dtype, bounds) = Draw::of_floats(op)?;
     draw.require_interval(bounds, LowerBound::Excluded, dtype)?;
     let unflushed = op.each_parameter(|name| Ok(draw.given(name)?.cast(dtype.widened())))?;
-    draw.finish(dtype, |source| {
-        match source.methods() == Methods::Inversion && dtype != DType::F64 {
-            _ if op.is_direct() => {
-                let interval = Interval::new(bounds, dtype);
-                interval.restore(direct(source, &interval))
-            }
-            true => inverted_unless_steep(source, unflushed, dtype),
-            false if bounds.iter().any(|bound| bound.rank() > 0) => {
-                each_by_rejection(source, unflushed, dtype)
-            }
-            false => {
-                let interval = Interval::new(bounds, dtype);
-                interval.restore(by_rejection(source, interval.a, interval.b, draw.is_valid))
-            }
-        }
+    let interval @ Interval { a, b, .. } = Interval::new(bounds, dtype);
+    draw.finish_marked(dtype, |source| {
+        let x = if op.is_direct() {
+            interval.restore(direct(source, &interval))
+        } else if source.methods() == Methods::Inversion && dtype != DType::F64 {
+            inverted_unless_steep(source, unflushed, dtype)
+        } else if a.rank() == 0 {
+            interval.restore(by_rejection(source, a, b, draw.is_valid))
+        } else {
+            return Ok(each_by_rejection(source, unflushed, dtype).cast(dtype));
+        };
+        Ok(x.cast(dtype).invalid_unless(draw.is_valid))
     })
 }
 
@@ -69,12 +66,24 @@ struct Interval<'b> {
 }
 
 impl<'b> Interval<'b> {
-    fn new([lower, upper]: [Tensor<'b>; 2], dtype: DType) -> Self {
-        let ends = ends([lower, upper], LowerBound::Excluded, dtype);
+    fn new(bounds: [Tensor<'b>; 2], dtype: DType) -> Self {
+        let Self { a, b, is_mirrored, .. } = Self::usual(bounds, dtype);
+        let scale = Scale::if_tiny(bounds[0].abs() + bounds[1].abs());
+        let ends = ends(bounds, LowerBound::Excluded, dtype);
+        Self { a: scale.apply(a), b: scale.apply(b), is_mirrored, scale, ends }
+    }
+
+    /// The same in fewer ops, if the interval [is a usual one](is_usual).
+    fn usual([lower, upper]: [Tensor<'b>; 2], dtype: DType) -> Self {
         let is_mirrored = upper.lt(-lower);
         let (a, b) = (is_mirrored.select(-upper, lower), is_mirrored.select(-lower, upper));
-        let scale = Scale::if_tiny(lower.abs() + upper.abs());
-        Self { a: scale.apply(a), b: scale.apply(b), is_mirrored, scale, ends }
+        let ends = distinct_ends([lower, upper], LowerBound::Excluded, dtype);
+        Self { a, b, is_mirrored, scale: Scale::none(a), ends }
+    }
+
+    /// The second test is for a NaN, whose neighbour may be a number.
+    fn is_valid(&self) -> Tensor<'b> {
+        self.ends[0].le(self.ends[1]) & self.a.le(self.b)
     }
 
     /// A number of [a, b], with the sign and the scale in which the bounds came.
@@ -95,6 +104,12 @@ fn is_steep<'b>(a: Tensor<'b>, b: Tensor<'b>) -> Tensor<'b> {
     a.ge(FAR) | (b - a).le(NARROW)
 }
 
+/// Whether an interval is not steep, and has no bound to flush. In every type, it then has values inside.
+fn is_usual([lower, upper]: [Tensor; 2]) -> Tensor {
+    let is_flat = lower.lt(FAR) & upper.gt(-FAR) & (upper - lower).gt(NARROW);
+    is_flat & flushed(lower).eq(lower) & flushed(upper).eq(upper)
+}
+
 /// With one interval for all elements, only its own proposal runs.
 fn by_rejection<'b>(
     source: Source<'b>,
@@ -105,38 +120,39 @@ fn by_rejection<'b>(
     let steep = || [source.copy().first_accepted(is_valid, [a, b], from_exponential)];
     let flat = || {
         [source.copy().first_accepted(is_valid, [a, b], |[a, b], [bits, _]| {
-            from_normal(a, b, roughly_within(a, b, bits.point(a.dtype()).halfway()))
+            from_normal(a, b, roughly_within(a, b, bits).halfway())
         })]
     };
     is_steep(a, b).branch(steep, flat)[0]
 }
 
-/// The same with an interval for each element. Each try makes that from the bounds as they came, which
-/// costs less than a pass for each of its parts.
+/// The same with an interval for each element, and NaN where that is invalid. Each try makes the interval from
+/// the bounds as they came, which costs less than a pass for each of its parts.
 fn each_by_rejection<'b>(source: Source<'b>, bounds: [Tensor<'b>; 2], dtype: DType) -> Tensor<'b> {
     /// A smaller draw would not repay the time to compile a second loop.
     const LEAST_FOR_TWO_LOOPS: usize = 1 << 15;
     let everywhere = source.builder().scalar(1, DType::Bool);
-    let draw = |may_be_steep: bool| {
-        source.copy().first_accepted(everywhere, bounds, move |bounds, bits| {
-            let interval @ Interval { a, b, ends: [first, last], .. } =
-                Interval::new(bounds.map(flushed), dtype);
-            let point = roughly_within(a, b, bits[0].point(a.dtype()));
-            let [x, is_accepted] = if may_be_steep {
-                let (steep, flat) = (from_exponential([a, b], bits), from_normal(a, b, point));
-                [0, 1].map(|part| is_steep(a, b).select(steep[part], flat[part]))
-            } else {
-                from_normal(a, b, point.halfway())
-            };
-            let is_valid = first.le(last) & a.le(b);
-            [is_valid.select(interval.restore(x), 0), is_accepted | !is_valid]
-        })
+    let in_any_intervals = || {
+        let x = source.copy().first_accepted(everywhere, bounds, move |bounds, bits| {
+            let interval @ Interval { a, b, .. } = Interval::new(bounds.map(flushed), dtype);
+            let steep = from_exponential([a, b], bits);
+            let flat = from_normal(a, b, roughly_within(a, b, bits[0]));
+            let [x, is_accepted] = [0, 1].map(|it| is_steep(a, b).select(steep[it], flat[it]));
+            [interval.is_valid().select(interval.restore(x), 0), is_accepted | !interval.is_valid()]
+        });
+        [x.invalid_unless(Interval::new(bounds.map(flushed), dtype).is_valid())]
+    };
+    let in_usual_intervals = || {
+        [source.copy().first_accepted(everywhere, bounds, move |bounds, [bits, _]| {
+            let interval @ Interval { a, b, .. } = Interval::usual(bounds, dtype);
+            let [x, is_accepted] = from_normal(a, b, roughly_within(a, b, bits).halfway());
+            [interval.restore(x), is_accepted]
+        })]
     };
     if source.builder().product(source.shape()).known().is_none_or(|it| it < LEAST_FOR_TWO_LOOPS) {
-        return draw(true);
+        return in_any_intervals()[0];
     }
-    let Interval { a, b, .. } = Interval::new(bounds, dtype);
-    is_any(is_steep(a, b)).branch(|| [draw(true)], || [draw(false)])[0]
+    is_any(!is_usual(bounds)).branch(in_any_intervals, in_usual_intervals)[0]
 }
 
 /// The quantile at one word. An interval that is known to reach well past 0 on both sides has a mass of 0.38
@@ -237,10 +253,10 @@ fn from_normal<'b>(a: Tensor<'b>, b: Tensor<'b>, point: Point<'b>) -> [Tensor<'b
     [x.eq(0).select(0, x), x.ge(a) & x.le(b)]
 }
 
-/// [`within`] an interval slightly wider than [a, b]. After rejection the law is exact, although the
-/// probabilities of the two ends are rough.
-fn roughly_within<'b>(a: Tensor<'b>, b: Tensor<'b>, point: Point<'b>) -> Point<'b> {
-    within(a, b, point, rough_normal_tail, NORMAL_TAIL_ERROR)
+/// The point of `bits` [`within`] an interval slightly wider than [a, b]. After rejection the law is exact,
+/// although the probabilities of the two ends are rough.
+fn roughly_within<'b>(a: Tensor<'b>, b: Tensor<'b>, bits: Bits<'b>) -> Point<'b> {
+    within(a, b, bits.point(a.dtype()), rough_normal_tail, NORMAL_TAIL_ERROR)
 }
 
 /// Maps `point` into the probabilities that the normal law gives to [a, b]. If `tail` has a relative `error`,

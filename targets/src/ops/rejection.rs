@@ -7,14 +7,14 @@
 
 use super::{
     Bits, Expansion, Key, Source,
-    teams::{MOST_STEPS, Progress, Teams},
+    teams::{Progress, ROOM_FOR_TRIES, Teams},
 };
 use randhlo_hlo::{DType, Tensor, TensorType};
 
-/// Every method here accepts more than 2 in 3 candidates, so with a sound generator no element needs
-/// this many. The limit only rules out an endless loop.
-const MOST_TRIES: usize = 100;
-const _: () = assert!(MOST_TRIES <= Key::VARIANTS && MOST_TRIES * Teams::LARGEST < MOST_STEPS);
+/// Every method here accepts more than 2 in 3 candidates, so with a sound generator fewer than one team
+/// in 10^37 needs this many steps. The limit only rules out an endless loop.
+const MOST_STEPS: usize = 128;
+const _: () = assert!(MOST_STEPS < Key::VARIANTS && MOST_STEPS + 1 < ROOM_FOR_TRIES);
 /// Stands for a rejected candidate. As a second result, a mask would make a backend run the cipher twice.
 const REJECTED: f64 = f64::INFINITY;
 
@@ -85,9 +85,7 @@ impl<'b> Source<'b> {
         };
         let [_, _, sample] = builder.while_loop(
             [builder.scalar(0, DType::U32), progress.stored(), teams.grouped(sample)],
-            |[step, stored, _]| {
-                step.lt(MOST_TRIES * teams.size()) & (how.backend.any_below)(stored, teams.done())
-            },
+            |[step, stored, _]| step.lt(MOST_STEPS) & (how.backend.any_below)(stored, teams.done()),
             |[step, stored, sample]| {
                 let inputs = [&[step, stored], &parameters[..]].concat();
                 let drawn = self.once_over("retry", &inputs, try_next);
@@ -95,10 +93,15 @@ impl<'b> Source<'b> {
                 // A selection would compile to masked stores, which are slow on AMD's processors.
                 let news =
                     teams.is(progress.member()).select(drawn.spread_to(sample.shape()), REJECTED);
-                [step + 1, progress.after(drawn.ne(REJECTED)).stored(), sample.min(news)]
+                // The last step marks what is still rejected, which spares the sample a pass after the loop.
+                let given_up =
+                    step.eq(MOST_STEPS - 1).select(builder.scalar(REJECTED, real), f64::NAN);
+                let sample = sample.min(news);
+                let sample = sample.eq(given_up).select(f64::NAN, sample);
+                [step + 1, progress.after(drawn.ne(REJECTED)).stored(), sample]
             },
         );
-        teams.merge(sample.eq(REJECTED).select(f64::NAN, sample))
+        teams.merge(sample)
     }
 
     /// Bits for two variates. For `F32` one draw serves both: each leads with a word of its own,

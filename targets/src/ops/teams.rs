@@ -12,7 +12,7 @@ use crate::{
 use randhlo_hlo::{DType, Dim, Tensor};
 
 /// [`Progress`] has room for fewer tries than this. A team that is done goes on counting, one per step.
-pub(super) const MOST_STEPS: usize = 1 << 10;
+pub(super) const ROOM_FOR_TRIES: usize = 1 << 8;
 
 /// A *padded* tensor has the sample's elements, and then enough to fill the last teams. A *grouped*
 /// one has the same with an axis of members at the end.
@@ -25,16 +25,18 @@ pub(super) struct Teams<'b> {
 }
 
 impl<'b> Teams<'b> {
-    /// Larger teams waste fewer tries, but take more steps, and each step rewrites the whole sample.
-    pub const LARGEST: usize = 8;
-
     pub fn of(how: Expansion, source: &Source<'b>) -> Self {
         let builder = source.builder();
         let is_small = builder.product(source.shape()).is_below(how.backend.least_for_teams);
         // `rng_bit_generator` cannot skip elements. With dynamic sizes, picking a member takes more
         // arguments than a kernel of IREE's may have.
         let is_alone = is_small || source.key.native(how).is_some() || how.keeps_sizes;
-        let size = if is_alone { 1 } else { Self::LARGEST };
+        // Larger teams waste fewer tries, but take more steps, and each step rewrites the whole sample.
+        let size = match is_alone {
+            true => 1,
+            false if how.is_tiled => iree_cpu::VECTOR,
+            false => 8,
+        };
         let mut lanes = Lanes::consecutive(builder, source.shape(), size);
         let mut shape = lanes.cells();
         if let [Dim::Static(teams)] = shape[..]
@@ -105,7 +107,7 @@ impl<'b> Teams<'b> {
 
     /// The [stored](Progress::stored) progress of a team that has a member left is below this.
     pub fn done(&self) -> usize {
-        (MOST_STEPS << self.size()) - MOST_STEPS
+        (ROOM_FOR_TRIES << self.size()) - ROOM_FOR_TRIES
     }
 
     fn planes(&self, padded: Tensor<'b>) -> Vec<Tensor<'b>> {
@@ -124,7 +126,7 @@ pub(super) struct Progress<'b> {
 
 impl<'b> Progress<'b> {
     pub fn of(teams: &Teams, stored: Tensor<'b>) -> Self {
-        Self { word: stored.cast(DType::U32), first_bit: MOST_STEPS << (teams.size() - 1) }
+        Self { word: stored.cast(DType::U32), first_bit: ROOM_FOR_TRIES << (teams.size() - 1) }
     }
 
     /// As `F32`, which holds it exactly, and which a backend reduces without a pass to convert it.
@@ -158,13 +160,13 @@ impl<'b> Progress<'b> {
     }
 
     pub fn tries(self) -> Tensor<'b> {
-        self.word & (MOST_STEPS - 1)
+        self.word & (ROOM_FOR_TRIES - 1)
     }
 
     /// After that member's try. A next member starts from the one try that all have had.
     pub fn after(self, is_accepted: Tensor<'b>) -> Self {
         let bit = self.word.full_like(self.first_bit) >> self.member();
-        let done = (self.word | bit) & (2 * self.first_bit - MOST_STEPS);
+        let done = (self.word | bit) & (2 * self.first_bit - ROOM_FOR_TRIES);
         Self { word: is_accepted.select(done, self.word) + 1, ..self }
     }
 }

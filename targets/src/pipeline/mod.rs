@@ -142,7 +142,10 @@ impl Target {
         if backend.may_be_iree {
             graph = quirks::iree_vulkan::remove_narrow_types(graph, &lacks)?;
             if !lacks.has_op("map") {
-                graph = passes::fuse_into_maps(graph, quirks::iree_cpu::may_be_large)?;
+                graph = match is_tiled {
+                    true => quirks::iree_cpu::fuse_and_unroll(graph)?,
+                    false => passes::fuse_into_maps(graph, quirks::iree_cpu::may_be_large, &|x| x)?,
+                };
                 graph = quirks::iree_vulkan::widen_flags_at_once(graph)?;
             }
             graph = quirks::iree_vulkan::expand_narrow_ops(graph)?;

@@ -2,14 +2,17 @@
 //!
 //! - It walks a tensor in tiles of at most 64 elements along each axis. With longer rows a tile is not
 //!   contiguous, and a pass takes three times as long.
-//! - It unrolls only a reduction along the last axis. In any other kernel, each round of a cipher waits for
-//!   the one before.
+//! - It unrolls only a kernel that has a reduction along the last axis. In any other, each op of a long formula
+//!   waits for the one before, and the kernel takes twice as long.
 //! - The longer such a chain of ops is, the fewer elements the processor works on at once.
 //! - It ends a kernel at a value that a later one uses too, so it cuts a long formula into many. It cannot cut a `map`.
 
 use super::iree::stored;
 use crate::layout::counter;
-use randhlo_hlo::{Builder, DType::U32, Dim, Tensor, TensorType};
+use randhlo_hlo::{
+    Builder, DType::U32, Dim, Graph, Op, Result, Tensor, TensorType, dims, passes::fuse_into_maps,
+};
+use std::cell::Cell;
 
 /// The number of words in the widest vector.
 pub const VECTOR: usize = 16;
@@ -18,7 +21,7 @@ pub const REDUCED_ROWS: usize = 32;
 
 /// Whether a pass over a tensor may cost more than the start of a kernel.
 pub fn may_be_large(ty: &TensorType) -> bool {
-    !ty.is_static() || ty.size() >= 1 << 15
+    !ty.is_static() || ty.size() >= 1 << 12
 }
 
 /// The sizes to cut an axis of `size` into, so that the last fills both whole vectors and one tile.
@@ -32,18 +35,18 @@ pub fn in_short_rows(size: usize) -> Vec<Dim> {
 /// Each element's row-major index. A long row would be counted in 64 bits and under a mask, so this counts
 /// short rows.
 pub fn flat_index<'b>(builder: Builder<'b>, shape: &[Dim]) -> Tensor<'b> {
-    match (short_row(shape), builder.product(shape)) {
-        (Some(row), Dim::Static(size)) => index_in_rows(builder, size / row, row).reshape(shape),
+    match with_short_rows(shape) {
+        Some(cut) if cut.len() > shape.len() => index_in_rows(builder, &cut).reshape(shape),
         _ => counter::flat_index(builder, shape),
     }
 }
 
-/// The length of the short rows that the last axis of a static `shape` is worth cutting into.
-fn short_row(shape: &[Dim]) -> Option<usize> {
+/// A static `shape` with its last axis cut [into short rows](in_short_rows), unless the tensor is not worth that.
+fn with_short_rows(shape: &[Dim]) -> Option<Vec<Dim>> {
     // A smaller draw would not repay more kernels, and a larger one has no index of 32 bits.
-    let size: usize = shape.iter().filter_map(|size| size.known()).product();
-    let rows = in_short_rows(shape.last()?.known()?);
-    rows.get(1)?.known().filter(|_| (1 << 15..1 << 32).contains(&size))
+    let size: usize = shape.iter().map(|size| size.known()).product::<Option<_>>()?;
+    let (last, outer) = shape.split_last().filter(|_| (1 << 15..1 << 32).contains(&size))?;
+    Some([outer, &in_short_rows(last.known()?)].concat())
 }
 
 /// A `U32` constant with a number for each column. IREE would count an `iota` in 64 bits, in every row.
@@ -51,11 +54,15 @@ pub fn table(builder: Builder, numbers: impl Iterator<Item = usize>) -> Tensor {
     builder.vector(&Vec::from_iter(numbers), U32)
 }
 
-/// The row-major index in a matrix, with the places in a row read from a table.
-pub fn index_in_rows(builder: Builder, rows: usize, row: usize) -> Tensor {
-    // IREE would store a product with a constant, at the size of the matrix.
-    let starts = builder.iota(&[rows, row], 0, U32) * stored(builder.scalar(row, U32));
-    starts + table(builder, 0..row).broadcast_to(&[rows, row])
+/// The row-major index in a static `shape`, with the places in a row read from a table.
+pub fn index_in_rows<'b>(builder: Builder<'b>, shape: &[Dim]) -> Tensor<'b> {
+    let last = shape.len() - 1;
+    let places = table(builder, 0..shape[last].known().expect("the shape is static"));
+    (0..last).fold(places.broadcast_to(shape), |index, axis| {
+        // IREE would store a product with a constant, at the size of the whole tensor.
+        let step = stored(builder.size(builder.product(&shape[axis + 1..]), U32));
+        index + builder.iota(shape, axis, U32) * step
+    })
 }
 
 /// A word for each row of the `Bool` matrices `planes`. `place` maps a plane's number and a column to a bit.
@@ -77,7 +84,7 @@ pub fn unpacked(words: Tensor, count: usize) -> Tensor {
 
 /// `flags`, by way of a reduction, so that the kernel that computes them is unrolled.
 pub fn unrolled(flags: Tensor) -> Tensor {
-    if short_row(flags.shape()).is_none() {
+    if with_short_rows(flags.shape()).is_none_or(|cut| cut.len() == flags.rank()) {
         return flags;
     }
     let rows = flags.reshape(&[flags.ty().size() / VECTOR, VECTOR]);
@@ -89,4 +96,54 @@ pub fn unrolled(flags: Tensor) -> Tensor {
 pub fn stored_as_one<'b>(flag: Tensor<'b>, positive: Tensor<'b>) -> [Tensor<'b>; 2] {
     let signed = stored(flag.select(-positive, positive));
     [signed.lt(0), signed.abs()]
+}
+
+/// Makes each long formula one `map`, in a kernel that IREE unrolls.
+pub fn fuse_and_unroll(graph: Graph) -> Result<Graph> {
+    let count = Cell::new(0);
+    let unroll = |x| in_unrolled_kernel(x, count.replace(count.get() + 1));
+    keep_barriers_apart(fuse_into_maps(graph, may_be_large, &unroll)?)
+}
+
+/// `x`, which has 32 bits, xored with a zero that comes from a reduction. IREE puts the reduction and the formula
+/// of `x` into one kernel, which then works on a group of rows at once. LLVM drops the reduction.
+///
+/// Each kernel needs a `number` of its own, or two would share one reduction.
+fn in_unrolled_kernel(x: Tensor, number: usize) -> Tensor {
+    let Some(shape) = in_groups(x.shape()) else { return x };
+    let last = shape.len() - 1;
+    let hidden = stored(x.builder().full(number, &shape[last - 1..], U32)).broadcast_to(&shape);
+    let zero = hidden.reduce(&[last], 0, |all, one| all & one).spread_to(&shape);
+    (x.reshape(&shape).bitcast(U32) ^ zero).bitcast(x.dtype()).reshape(x.shape())
+}
+
+/// A large static `shape`, split so that it ends in a group of at most 8 rows. To merge axes, IREE would store the
+/// tensor. A group divides its axis, since a partial one would run under a mask.
+fn in_groups(shape: &[Dim]) -> Option<Vec<Dim>> {
+    /// Threads do not share a group, so long rows would leave some of them idle.
+    const LONGEST_ROW: usize = 1 << 13;
+    let grouped = |shape: &[Dim]| {
+        let [ref outer @ .., Dim::Static(rows), Dim::Static(row @ VECTOR..=LONGEST_ROW)] = *shape
+        else {
+            return None;
+        };
+        let group = (2..=8).rfind(|&group| rows.is_multiple_of(group))?;
+        Some([outer, &dims![rows / group, group, row]].concat())
+    };
+    grouped(&with_short_rows(shape)?).or_else(|| grouped(shape))
+}
+
+/// IREE merges equal barriers, so two draws in one module would share an index or a reduction, and store it. Each
+/// barrier on a constant therefore takes the last argument too, which is the key of an op that draws.
+fn keep_barriers_apart(graph: Graph) -> Result<Graph> {
+    let matches = |op: &Op| *op == Op::Barrier;
+    graph.rewrite(matches, |barrier| {
+        let last = barrier.builder.function_arguments().pop().filter(|it| it.dtype().bits() >= 32);
+        match (barrier.operands, last) {
+            (&[x], Some(last)) if x.known().is_some() && x.dtype() == U32 => {
+                vec![barrier.builder.barrier(&[x, last])[0]]
+            }
+            _ => barrier.emit(),
+        }
+    })
 }

@@ -15,7 +15,7 @@ use crate::{
 };
 use randhlo_hlo::{
     DType::{U8, U32},
-    Tensor,
+    Tensor, dims,
 };
 
 impl<'b> Draw<'_, 'b> {
@@ -73,7 +73,8 @@ fn cipher_decisions<'b>(
         return None;
     }
     let count = blocks / VECTOR;
-    let planes = || decide(index_in_rows(builder, count.next_multiple_of(REDUCED_ROWS), VECTOR));
+    let planes =
+        || decide(index_in_rows(builder, &dims![count.next_multiple_of(REDUCED_ROWS), VECTOR]));
     // In a word, the two lanes take turns in stretches of this `length`.
     let words = |length: usize| {
         let place = |lane, block| (block / length * 2 + lane) * length + block % length;
