@@ -67,6 +67,29 @@ def test_two_derivatives_are_those_of_the_sample(name):
         assert_allclose(derivative(x), difference, rtol=0.03, atol=0.01)
 
 
+def test_two_derivatives_of_a_truncated_normal_are_its_quantiles():
+    def slope(function, bound):
+        return jax.grad(lambda *bounds: function(*bounds).sum(), bound)
+
+    def draw(lower, upper):
+        return rj.truncated_normal(KEY, lower, upper, **DIRECT)
+
+    intervals = [(0, 1), (-2, 2), (-1e-4, 2e-4), (1, 1.001), (5, 6), (-3, -1), (300, 301)]
+    bounds = np.broadcast_to(np.float32(intervals).T[:, None], (2, 2000, len(intervals)))
+    u = (np.asarray(rj.bits(KEY, bounds[0].shape, np.uint32, algorithm="mix32")) + 0.5) / 2**32
+    a, b = bounds.astype(float)
+    z = stats.truncnorm.ppf(u, a, b)
+    in_a, in_b = (1 - u) * np.exp((z - a) * (z + a) / 2), u * np.exp((z - b) * (z + b) / 2)
+    for function, expected, error in [
+        (slope(draw, 0), in_a, 2e-5),
+        (slope(draw, 1), in_b, 2e-5),
+        (slope(slope(draw, 0), 0), in_a * (z * in_a - a), 2e-3),
+        (slope(slope(draw, 0), 1), z * in_a * in_b, 2e-3),
+        (slope(slope(draw, 1), 1), in_b * (z * in_b - b), 2e-3),
+    ]:
+        assert_allclose(jax.jit(function)(*bounds), expected, rtol=error, atol=error)
+
+
 @pytest.mark.parametrize("alpha", [0.2, 1.0, 30.0])
 def test_the_derivatives_of_an_expectation_are_unbiased(alpha):
     def mean(a):

@@ -156,6 +156,18 @@ def test_a_part_may_have_a_symbolic_size():
     assert np.isnan(exported.call(np.ones((8, 4), np.float32))).all()
 
 
+@pytest.mark.parametrize("mask", ["bool", "bytes", "packed", "none"])
+@pytest.mark.parametrize("draw", [rj.dropout, rj.alpha_dropout])
+def test_a_part_that_leaves_the_whole_has_an_invalid_gradient(draw, mask):
+    def total(x, origin):
+        return draw(KEY, x, 0.5, mask=mask, whole=(4, 8), origin=origin).sum()
+
+    gradient, x = jax.jit(jax.grad(total)), np.ones((2, 8), np.float32)
+    whole = jax.grad(lambda x: draw(KEY, x, 0.5, mask=mask).sum())(np.ones((4, 8), np.float32))
+    assert_array_equal(gradient(x, np.int32([2, 0])), whole[2:])
+    assert np.isnan(gradient(x, np.int32([3, 0]))).all()
+
+
 def test_a_part_that_leaves_the_whole_is_an_error_or_invalid():
     def draw(origin):
         return rj.call("Uniform", KEY, shape=(2, 3), whole=(4, 3), origin=origin)

@@ -50,7 +50,7 @@ pub enum Derivative {
     /// tangent, and this step gives the gradient.
     Linear(Step),
     /// This step, whose op is linear, gives the tangent. One that needs a result that the call has
-    /// switched off is passed over.
+    /// switched off, or the mask of a part, is passed over.
     Through(Step),
     /// Each element varies with its own element of the operand. This op gives that slope, from the
     /// first result and then the call's operands, with the call's attributes and `of=OPERAND`.

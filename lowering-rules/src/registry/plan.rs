@@ -1,6 +1,6 @@
 //! A declared [`Derivative`], worked out for one call.
 
-use super::{Derivative, Op, Registry, Rule, Step};
+use super::{Derivative, Op, Port, Registry, Role, Rule, Step};
 use randhlo_hlo::{Error, Result, TensorType};
 
 /// Where an operand of a [`Plan`] comes from.
@@ -137,13 +137,21 @@ impl<'a> Forward<'a> {
         let names = signature.operands().iter().map(|port| port.name).chain(parameters);
         let input = |name| {
             let operand = self.names.iter().position(|&own| own == name).map(Input::Operand);
-            let result = self.results.iter().position(|(own, _)| *own == name).map(Input::Result);
+            let result = self.results.iter().position(|(own, _)| *own == name);
+            let result = result.filter(|_| !self.is_mask_of_part(name)).map(Input::Result);
             if name == step.takes { Some(Input::Vector) } else { operand.or(result) }
         };
         let origin = signature.takes_origin(&op).then_some("origin");
         let inputs: Option<_> =
             names.chain(origin).chain(signature.has_key().then_some("key")).map(input).collect();
         Ok(inputs.map(|inputs| Plan { op, inputs, gives: step.gives }))
+    }
+
+    /// A part may be invalid, and a mask has no room to say so. A gradient from it would be 0, and not NaN.
+    fn is_mask_of_part(&self, result: &str) -> bool {
+        let signature = self.rule.signature();
+        let is_mask = |port: &Port| port.name == result && port.role == Role::Mask;
+        signature.takes_origin(self.op) && signature.results().iter().any(is_mask)
     }
 
     fn slope(&self, name: &str) -> Plan {

@@ -62,17 +62,14 @@ impl<'b> Grid<'b> {
     fn moved(&self, cells: Tensor<'b>) -> Tensor<'b> {
         let (builder, column_bits) = (cells.builder(), self.columns.ilog2());
         let turn = |[round, cell]: [Tensor<'b>; 2]| {
-            let column = || cell & (self.columns - 1);
+            let (turns, column) = (self.turns.row(round), || cell & (self.columns - 1));
             // Two short kernels are faster than one in which the second lookup waits for the first.
             let row = builder.once_capturing("randhlo_turn", || {
-                let lower = (cell >> column_bits) + (self.turns.at(round, column()) >> 16);
+                let lower = (cell >> column_bits) + (turns(column()) >> 16);
                 // Unless `lower` is past the last row, the difference wraps to a greater number.
                 lower.min(lower - self.rows)
             });
-            [
-                round + 1,
-                row << column_bits | (column() + self.turns.at(round, row)) & (self.columns - 1),
-            ]
+            [round + 1, row << column_bits | (column() + turns(row)) & (self.columns - 1)]
         };
         let first = [builder.scalar(0, DType::U32), cells];
         builder.while_loop(first, |[round, _]| round.lt(self.rounds), turn)[1]

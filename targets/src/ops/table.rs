@@ -21,13 +21,16 @@ impl<'b> Table<'b> {
         })
     }
 
-    /// The entries at the `U32` `columns` of one `row`. All must lie inside the table.
-    pub fn at(&self, row: Tensor<'b>, columns: Tensor<'b>) -> Tensor<'b> {
+    /// One `row`, as a function from `U32` columns to their entries. All must lie inside the table.
+    pub fn row(&self, row: Tensor<'b>) -> Box<dyn Fn(Tensor<'b>) -> Tensor<'b> + '_> {
         match &self.0 {
-            Entries::Stored(entries) => entries.take(row).take(columns),
+            Entries::Stored(entries) => {
+                let entries = entries.take(row);
+                Box::new(move |columns| entries.take(columns))
+            }
             Entries::Hashed(source, entry) => {
                 let width = row.builder().size(source.shape()[1], row.dtype());
-                entry(source.bits_at(row * width + columns))
+                Box::new(move |columns| entry(source.bits_at(row * width + columns)))
             }
         }
     }
