@@ -3,6 +3,8 @@
 A test here passes while its backend has the fault. When one fails, its workaround can go.
 """
 
+import re
+
 import iree.compiler
 import jax
 import jax.numpy as jnp
@@ -161,3 +163,31 @@ def test_xlas_cpu_backend_widens_a_bf16_tensor_to_update_it():
 def test_xlas_cpu_backend_reduces_only_floats_in_one_kernel():
     assert "reduce-window" not in optimized(jnp.min, jnp.ones(1 << 16, jnp.float32))
     assert "reduce-window" in optimized(jnp.min, jnp.ones(1 << 16, jnp.uint32))
+
+
+def is_vectorized(folder, function, *arguments):
+    """Whether LLVM stores vectors in any of the kernels that XLA makes."""
+    jax.jit(function).lower(*arguments).compile({"xla_dump_to": str(folder)})
+    kernels = [path.read_text() for path in folder.glob("*with-opt*.ll")]
+    assert kernels
+    return any(re.search(r"store <\d+ x ", kernel) for kernel in kernels)
+
+
+@pytest.mark.parametrize(("width", "is_fast"), [(64, False), (256, True)])
+def test_xlas_cpu_backend_copies_a_short_gathered_row_by_scalars(tmp_path, width, is_fast):
+    x, rows = np.ones((4096, width), np.float32), np.ones(4096, np.int32)
+    take = lambda x, rows: x.at[rows].get(mode="promise_in_bounds")
+    assert is_vectorized(tmp_path, take, x, rows) == is_fast
+
+
+@pytest.mark.parametrize(("size", "is_fast"), [(3201, False), (3200, True)])
+def test_xlas_cpu_backend_keeps_an_odd_vector_scalar_on_two_threads(tmp_path, size, is_fast):
+    """XLA finds this much work worth two threads, however many more it has."""
+
+    def hashed(key):
+        x = jnp.arange(size, dtype=np.uint32) + key
+        for _ in range(12):
+            x = (x ^ x >> 15) * np.uint32(0x21F0AAAD)
+        return x
+
+    assert is_vectorized(tmp_path, hashed, np.uint32(1)) == is_fast
