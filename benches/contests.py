@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import methodcaller
 from typing import Any
 
 import jax
@@ -16,6 +17,8 @@ from randhlo.jax import call
 
 DRAWS = 1 << 20
 VOCABULARY = 50257
+# A power of two would fill the grid of a permutation, which is our best case.
+PERMUTATIONS = {f"Permutation of {size:,}": size for size in (1_000_000, 50_000)}
 KEY = np.array([[7, 0], [0, 0]], np.int32)
 RNG = np.random.default_rng(7)
 
@@ -210,12 +213,7 @@ def by_rows(n: int) -> list[Contest]:
             lambda weights, rng: rng.choice(1000, n, p=weights[0] / weights.sum()),
             (weights,),
         ),
-        Contest(
-            "Permutation",
-            op("Permutation", n=n),
-            lambda key: random.permutation(key, n),
-            lambda rng: rng.permutation(n),
-        ),
+        *(permutation(name, size * n // DRAWS) for name, size in PERMUTATIONS.items()),
         Contest(
             "Shuffle (rows of 64)",
             op("Shuffle"),
@@ -224,6 +222,15 @@ def by_rows(n: int) -> list[Contest]:
             (items,),
         ),
     ]
+
+
+def permutation(name: str, n: int) -> Contest:
+    return Contest(
+        name,
+        op("Permutation", n=n),
+        lambda key: random.permutation(key, n),
+        lambda rng: rng.permutation(n),
+    )
 
 
 def numpy_truncated_normal(rng: np.random.Generator, n: int, lower: Any, upper: Any) -> Any:
@@ -323,7 +330,10 @@ def other_peers(n: int) -> dict[str, tuple[Callable[..., Any] | None, Callable[.
             lambda weights: torch.multinomial(weights, n, replacement=True),
             None,
         ),
-        "Permutation": (lambda: torch.randperm(n), lambda state: state.permutation(n)),
+        **{
+            name: (functools.partial(torch.randperm, size), methodcaller("permutation", size))
+            for name, size in PERMUTATIONS.items()
+        },
         "Shuffle (rows of 64)": (
             lambda x: x.index_select(0, torch.randperm(len(x))),
             lambda x, state: x[state.permutation(len(x))],

@@ -70,6 +70,6 @@ pub mod targets {
     #[doc(hidden)]
     pub use randhlo_hlo::passes::Features;
     pub use randhlo_targets::{
-        Backend, DynamicSizes, Reuse, Sharing, Vectorizer, WideIntegers, Writes,
+        Backend, DynamicSizes, Formula, Reuse, Sharing, Vectorizer, WideIntegers, Writes,
     };
 }

@@ -14,4 +14,4 @@ mod quirks;
 pub use backends::{Backend, Reuse, Sharing, Vectorizer, Writes};
 pub use generators::{Generator, Methods};
 pub use pipeline::{Emit, Request, Target};
-pub use randhlo_hlo::passes::{DynamicSizes, WideIntegers};
+pub use randhlo_hlo::passes::{DynamicSizes, Formula, WideIntegers};

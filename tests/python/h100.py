@@ -95,6 +95,14 @@ def contests():
         if op in ("Normal", "Gamma", "Poisson"):
             direct = ours(op, shape=N, method="direct", algorithm="mix32", **attrs)
             yield f"direct {op}", direct, (stock, KEY)
+    each = like((N,), "float32")
+    for op, count, stock in [
+        ("Beta", 2, random.beta),
+        ("Poisson", 1, random.poisson),
+        ("Binomial", 2, random.binomial),
+    ]:
+        direct = ours(op, *[each] * count, method="direct")
+        yield f"direct {op} with operands", direct, (stock, KEY, *[each] * count)
     hashed = functools.partial(rj.dropout, algorithm="mix32")
     stock_gradient = gradient(lambda *given: jax_dropout(*given)[0])
     yield "gradient with mix32", gradient(hashed), stock_gradient

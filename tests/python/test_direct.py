@@ -127,14 +127,16 @@ def test_dirichlet_has_an_unbiased_gradient():
     assert_allclose(jax.grad(mean)(jnp.array([0.5, 1.5, 2])), np.array([7, -1, -1]) / 32, rtol=0.03)
 
 
-@pytest.mark.parametrize("algorithm", ["mix32", "three_fry"])
+@pytest.mark.parametrize(
+    ("algorithm", "target"), [("mix32", None), ("three_fry", None), ("three_fry", "xla-gpu")]
+)
 @pytest.mark.parametrize("name", by_default(SAMPLERS, "beta", "truncated_normal", "poisson"))
-def test_any_width_shards_with_no_collective(name, algorithm):
+def test_any_width_shards_with_no_collective(name, algorithm, target):
     x = parameters(12, 1004)
     layout = sharded(P("devices", None) if name == "dirichlet" else P(None, "devices"))
 
     def draw(key, x):
-        return SAMPLERS[name](key, x, method="direct", algorithm=algorithm)
+        return SAMPLERS[name](key, x, method="direct", algorithm=algorithm, target=target)
 
     program = jax.jit(draw, in_shardings=(None, layout), out_shardings=layout)
     text = program.lower(KEY, x).compile().as_text()

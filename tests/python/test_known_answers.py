@@ -76,8 +76,7 @@ def test_every_target_gives_the_same_last_bit_on_xla(case):
     first, *others = (on_xla(lowered(case, target), case.inputs) for target in EQUAL_TARGETS)
     for results in others:
         assert_same_bits(results, first)
-    if "portable" not in EQUAL_TARGETS:
-        assert case.mismatches(on_xla(lowered(case, "portable"), case.inputs)) == []
+    assert case.mismatches(on_xla(lowered(case, "portable"), case.inputs)) == []
 
 
 @on_cases(NARROW_CASES)

@@ -38,8 +38,16 @@ def test_mix32_dropout_on_a_gpu_is_one_pass(h100, mask):
     assert ours["large kernels"] == 1 and ours["scratch"] <= 1 << 11
 
 
-@pytest.mark.parametrize("op", ["Normal", "Gamma", "Poisson"])
-def test_a_direct_sampler_with_attributes_on_a_gpu_is_one_pass(h100, op):
+@pytest.mark.parametrize(
+    "op",
+    [
+        "Normal",
+        "Gamma",
+        "Poisson",
+        *(f"{it} with operands" for it in ("Beta", "Poisson", "Binomial")),
+    ],
+)
+def test_a_direct_sampler_on_a_gpu_is_one_pass(h100, op):
     ours, _ = h100[f"direct {op}"]
     assert ours["large kernels"] == 1 and ours["scratch"] <= 1 << 12
 

@@ -60,6 +60,15 @@ fn without_8_and_16_bit_types() {
 }
 
 #[test]
+fn a_constant_result_needs_its_type_only_at_the_edge() {
+    let case = Case::new("Dropout 4x8xf32=1 2x2xi32=1,2,3,4 drop_prob=0.5 training=false");
+    for &target in Target::ALL {
+        let op = case.op.clone().target(target).without(["i8", "ui8"]);
+        assert_eq!(run(&op, &case.inputs()), case.run(), "{target}");
+    }
+}
+
+#[test]
 fn without_branches_counts_of_bits_and_indexing() {
     assert_known_cases_keep_their_bits(&[
         "case",

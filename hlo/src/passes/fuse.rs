@@ -10,16 +10,21 @@ use crate::{
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// A backend fuses a shorter formula well enough by itself.
-const LEAST_OPS: usize = 32;
-/// A kernel can take only so many tensors, and its neighbours bring some more.
-const MOST_OPERANDS: usize = 16;
-/// Each scalar counts as such a tensor, and a cipher brings a dozen.
-const MOST_SCALARS: usize = 10;
+/// Elementwise ops that could become one `map`.
+#[non_exhaustive]
+pub struct Formula {
+    /// The number of its ops.
+    pub length: usize,
+    /// The number of scalars that it broadcasts. A `map` computes those itself.
+    pub scalars: usize,
+    /// What the `map` would take.
+    pub operands: Vec<TensorType>,
+    /// What it would give.
+    pub result: TensorType,
+}
 
-/// Makes a formula on `F32` tensors one `map`, if it is long and its result `is_large`, or if it would read more
-/// scalars than a kernel can take. The `map` computes those itself. Two formulas that share a value each
-/// compute it, unless another kind of op needs it too.
+/// Makes each formula on `F32` tensors that `is_wanted` one `map`. Two formulas that share a value each compute
+/// it, unless another kind of op needs it too.
 ///
 /// A formula starts at its floats, so a cipher stays outside. As operands of a `map`, its many scalar keys
 /// would each be stored at full size.
@@ -27,16 +32,16 @@ const MOST_SCALARS: usize = 10;
 /// The result of each `map` then goes through `finish`, unless only reductions read it.
 pub fn fuse_into_maps<'b>(
     graph: Graph<'b>,
-    is_large: fn(&TensorType) -> bool,
+    is_wanted: fn(&Formula) -> bool,
     finish: &dyn Fn(Tensor<'b>) -> Tensor<'b>,
 ) -> Result<Graph<'b>> {
-    let pass = Pass { builder: graph.builder, is_large, finish, replay: Replay::default() };
+    let pass = Pass { builder: graph.builder, is_wanted, finish, replay: Replay::default() };
     graph.rebuilt(|arguments| pass.block(&graph.body, arguments))
 }
 
 struct Pass<'a, 'b> {
     builder: Builder<'b>,
-    is_large: fn(&TensorType) -> bool,
+    is_wanted: fn(&Formula) -> bool,
     finish: &'a dyn Fn(Tensor<'b>) -> Tensor<'b>,
     replay: Replay<Tensor<'b>>,
 }
@@ -101,7 +106,7 @@ impl<'b> Pass<'_, 'b> {
         is_elementwise && node.operands.iter().chain([&node.results.start]).all(is_word)
     }
 
-    /// The `map` for the formula that ends in `last`, if it is worth having.
+    /// The `map` for the formula that ends in `last`, if it is wanted.
     fn map(&self, last: &Node, inner: &Nodes) -> Option<Tensor<'b>> {
         let (builder, result) = (self.builder, last.results.start);
         let (mut nodes, mut inputs) = (Nodes::from([(result, last)]), BTreeSet::new());
@@ -115,15 +120,16 @@ impl<'b> Pass<'_, 'b> {
         }
         let (constants, inputs): (Vec<_>, Vec<_>) =
             inputs.into_iter().partition(|&id| builder.0.known(id).is_some());
-        let whole = builder.0.ty(result);
-        let scalars = nodes.values().filter(|node| matches!(node.op, Op::Broadcast { .. })).count();
-        let is_wanted =
-            nodes.len() >= LEAST_OPS && (self.is_large)(&whole) || scalars > MOST_SCALARS;
-        let reads_flags = inputs.iter().any(|&id| builder.0.ty(id).dtype() == Bool);
-        if !is_wanted || reads_flags || inputs.len() > MOST_OPERANDS {
+        let formula = Formula {
+            length: nodes.len(),
+            scalars: nodes.values().filter(|node| matches!(node.op, Op::Broadcast { .. })).count(),
+            operands: builder.0.types(inputs.iter().copied()),
+            result: builder.0.ty(result),
+        };
+        if !(self.is_wanted)(&formula) {
             return None;
         }
-        let operand = |&id| Some(self.replay.find(id)?.broadcast_to(whole.shape()));
+        let operand = |&id| Some(self.replay.find(id)?.broadcast_to(formula.result.shape()));
         let operands: Vec<_> = inputs.iter().map(operand).collect::<Option<_>>()?;
         Some(builder.map(&operands, |scalars| {
             let scalar = |id| TensorType::new(&[], builder.0.ty(id).dtype());

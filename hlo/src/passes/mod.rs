@@ -14,7 +14,7 @@ pub use aliases::copy_returned_arguments;
 pub use batch::vectorize_batches;
 pub use differentiate::differentiate;
 pub use explicit_sizes::{DynamicSizes, guard_sizes, make_sizes_explicit};
-pub use fuse::fuse_into_maps;
+pub use fuse::{Formula, fuse_into_maps};
 pub use narrow::{WideIntegers, interface_types, split_wide_integers};
 pub use turns::CostlyBranches;
 pub use without::{

@@ -249,7 +249,7 @@ fn a_loop_is_unrolled_only_if_constants_end_it() {
 #[test]
 fn a_long_formula_becomes_one_map_and_a_short_one_stays() {
     let fused =
-        |body| after(|graph| fuse_into_maps(graph, |ty| ty.rank() > 0, &|x| x), "4xf32", body);
+        |body| after(|graph| fuse_into_maps(graph, |it| it.length > 9, &|x| x), "4xf32", body);
     let long = fused(|_, x| Ok(vec![(0..20).fold(x[0], |y, _| y * x[0] + 1)]));
     assert_eq!((long.matches("= map").count(), long.matches("4xf32").count()), (1, 2), "{long}");
     assert!(!fused(|_, x| Ok(vec![x[0] * x[0] + 1])).contains("map"));

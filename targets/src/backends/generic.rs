@@ -23,6 +23,7 @@ impl Backend {
         writes: Writes::InTurns,
         costly_branches: CostlyBranches::Together,
         least_for_teams: 1 << 10,
+        needs_map: None,
         zero_unless: |keep, x| keep.select(x, 0),
         any_below: |x, bound| x.cast(DType::U32).lt(bound).any(&x.axes()),
         rows_without_nan: |matrix| matrix.eq(matrix).all(&[1]),

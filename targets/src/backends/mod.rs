@@ -11,7 +11,7 @@ use crate::{
 };
 use randhlo_hlo::{
     Builder, Dim, Tensor,
-    passes::{CostlyBranches, DynamicSizes, WideIntegers},
+    passes::{CostlyBranches, DynamicSizes, Formula, WideIntegers},
 };
 
 /// Every choice that the passes make for one backend. Write `..Backend::GENERIC` after those that
@@ -47,6 +47,8 @@ pub struct Backend {
     pub costly_branches: CostlyBranches,
     /// The fewest elements for which a rejection loop saves more by teams than their steps cost.
     pub least_for_teams: usize,
+    /// Which formulas must become one `map`, since it would cut them into several kernels.
+    pub needs_map: Option<fn(&Formula) -> bool>,
     /// The float `x` where `keep`, and +0 elsewhere.
     pub zero_unless: for<'b> fn(keep: Tensor<'b>, x: Tensor<'b>) -> Tensor<'b>,
     /// Whether any element of `x` is less than `bound`. `x` is a `Bool`, or an `F32` that holds whole

@@ -1,6 +1,7 @@
 //! XLA's GPU backends. They fuse by a model of cost, so they are told little about what to store.
 
 use super::{Backend, Reuse, Sharing, Writes};
+use crate::quirks::xla_gpu::needs_map;
 use randhlo_hlo::passes::{DynamicSizes, WideIntegers};
 
 impl Backend {
@@ -17,6 +18,7 @@ impl Backend {
         writes: Writes::Scatter,
         // Each step of a loop waits for the host, which takes as long as millions of tries.
         least_for_teams: 1 << 23,
+        needs_map: Some(needs_map),
         ..Self::GENERIC
     };
 }

@@ -139,18 +139,21 @@ impl Target {
         if keeps_sizes && backend.may_be_iree {
             graph = quirks::iree::anchor_fillings(graph)?;
         }
+        graph = match backend.may_be_iree {
+            true => quirks::iree_vulkan::remove_narrow_types(graph, &lacks)?,
+            false => passes::remove_types(graph, &lacks, None)?,
+        };
+        if let Some(needs_map) = backend.needs_map.filter(|_| !lacks.has_op("map")) {
+            graph = match is_tiled {
+                true => quirks::iree_cpu::fuse_and_unroll(graph, needs_map)?,
+                false => passes::fuse_into_maps(graph, needs_map, &|x| x)?,
+            };
+        }
         if backend.may_be_iree {
-            graph = quirks::iree_vulkan::remove_narrow_types(graph, &lacks)?;
             if !lacks.has_op("map") {
-                graph = match is_tiled {
-                    true => quirks::iree_cpu::fuse_and_unroll(graph)?,
-                    false => passes::fuse_into_maps(graph, quirks::iree_cpu::may_be_large, &|x| x)?,
-                };
                 graph = quirks::iree_vulkan::widen_flags_at_once(graph)?;
             }
             graph = quirks::iree_vulkan::expand_narrow_ops(graph)?;
-        } else {
-            graph = passes::remove_types(graph, &lacks, None)?;
         }
         if keeps_sizes {
             graph = quirks::iree::isolate_loop_state(graph)?;

@@ -10,7 +10,10 @@
 use super::iree::stored;
 use crate::layout::counter;
 use randhlo_hlo::{
-    Builder, DType::U32, Dim, Graph, Op, Result, Tensor, TensorType, dims, passes::fuse_into_maps,
+    Builder,
+    DType::{Bool, U32},
+    Dim, Graph, Op, Result, Tensor, TensorType, dims,
+    passes::{Formula, fuse_into_maps},
 };
 use std::cell::Cell;
 
@@ -98,11 +101,25 @@ pub fn stored_as_one<'b>(flag: Tensor<'b>, positive: Tensor<'b>) -> [Tensor<'b>;
     [signed.lt(0), signed.abs()]
 }
 
-/// Makes each long formula one `map`, in a kernel that IREE unrolls.
-pub fn fuse_and_unroll(graph: Graph) -> Result<Graph> {
+/// Whether a formula is so long that IREE would cut it up, or would read more scalars than a kernel can take.
+pub fn needs_map(formula: &Formula) -> bool {
+    /// IREE fuses a shorter formula well enough by itself.
+    const LEAST_LENGTH: usize = 32;
+    /// A kernel can take only so many tensors, and its neighbours bring some more.
+    const MOST_OPERANDS: usize = 16;
+    /// Each scalar counts as such a tensor, and a cipher brings a dozen.
+    const MOST_SCALARS: usize = 10;
+    let Formula { length, scalars, operands, result, .. } = formula;
+    // On Vulkan a flag must never be stored.
+    let fits = operands.len() <= MOST_OPERANDS && operands.iter().all(|ty| ty.dtype() != Bool);
+    fits && (*length >= LEAST_LENGTH && may_be_large(result) || *scalars > MOST_SCALARS)
+}
+
+/// Makes each formula that `needs_map` one, in a kernel that IREE unrolls.
+pub fn fuse_and_unroll(graph: Graph, needs_map: fn(&Formula) -> bool) -> Result<Graph> {
     let count = Cell::new(0);
     let unroll = |x| in_unrolled_kernel(x, count.replace(count.get() + 1));
-    keep_barriers_apart(fuse_into_maps(graph, may_be_large, &unroll)?)
+    keep_barriers_apart(fuse_into_maps(graph, needs_map, &unroll)?)
 }
 
 /// `x`, which has 32 bits, xored with a zero that comes from a reduction. IREE puts the reduction and the formula

@@ -9,3 +9,4 @@ pub mod iree_vulkan;
 pub mod refinement;
 pub mod rounding;
 pub mod xla_cpu;
+pub mod xla_gpu;

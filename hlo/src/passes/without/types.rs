@@ -7,7 +7,7 @@ use super::{
 };
 use crate::DType::{self, BF16, Bool, F16, F32, I8, I16, I32, I64, U8, U16, U32, U64};
 use crate::{
-    Block, Builder, Function, Graph, Op, Operation, Result, Tensor, TensorType,
+    Block, Builder, Function, Graph, Op, Result, Tensor, TensorType,
     builder::Replay,
     ir::{Node, Number, ValueId},
 };
@@ -68,12 +68,10 @@ pub fn remove_types<'b>(
     })
 }
 
-/// It is never folded, since a constant would then have the type that the backend lacks.
+/// A constant is copied first, or this pass or a later one would fold it into the type that the backend lacks.
 fn convert_at_edge(x: Tensor, dtype: DType) -> Tensor {
-    let op =
-        if x.dtype().bits() == dtype.bits() { Op::Bitcast } else { Op::Map(Function::Convert) };
-    let results = vec![x.ty().with_dtype(dtype)];
-    Operation { builder: x.builder(), op, operands: &[x], regions: vec![], results }.emit()[0]
+    let x = if x.known().is_some() { x.builder().emit(Op::Copy, &[x], x.ty().clone()) } else { x };
+    if x.dtype().bits() == dtype.bits() { x.bitcast(dtype) } else { x.cast(dtype) }
 }
 
 struct Pass<'a, 'b> {
