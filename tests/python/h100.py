@@ -96,12 +96,12 @@ def contests():
             direct = ours(op, shape=N, method="direct", algorithm="mix32", **attrs)
             yield f"direct {op}", direct, (stock, KEY)
     each = like((N,), "float32")
-    for op, count, stock in [
-        ("Beta", 2, random.beta),
-        ("Poisson", 1, random.poisson),
-        ("Binomial", 2, random.binomial),
+    for op, count, dtype, stock in [
+        ("Beta", 2, "f32", random.beta),
+        ("Poisson", 1, "i32", random.poisson),
+        ("Binomial", 2, "i16", random.binomial),
     ]:
-        direct = ours(op, *[each] * count, method="direct")
+        direct = ours(op, *[each] * count, dtype=dtype, method="direct")
         yield f"direct {op} with operands", direct, (stock, KEY, *[each] * count)
     hashed = functools.partial(rj.dropout, algorithm="mix32")
     stock_gradient = gradient(lambda *given: jax_dropout(*given)[0])

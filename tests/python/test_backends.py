@@ -175,6 +175,16 @@ def test_a_large_dropout_does_without_what_its_fastest_form_uses(lacking):
     assert_same_bits(on_xla(text, [x, KEY]), randhlo.jax.call("Dropout", x, KEY, drop_prob=0.3))
 
 
+@pytest.mark.parametrize(
+    ("key", "lacking"),
+    [(KEY, "ui32"), (KEY.view(np.uint32).ravel(), "ui32"), (KEY.view(np.uint64).ravel(), "ui64")],
+)
+def test_an_unrolled_kernel_does_without_a_type(key, lacking):
+    text = randhlo.lower("Normal", key, shape=40000, target="portable", without=[lacking])
+    expected = randhlo.jax.call("Normal", KEY, shape=40000)[0]
+    np.testing.assert_allclose(on_xla(text, [key])[0], expected, rtol=0, atol=1e-6)
+
+
 @pytest.mark.parametrize("shape", [(65536, 65600), (2**29 + 1, 4)], ids=str)
 def test_a_dropout_past_the_range_of_i32_lowers_for_iree(shape):
     x = jax.ShapeDtypeStruct(shape, np.float32)

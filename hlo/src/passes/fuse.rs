@@ -23,7 +23,7 @@ pub struct Formula {
     pub result: TensorType,
 }
 
-/// Makes each formula on `F32` tensors that `is_wanted` one `map`. Two formulas that share a value each compute
+/// Turns a formula on `F32` tensors into one `map`, if it `is_wanted`. Two formulas that share a value each compute
 /// it, unless another kind of op needs it too.
 ///
 /// A formula starts at its floats, so a cipher stays outside. As operands of a `map`, its many scalar keys
@@ -55,8 +55,8 @@ impl<'b> Pass<'_, 'b> {
         // The inner ops are copied as well. Those that only maps needed are then dead.
         self.replay.run(block, arguments, |node, operands| {
             if let Some(map) = last.get(&node.results.start).and_then(|it| self.map(it, &inner)) {
-                let is_stored = is_stored(block, node.results.start);
-                return vec![if is_stored { (self.finish)(map) } else { map }];
+                let ends_a_kernel = is_read_outside_reductions(block, node.results.start);
+                return vec![if ends_a_kernel { (self.finish)(map) } else { map }];
             }
             let region = |region: &Block| {
                 let types = builder.0.types(region.arguments.clone());
@@ -95,15 +95,16 @@ impl<'b> Pass<'_, 'b> {
         nodes.into_iter().partition(is_last).into()
     }
 
-    /// Whether `node` is elementwise, or broadcasts a scalar, and works on words or flags.
+    /// Whether `node` is elementwise, or broadcasts a scalar, and has no type of 64 bits.
     fn is_fusible(&self, node: &Node) -> bool {
         let ty = |id| self.builder.0.ty(id);
-        let is_word = |&id: &ValueId| ty(id).dtype().bits() == 32 || ty(id).dtype() == Bool;
+        let is_narrow = |&id: &ValueId| ty(id).dtype().bits() <= 32;
         let is_elementwise = match node.op {
             Op::Broadcast { .. } => ty(node.operands[0]).rank() == 0,
-            _ => matches!(node.op, Op::Map(_) | Op::Bitcast | Op::Copy),
+            Op::Bitcast => ty(node.operands[0]).rank() == ty(node.results.start).rank(),
+            _ => matches!(node.op, Op::Map(_) | Op::Copy),
         };
-        is_elementwise && node.operands.iter().chain([&node.results.start]).all(is_word)
+        is_elementwise && node.operands.iter().chain([&node.results.start]).all(is_narrow)
     }
 
     /// The `map` for the formula that ends in `last`, if it is wanted.
@@ -149,8 +150,7 @@ impl<'b> Pass<'_, 'b> {
     }
 }
 
-/// Whether anything but a reduction reads the value `id` of `block`.
-fn is_stored(block: &Block, id: ValueId) -> bool {
+fn is_read_outside_reductions(block: &Block, id: ValueId) -> bool {
     let reads = |node: &Node| {
         node.operands.contains(&id) && !matches!(node.op, Op::Reduce { .. })
             || node.regions.iter().flat_map(Block::captured).any(|it| it == id)

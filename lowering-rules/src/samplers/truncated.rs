@@ -42,17 +42,18 @@ fn truncated_normal<'b>(op: &Call<'b>) -> Result<Results<'b>> {
     draw.require_interval(bounds, LowerBound::Excluded, dtype)?;
     let unflushed = op.each_parameter(|name| Ok(draw.given(name)?.cast(dtype.widened())))?;
     let interval @ Interval { a, b, .. } = Interval::new(bounds, dtype);
+    let marked = |x: Tensor<'b>| x.cast(dtype).invalid_unless(draw.is_valid);
     draw.finish_marked(dtype, |source| {
-        let x = if op.is_direct() {
-            interval.restore(direct(source, &interval))
+        Ok(if op.is_direct() {
+            marked(interval.restore(direct(source, &interval)))
         } else if source.methods() == Methods::Inversion && dtype != DType::F64 {
-            inverted_unless_steep(source, unflushed, dtype)
+            marked(inverted_unless_steep(source, unflushed, dtype))
         } else if a.rank() == 0 {
-            interval.restore(by_rejection(source, a, b, draw.is_valid))
+            marked(interval.restore(by_rejection(source, a, b, draw.is_valid)))
         } else {
-            return Ok(each_by_rejection(source, unflushed, dtype).cast(dtype));
-        };
-        Ok(x.cast(dtype).invalid_unless(draw.is_valid))
+            // This one marks its invalid elements itself, so that the usual case takes no pass for it.
+            each_by_rejection(source, unflushed, dtype).cast(dtype)
+        })
     })
 }
 
@@ -81,7 +82,7 @@ impl<'b> Interval<'b> {
         Self { a, b, is_mirrored, scale: Scale::none(a), ends }
     }
 
-    /// The second test is for a NaN, whose neighbour may be a number.
+    /// The ends alone would miss a NaN bound, since the next bit pattern may be an infinity.
     fn is_valid(&self) -> Tensor<'b> {
         self.ends[0].le(self.ends[1]) & self.a.le(self.b)
     }
@@ -104,7 +105,8 @@ fn is_steep<'b>(a: Tensor<'b>, b: Tensor<'b>) -> Tensor<'b> {
     a.ge(FAR) | (b - a).le(NARROW)
 }
 
-/// Whether an interval is not steep, and has no bound to flush. In every type, it then has values inside.
+/// Whether an interval has no bound to flush, and would not be [steep](is_steep) once it is mirrored. In every type,
+/// it then has values inside.
 fn is_usual([lower, upper]: [Tensor; 2]) -> Tensor {
     let is_flat = lower.lt(FAR) & upper.gt(-FAR) & (upper - lower).gt(NARROW);
     is_flat & flushed(lower).eq(lower) & flushed(upper).eq(upper)

@@ -94,6 +94,7 @@ impl<'b> Source<'b> {
                 let news =
                     teams.is(progress.member()).select(drawn.spread_to(sample.shape()), REJECTED);
                 // The last step marks what is still rejected, which spares the sample a pass after the loop.
+                // The earlier steps compare with NaN, which nothing equals.
                 let given_up =
                     step.eq(MOST_STEPS - 1).select(builder.scalar(REJECTED, real), f64::NAN);
                 let sample = sample.min(news);

@@ -145,7 +145,7 @@ impl Target {
         };
         if let Some(needs_map) = backend.needs_map.filter(|_| !lacks.has_op("map")) {
             graph = match is_tiled {
-                true => quirks::iree_cpu::fuse_and_unroll(graph, needs_map)?,
+                true => quirks::iree_cpu::fuse_and_unroll(graph, needs_map, &lacks)?,
                 false => passes::fuse_into_maps(graph, needs_map, &|x| x)?,
             };
         }

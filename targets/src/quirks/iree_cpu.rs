@@ -11,9 +11,9 @@ use super::iree::stored;
 use crate::layout::counter;
 use randhlo_hlo::{
     Builder,
-    DType::{Bool, U32},
+    DType::{Bool, I32, U32},
     Dim, Graph, Op, Result, Tensor, TensorType, dims,
-    passes::{Formula, fuse_into_maps},
+    passes::{Features, Formula, fuse_into_maps},
 };
 use std::cell::Cell;
 
@@ -115,23 +115,27 @@ pub fn needs_map(formula: &Formula) -> bool {
     fits && (*length >= LEAST_LENGTH && may_be_large(result) || *scalars > MOST_SCALARS)
 }
 
-/// Makes each formula that `needs_map` one, in a kernel that IREE unrolls.
-pub fn fuse_and_unroll(graph: Graph, needs_map: fn(&Formula) -> bool) -> Result<Graph> {
+/// Turns each formula that `needs_map` into a `map`, in a kernel that IREE unrolls.
+pub fn fuse_and_unroll<'b>(
+    graph: Graph<'b>,
+    needs_map: fn(&Formula) -> bool,
+    lacks: &Features,
+) -> Result<Graph<'b>> {
     let count = Cell::new(0);
     let unroll = |x| in_unrolled_kernel(x, count.replace(count.get() + 1));
-    keep_barriers_apart(fuse_into_maps(graph, needs_map, &unroll)?)
+    keep_barriers_apart(fuse_into_maps(graph, needs_map, &unroll)?, lacks)
 }
 
-/// `x`, which has 32 bits, xored with a zero that comes from a reduction. IREE puts the reduction and the formula
+/// `x`, xored with a zero that comes from a reduction. IREE puts the reduction and the formula
 /// of `x` into one kernel, which then works on a group of rows at once. LLVM drops the reduction.
 ///
 /// Each kernel needs a `number` of its own, or two would share one reduction.
 fn in_unrolled_kernel(x: Tensor, number: usize) -> Tensor {
-    let Some(shape) = in_groups(x.shape()) else { return x };
+    let Some(shape) = in_groups(x.shape()).filter(|_| x.dtype().bits() == 32) else { return x };
     let last = shape.len() - 1;
-    let hidden = stored(x.builder().full(number, &shape[last - 1..], U32)).broadcast_to(&shape);
+    let hidden = stored(x.builder().full(number, &shape[last - 1..], I32)).broadcast_to(&shape);
     let zero = hidden.reduce(&[last], 0, |all, one| all & one).spread_to(&shape);
-    (x.reshape(&shape).bitcast(U32) ^ zero).bitcast(x.dtype()).reshape(x.shape())
+    (x.reshape(&shape).bitcast(I32) ^ zero).bitcast(x.dtype()).reshape(x.shape())
 }
 
 /// A large static `shape`, split so that it ends in a group of at most 8 rows. To merge axes, IREE would store the
@@ -151,15 +155,16 @@ fn in_groups(shape: &[Dim]) -> Option<Vec<Dim>> {
 }
 
 /// IREE merges equal barriers, so two draws in one module would share an index or a reduction, and store it. Each
-/// barrier on a constant therefore takes the last argument too, which is the key of an op that draws.
-fn keep_barriers_apart(graph: Graph) -> Result<Graph> {
-    let matches = |op: &Op| *op == Op::Barrier;
-    graph.rewrite(matches, |barrier| {
-        let last = barrier.builder.function_arguments().pop().filter(|it| it.dtype().bits() >= 32);
-        match (barrier.operands, last) {
-            (&[x], Some(last)) if x.known().is_some() && x.dtype() == U32 => {
-                vec![barrier.builder.barrier(&[x, last])[0]]
-            }
+/// barrier on a constant therefore takes the key too, which is the last argument of an op that draws.
+fn keep_barriers_apart<'b>(graph: Graph<'b>, lacks: &Features) -> Result<Graph<'b>> {
+    let (matches, lacks) = (|op: &Op| *op == Op::Barrier, lacks.clone());
+    let may_be_key = move |ty: &TensorType| {
+        !may_be_large(ty) && ty.dtype().bits() >= 32 && !lacks.has_type(ty.dtype())
+    };
+    graph.rewrite(matches, move |barrier| {
+        let key = barrier.builder.function_arguments().pop().filter(|it| may_be_key(it.ty()));
+        match (barrier.operands, key) {
+            (&[x], Some(key)) if x.known().is_some() => vec![barrier.builder.barrier(&[x, key])[0]],
             _ => barrier.emit(),
         }
     })
