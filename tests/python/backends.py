@@ -21,9 +21,8 @@ from jaxlib.mlir.dialects import stablehlo
 from randhlo._op import DTYPES
 
 RUNNER = Path(__file__).parents[2] / "examples/iree_runner.py"
-# These agree to the last bit on XLA's CPU backend. It cuts `portable` into other kernels, which
-# round differently.
-EQUAL_TARGETS = ["xla-cpu", "xla-gpu", "generic"]
+# These agree to the last bit on XLA's CPU backend. In JAX 0.12 it rounds `portable` differently.
+EQUAL_TARGETS = ["xla-cpu", "xla-gpu", "generic"] + ["portable"] * (jax.__version_info__ < (0, 12))
 
 
 def for_xla(text):

@@ -8,7 +8,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from backends import assert_same_bits, on_iree, on_xla
+from backends import EQUAL_TARGETS, assert_same_bits, on_iree, on_xla
 
 import randhlo
 import randhlo.jax as rj
@@ -124,7 +124,5 @@ def test_operands_are_rounded_alike_inside_a_rejection_loop_and_outside(name):
         return getattr(rj, name)(jax.random.key(3), *operands, target=target)[:1000]
 
     for target in "xla-cpu", "portable", "xla-gpu":
-        # In JAX 0.12, XLA rounds even a small draw of `portable` in a way of its own.
-        is_own = target == "portable" and jax.__version_info__ >= (0, 12)
-        reference = target if is_own else "xla-cpu"
+        reference = "xla-cpu" if target in EQUAL_TARGETS else target
         assert_same_bits([draw(1000, target)], [draw(1024, reference)])

@@ -13,6 +13,8 @@ use randhlo_hlo::{DType, Dim, Tensor};
 
 /// [`Progress`] has room for fewer tries than this. A team that is done goes on counting, one per step.
 pub(super) const ROOM_FOR_TRIES: usize = 1 << 8;
+// The progress of the largest team must be exact as an `F32`.
+const _: () = assert!(ROOM_FOR_TRIES << iree_cpu::VECTOR <= 1 << f32::MANTISSA_DIGITS);
 
 /// A *padded* tensor has the sample's elements, and then enough to fill the last teams. A *grouped*
 /// one has the same with an axis of members at the end.

@@ -38,18 +38,22 @@ pub fn in_short_rows(size: usize) -> Vec<Dim> {
 /// Each element's row-major index. A long row would be counted in 64 bits and under a mask, so this counts
 /// short rows.
 pub fn flat_index<'b>(builder: Builder<'b>, shape: &[Dim]) -> Tensor<'b> {
-    match with_short_rows(shape) {
-        Some(cut) if cut.len() > shape.len() => index_in_rows(builder, &cut).reshape(shape),
-        _ => counter::flat_index(builder, shape),
+    match with_short_rows(builder, shape) {
+        Some(cut) => index_in_rows(builder, &cut).reshape(shape),
+        None => counter::flat_index(builder, shape),
     }
 }
 
-/// A static `shape` with its last axis cut [into short rows](in_short_rows), unless the tensor is not worth that.
-fn with_short_rows(shape: &[Dim]) -> Option<Vec<Dim>> {
-    // A smaller draw would not repay more kernels, and a larger one has no index of 32 bits.
-    let size: usize = shape.iter().map(|size| size.known()).product::<Option<_>>()?;
-    let (last, outer) = shape.split_last().filter(|_| (1 << 15..1 << 32).contains(&size))?;
-    Some([outer, &in_short_rows(last.known()?)].concat())
+/// A smaller draw would not repay more kernels, and a larger one has no index of 32 bits.
+fn is_worth_cutting(builder: Builder, shape: &[Dim]) -> bool {
+    builder.product(shape).known().is_some_and(|size| (1 << 15..1 << 32).contains(&size))
+}
+
+/// `shape` with its last axis cut [into short rows](in_short_rows), if that is possible and worth it.
+fn with_short_rows(builder: Builder, shape: &[Dim]) -> Option<Vec<Dim>> {
+    let (last, outer) = shape.split_last().filter(|_| is_worth_cutting(builder, shape))?;
+    let rows = in_short_rows(last.known()?);
+    (rows.len() > 1).then(|| [outer, &rows].concat())
 }
 
 /// A `U32` constant with a number for each column. IREE would count an `iota` in 64 bits, in every row.
@@ -87,7 +91,7 @@ pub fn unpacked(words: Tensor, count: usize) -> Tensor {
 
 /// `flags`, by way of a reduction, so that the kernel that computes them is unrolled.
 pub fn unrolled(flags: Tensor) -> Tensor {
-    if with_short_rows(flags.shape()).is_none_or(|cut| cut.len() == flags.rank()) {
+    if with_short_rows(flags.builder(), flags.shape()).is_none() {
         return flags;
     }
     let rows = flags.reshape(&[flags.ty().size() / VECTOR, VECTOR]);
@@ -131,7 +135,9 @@ pub fn fuse_and_unroll<'b>(
 ///
 /// Each kernel needs a `number` of its own, or two would share one reduction.
 fn in_unrolled_kernel(x: Tensor, number: usize) -> Tensor {
-    let Some(shape) = in_groups(x.shape()).filter(|_| x.dtype().bits() == 32) else { return x };
+    let Some(shape) = in_groups(x.builder(), x.shape()).filter(|_| x.dtype().bits() == 32) else {
+        return x;
+    };
     let last = shape.len() - 1;
     let hidden = stored(x.builder().full(number, &shape[last - 1..], I32)).broadcast_to(&shape);
     let zero = hidden.reduce(&[last], 0, |all, one| all & one).spread_to(&shape);
@@ -140,7 +146,7 @@ fn in_unrolled_kernel(x: Tensor, number: usize) -> Tensor {
 
 /// A large static `shape`, split so that it ends in a group of at most 8 rows. To merge axes, IREE would store the
 /// tensor. A group divides its axis, since a partial one would run under a mask.
-fn in_groups(shape: &[Dim]) -> Option<Vec<Dim>> {
+fn in_groups(builder: Builder, shape: &[Dim]) -> Option<Vec<Dim>> {
     /// Threads do not share a group, so long rows would leave some of them idle.
     const LONGEST_ROW: usize = 1 << 13;
     let grouped = |shape: &[Dim]| {
@@ -151,7 +157,8 @@ fn in_groups(shape: &[Dim]) -> Option<Vec<Dim>> {
         let group = (2..=8).rfind(|&group| rows.is_multiple_of(group))?;
         Some([outer, &dims![rows / group, group, row]].concat())
     };
-    grouped(&with_short_rows(shape)?).or_else(|| grouped(shape))
+    let cut = with_short_rows(builder, shape).and_then(|cut| grouped(&cut));
+    cut.or_else(|| grouped(shape).filter(|_| is_worth_cutting(builder, shape)))
 }
 
 /// IREE merges equal barriers, so two draws in one module would share an index or a reduction, and store it. Each
